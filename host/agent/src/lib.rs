@@ -1,0 +1,1 @@
+//! Runs tasks and executors, and keeps their sandboxes and volumes.

@@ -1,0 +1,1 @@
+//! Resources, roles, quota, decline filters and the allocation round.

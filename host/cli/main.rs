@@ -1,0 +1,2 @@
+//! The `proffer` command.
+fn main() {}

@@ -1,0 +1,1 @@
+//! Workloads, the simulator, statistics and reports.

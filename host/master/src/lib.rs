@@ -1,0 +1,1 @@
+//! Frameworks, offers, tasks and policy rollouts as a state machine.

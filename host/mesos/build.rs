@@ -1,0 +1,2 @@
+//! Compiles the schema.
+fn main() {}

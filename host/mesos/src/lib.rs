@@ -1,0 +1,1 @@
+//! The messages of the Mesos v1 APIs, as JSON and protobuf.

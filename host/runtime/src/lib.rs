@@ -1,0 +1,1 @@
+//! Admits a WebAssembly policy and runs its hooks within limits.

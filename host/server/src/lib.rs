@@ -1,0 +1,1 @@
+//! The master's HTTP APIs and its store.

@@ -1,0 +1,1 @@
+//! Dominant resource fairness, exactly as Mesos 1.11 allocates.

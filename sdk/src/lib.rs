@@ -1,0 +1,1 @@
+//! Write a Proffer offer policy in Rust.

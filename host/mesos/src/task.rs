@@ -1,0 +1,75 @@
+//! Questions about tasks and frameworks that both master and agent ask.
+
+use crate::v1::{self, TaskState, container_info, environment::variable, secret};
+
+impl TaskState {
+    /// Whether the task has ended for good.
+    ///
+    /// An unreachable or unknown task may come back, and so may one whose agent an operator has
+    /// only declared gone; but that agent is never let in again, so the last counts as ended.
+    pub fn is_terminal(self) -> bool {
+        use TaskState::*;
+        !matches!(
+            self,
+            TaskStaging | TaskStarting | TaskRunning | TaskKilling | TaskUnreachable | TaskUnknown
+        )
+    }
+}
+
+impl v1::FrameworkInfo {
+    /// Whether the framework declared `capability`.
+    pub fn has_capability(&self, capability: v1::framework_info::capability::Type) -> bool {
+        self.capabilities.iter().any(|declared| declared.r#type() == capability)
+    }
+}
+
+/// A task or executor asks for a feature of Mesos that Proffer lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("Proffer does not support {0}")]
+pub struct Unsupported(pub &'static str);
+
+impl v1::TaskInfo {
+    /// Refuses a task that, or whose executor, cannot be run as it asks to be.
+    pub fn check_supported(&self) -> Result<(), Unsupported> {
+        refuse(self.health_check.is_some(), "health checks ('health_check')")?;
+        refuse(self.check.is_some(), "checks ('check')")?;
+        self.container.iter().try_for_each(check_container)?;
+        self.command.iter().try_for_each(check_command)?;
+        self.executor.iter().try_for_each(v1::ExecutorInfo::check_supported)
+    }
+}
+
+impl v1::ExecutorInfo {
+    /// Refuses an executor that cannot be run as it asks to be.
+    pub fn check_supported(&self) -> Result<(), Unsupported> {
+        self.container.iter().try_for_each(check_container)?;
+        self.command.iter().try_for_each(check_command)
+    }
+}
+
+/// Passes only a container that asks for nothing beyond a process on the host.
+fn check_container(container: &v1::ContainerInfo) -> Result<(), Unsupported> {
+    let docker = container.r#type() == container_info::Type::Docker || container.docker.is_some();
+    refuse(docker, "container images ('container.docker')")?;
+    let image = container.mesos.as_ref().is_some_and(|mesos| mesos.image.is_some());
+    refuse(image, "container images ('container.mesos.image')")?;
+    refuse(!container.volumes.is_empty(), "container volumes ('container.volumes')")?;
+    let network = container.network_infos.iter().any(|network| network.name.is_some());
+    refuse(network, "container networks ('container.network_infos.name')")?;
+    refuse(container.hostname.is_some(), "container host names ('container.hostname')")?;
+    refuse(container.linux_info.is_some(), "Linux isolation ('container.linux_info')")?;
+    refuse(container.rlimit_info.is_some(), "process limits ('container.rlimit_info')")?;
+    refuse(container.tty_info.is_some(), "terminals ('container.tty_info')")
+}
+
+fn check_command(command: &v1::CommandInfo) -> Result<(), Unsupported> {
+    let variables = command.environment.iter().flat_map(|environment| &environment.variables);
+    let mut secrets = variables.filter(|variable| variable.r#type() == variable::Type::Secret);
+    let by_value = |secret: &v1::Secret| secret.r#type() == secret::Type::Value;
+    let by_reference = secrets.any(|variable| !variable.secret.as_ref().is_some_and(by_value));
+    refuse(by_reference, "secrets by reference ('environment.variables.secret')")
+}
+
+fn refuse(asked: bool, feature: &'static str) -> Result<(), Unsupported> {
+    if asked { Err(Unsupported(feature)) } else { Ok(()) }
+}

@@ -1,1 +1,62 @@
 //! Write a Proffer offer policy in Rust.
+//!
+//! A policy is a struct whose fields are its settings. It overrides any of the four hooks of
+//! [`Policy`]; the rest behave as Mesos does.
+//!
+//! ```
+//! use proffer_sdk::prelude::*;
+//!
+//! /// Offers an agent only while it has enough memory free.
+//! #[derive(Default, serde::Deserialize)]
+//! #[serde(default)]
+//! struct NeedsMemory {
+//!     min_mem: f64, // a policy's fields are its settings: --set min_mem=512
+//! }
+//!
+//! impl Policy for NeedsMemory {
+//!     fn filter(&self, round: &Round, offer: &Offer) -> Verdict {
+//!         if offer.resources().mem() < self.min_mem {
+//!             return Verdict::skip("too little memory");
+//!         }
+//!         defaults::filter(round, offer)
+//!     }
+//! }
+//!
+//! proffer_sdk::export!(NeedsMemory);
+//! ```
+//!
+//! A policy carries nothing from one round to the next, and has no clock, files or entropy. What it
+//! needs to know about the past is in the views.
+
+// Lets `settings!` name this crate in its own tests.
+#[cfg(test)]
+extern crate self as proffer_sdk;
+
+#[doc(hidden)]
+pub mod abi;
+pub mod defaults;
+#[doc(hidden)]
+pub mod guest;
+mod macros;
+mod policy;
+mod rank;
+mod verdict;
+mod views;
+
+pub use policy::Policy;
+pub use rank::Rank;
+pub use verdict::{Seconds, Verdict};
+pub use views::{
+    Agent, Capability, Framework, HalfLife, Labels, Minimums, Offer, Resources, Role, Round, Stage,
+    Usage,
+};
+
+/// Everything that a policy usually needs.
+pub mod prelude {
+    pub use std::time::Duration;
+
+    pub use crate::{
+        Agent, Capability, Framework, HalfLife, Offer, Policy, Rank, Resources, Role, Round, Stage,
+        Verdict, defaults,
+    };
+}

@@ -1,1 +1,34 @@
-//! Offers only what holds both cpus and memory, as Mesos did before 0.21.
+//! Offers only what holds both cpus and memory, as Mesos did before MESOS-1688 was fixed.
+
+use proffer_sdk::prelude::*;
+
+proffer_sdk::settings! {
+    /// Hangs any job whose executor holds all of an agent's memory. It is here to be swapped out.
+    pub struct CpuAndMem {
+        /// The fewest cpus that an offer may hold.
+        min_cpus: f64 = 0.01,
+        /// The least memory that an offer may hold, in MB.
+        min_mem: f64 = 32.0,
+    }
+}
+
+impl Policy for CpuAndMem {
+    fn filter(&self, round: &Round, offer: &Offer) -> Verdict {
+        if offer.resources().cpus() < self.min_cpus {
+            return Verdict::skip("an offer must hold cpus as well as memory");
+        }
+        if offer.resources().mem() < self.min_mem {
+            return Verdict::skip("an offer must hold memory as well as cpus");
+        }
+        defaults::filter(round, offer)
+    }
+
+    fn validate(&self) -> Result<(), String> {
+        if self.min_cpus < 0.0 || self.min_mem < 0.0 {
+            return Err("min_cpus and min_mem cannot be negative".into());
+        }
+        Ok(())
+    }
+}
+
+proffer_sdk::export!(CpuAndMem);

@@ -1,0 +1,73 @@
+use super::record::Record;
+use super::{Labels, Resources};
+
+/// One machine.
+#[derive(Clone, Copy)]
+pub struct Agent<'a>(pub(crate) Record<'a>);
+
+impl<'a> Agent<'a> {
+    /// The id that the master gave it.
+    pub fn id(&self) -> &'a str {
+        self.0.memory.text(field!(self.0, Agent.id))
+    }
+
+    /// A hash of the id, for [`Round::random`](crate::Round::random).
+    #[inline]
+    pub fn key(&self) -> u64 {
+        field!(self.0, Agent.key)
+    }
+
+    /// Its host name.
+    pub fn name(&self) -> &'a str {
+        self.0.memory.text(field!(self.0, Agent.name))
+    }
+
+    /// Its attributes, with numbers and ranges written as text.
+    pub fn attributes(&self) -> Labels<'a> {
+        Labels(self.0.memory.bytes(field!(self.0, Agent.attributes)))
+    }
+
+    /// The region of its fault domain.
+    pub fn region(&self) -> Option<&'a str> {
+        self.0.memory.optional_text(field!(self.0, Agent.region))
+    }
+
+    /// The zone of its fault domain.
+    pub fn zone(&self) -> Option<&'a str> {
+        self.0.memory.optional_text(field!(self.0, Agent.zone))
+    }
+
+    /// All that it has.
+    #[inline]
+    pub fn total(&self) -> Resources<'a> {
+        amounts!(self.0, Agent.total)
+    }
+
+    /// What is neither in use nor on offer. Shared volumes are always free.
+    #[inline]
+    pub fn free(&self) -> Resources<'a> {
+        amounts!(self.0, Agent.free)
+    }
+
+    /// What tasks and executors hold.
+    #[inline]
+    pub fn used(&self) -> Resources<'a> {
+        amounts!(self.0, Agent.used)
+    }
+
+    /// How many unanswered offers hold part of it, this round's included.
+    #[inline]
+    pub fn open_offers(&self) -> u32 {
+        field!(self.0, Agent.open_offers)
+    }
+
+    /// Seconds since any of it was last offered.
+    pub fn since_offer(&self) -> Option<f64> {
+        self.0.since(field!(self.0, Agent.last_offer))
+    }
+
+    /// Seconds since a task or executor last ended on it.
+    pub fn since_release(&self) -> Option<f64> {
+        self.0.since(field!(self.0, Agent.last_release))
+    }
+}

@@ -1,0 +1,161 @@
+use super::labels::{as_text, unpack};
+use super::record::{Memory, Record};
+use super::{Agent, Framework, Minimums, Resources, Role, Usage};
+use crate::abi::{self, COMMON_NAMES, from_thousandths};
+
+/// The part of a round that is under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Only roles with unmet quota guarantees get offers.
+    Guarantees,
+    /// Every role does.
+    Everyone,
+}
+
+/// The cluster as this round finds it, kept current as offers are planned.
+#[derive(Clone, Copy)]
+pub struct Round<'a> {
+    pub(crate) record: Record<'a>,
+    /// The denominators of the common resources' shares; zero where one does not count.
+    shared_totals: [f64; COMMON_NAMES.len()],
+}
+
+impl<'a> Round<'a> {
+    #[doc(hidden)]
+    pub fn at(memory: Memory<'a>, address: u32) -> Self {
+        let mut record = Record { memory, address, now: 0.0 };
+        record.now = field!(record, Round.now);
+        let mut round = Self { record, shared_totals: Default::default() };
+        round.shared_totals = COMMON_NAMES.map(|name| round.shared_total(name));
+        round
+    }
+
+    /// The master's time in seconds. In a simulation it starts at zero.
+    #[inline]
+    pub fn now(&self) -> f64 {
+        self.record.now
+    }
+
+    /// The seconds between full rounds.
+    pub fn interval(&self) -> f64 {
+        field!(self.record, Round.interval)
+    }
+
+    /// A number that differs from round to round.
+    #[inline]
+    pub fn seed(&self) -> u64 {
+        field!(self.record, Round.seed)
+    }
+
+    /// The stage under way.
+    #[inline]
+    pub fn stage(&self) -> Stage {
+        match field!(self.record, Round.stage) {
+            abi::STAGE_GUARANTEES => Stage::Guarantees,
+            _ => Stage::Everyone,
+        }
+    }
+
+    /// A number in `[0, 1)` that looks random, and is fixed by the seed, the stage and `key`.
+    #[inline]
+    pub fn random(&self, key: u64) -> f64 {
+        let stage = u64::from(field!(self.record, Round.stage));
+        // The finaliser of SplitMix64.
+        let mut bits = (self.seed() ^ key).wrapping_add(stage.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        ((bits ^ (bits >> 31)) >> 11) as i64 as f64 / (1u64 << 53) as f64
+    }
+
+    /// The resources of all agents together.
+    pub fn total(&self) -> Resources<'a> {
+        amounts!(self.record, Round.total)
+    }
+
+    /// The master's `--min-allocatable-resources`. An empty list means any offer.
+    #[inline]
+    pub fn minimums(&self) -> Minimums<'a> {
+        Minimums { memory: self.record.memory, rest: field!(self.record, Round.minimums) }
+    }
+
+    /// The master's `--filter-gpu-resources`.
+    #[inline]
+    pub fn filters_gpu_agents(&self) -> bool {
+        field!(self.record, Round.flags) & abi::ROUND_FILTERS_GPU_AGENTS != 0
+    }
+
+    /// The master's `--fair-sharing-excluded-resource-names`.
+    pub fn excluded_from_shares(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        unpack(self.record.memory.bytes(field!(self.record, Round.unshared_names))).map(as_text)
+    }
+
+    /// The largest fraction of the cluster that `resources` holds of any one scalar resource,
+    /// leaving out those [excluded from shares](Self::excluded_from_shares).
+    #[inline]
+    pub fn dominant_share(&self, resources: &Resources) -> f64 {
+        let mut dominant = 0.0;
+        let mut weigh = |thousandths: i64, total: f64| {
+            if thousandths > 0 && total > 0.0 {
+                let share = from_thousandths(thousandths) / total;
+                if share > dominant {
+                    dominant = share;
+                }
+            }
+        };
+        for (index, total) in self.shared_totals.iter().enumerate() {
+            weigh(resources.common(index), *total);
+        }
+        for other in resources.others() {
+            weigh(other.thousandths, self.shared_total(self.record.memory.text(other.name)));
+        }
+        dominant
+    }
+
+    /// Like [`dominant_share`](Self::dominant_share), for past usage.
+    pub fn dominant_usage(&self, usage: &Usage) -> f64 {
+        usage.iter().fold(0.0, |dominant, (name, amount)| {
+            let total = match COMMON_NAMES.iter().position(|common| *common == name) {
+                Some(index) => self.shared_totals[index],
+                None => self.shared_total(name),
+            };
+            if total > 0.0 { dominant.max(amount / total) } else { dominant }
+        })
+    }
+
+    /// How many agents the cluster has. Cheaper than counting [`agents`](Self::agents).
+    pub fn agent_count(&self) -> usize {
+        field!(self.record, Round.agent_count) as usize
+    }
+
+    /// Every agent, not only those that this round may offer.
+    ///
+    /// A round that calls this pays for a table of the whole cluster.
+    pub fn agents(&self) -> impl ExactSizeIterator<Item = Agent<'a>> + use<'a> {
+        if field!(self.record, Round.flags) & abi::ROUND_LISTS_ALL_AGENTS == 0 {
+            crate::guest::need_all_agents();
+        }
+        self.record.each(field!(self.record, Round.agents)).map(Agent)
+    }
+
+    /// Every role that has a framework in its subtree, parents before children.
+    pub fn roles(&self) -> impl ExactSizeIterator<Item = Role<'a>> + use<'a> {
+        self.record.each(field!(self.record, Round.roles)).map(Role)
+    }
+
+    /// Every framework, once for each role that it is in.
+    pub fn frameworks(&self) -> impl ExactSizeIterator<Item = Framework<'a>> + use<'a> {
+        self.record.each(field!(self.record, Round.frameworks)).map(Framework)
+    }
+
+    pub(crate) fn settings(&self) -> &'a [u8] {
+        self.record.memory.bytes(field!(self.record, Round.settings))
+    }
+
+    fn shared_total(&self, name: &str) -> f64 {
+        if self.excluded_from_shares().any(|excluded| excluded == name) {
+            return 0.0;
+        }
+        amounts!(self.record, Round.scalar_total).get(name)
+    }
+}

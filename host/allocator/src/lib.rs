@@ -1,1 +1,3 @@
-//! Resources, roles, quota, decline filters and the allocation round.
+//! Resources, roles, quota, decline filters and the round. No I/O, no clock, no wasmtime.
+
+pub mod guest;

@@ -1,2 +1,81 @@
-//! The `proffer` command.
-fn main() {}
+//! The one binary: master, agent, and every operator's and author's command.
+
+mod logging;
+mod output;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// A Mesos-compatible cluster master whose offer policy is a sandboxed WebAssembly module.
+#[derive(Parser)]
+#[command(name = "proffer", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logging: logging::Args,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a script that completes these commands in your shell
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse_from(with_dashed_flags(std::env::args_os()));
+    let is_daemon = false;
+    cli.logging.start(is_daemon);
+    run(cli.command).unwrap_or_else(|error| {
+        eprintln!("error: {}", output::lines(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "proffer", &mut script);
+            output::print(String::from_utf8_lossy(&script).trim_end());
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+/// Mesos spells its flags with underscores, as in `--work_dir`.
+fn with_dashed_flags(arguments: impl Iterator<Item = OsString>) -> impl Iterator<Item = OsString> {
+    let mut flags_ended = false;
+    arguments.map(move |argument| {
+        flags_ended |= argument == "--";
+        match argument.to_str() {
+            Some(flag) if !flags_ended && flag.starts_with("--") => {
+                let (name, value) = flag.split_at(flag.find('=').unwrap_or(flag.len()));
+                format!("{}{value}", name.replace('_', "-")).into()
+            }
+            _ => argument,
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_names_of_flags_lose_their_underscores() {
+        let typed = ["--work_dir=/a_b", "--set", "min_mem=1", "--", "--task_flag"];
+        let read: Vec<_> = with_dashed_flags(typed.into_iter().map(Into::into)).collect();
+        assert_eq!(read, ["--work-dir=/a_b", "--set", "min_mem=1", "--", "--task_flag"]);
+    }
+
+    #[test]
+    fn the_commands_are_well_formed() {
+        Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,1 @@
+//! End-to-end tests: the real binary, on loopback, with real clients. A module per topic.

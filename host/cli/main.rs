@@ -2,6 +2,8 @@
 
 mod logging;
 mod output;
+mod policy;
+mod stock;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -20,6 +22,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write, try out and operate policies
+    #[command(subcommand)]
+    Policy(policy::Command),
     /// Print a script that completes these commands in your shell
     Completions {
         /// The shell to write it for
@@ -39,6 +44,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Policy(command) => command.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "proffer", &mut script);

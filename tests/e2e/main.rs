@@ -1,1 +1,4 @@
 //! End-to-end tests: the real binary, on loopback, with real clients. A module per topic.
+
+#[allow(missing_docs)]
+pub mod harness;

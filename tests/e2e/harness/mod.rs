@@ -1,0 +1,65 @@
+//! Starts clusters on loopback and talks to them. Everything blocks, and panics on failure.
+
+mod daemon;
+mod fake_agent;
+mod http;
+mod process;
+mod scheduler;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+pub use daemon::{Daemon, agent, master};
+pub use fake_agent::FakeAgent;
+pub use http::{Events, Reply, Request, block_on};
+pub use process::{Output, Process, proffer, run};
+pub use scheduler::{Scheduler, amount, scalar, task};
+pub use serde_json::{Value, json};
+
+/// How long any one condition may take on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Polls until `probe` gives something.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep((start.elapsed() / 10).clamp(MIN_PAUSE, MAX_PAUSE));
+    }
+}
+
+const MIN_PAUSE: Duration = Duration::from_millis(10);
+const MAX_PAUSE: Duration = Duration::from_millis(250);
+
+/// Polls until `holds`.
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+/// A path in the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A program of the virtual environment that `scripts/install-test-tools` makes.
+pub fn venv(program: &str) -> Command {
+    let root = std::env::var_os("PROFFER_VENV").map_or(repository("target/venv"), PathBuf::from);
+    let path = root.join("bin").join(program);
+    assert!(path.exists(), "{} is missing: run scripts/install-test-tools", path.display());
+    let mut command = Command::new(path);
+    command.env("no_proxy", "*").env("PYTHONDONTWRITEBYTECODE", "1");
+    command
+}
+
+/// One of the Python programs in `tests/clients`.
+pub fn python_client(file: &str) -> Command {
+    let mut command = venv("python");
+    command.arg(repository("tests/clients").join(file));
+    command
+}

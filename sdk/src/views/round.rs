@@ -31,6 +31,14 @@ impl<'a> Round<'a> {
         round
     }
 
+    /// The same round, after the memory that holds it has moved.
+    #[doc(hidden)]
+    #[inline]
+    pub fn within<'b>(&self, memory: Memory<'b>) -> Round<'b> {
+        let Record { address, now, .. } = self.record;
+        Round { record: Record { memory, address, now }, shared_totals: self.shared_totals }
+    }
+
     /// The master's time in seconds. In a simulation it starts at zero.
     #[inline]
     pub fn now(&self) -> f64 {

@@ -1,0 +1,73 @@
+//! Agents come and go, and their resources are reserved and made into volumes.
+
+use std::ops::{AddAssign, SubAssign};
+
+use super::{Allocator, Ending};
+use crate::{Agent, AgentKey, AgentSpec, Cluster, Quantities, Resources, Time};
+
+impl Allocator {
+    /// Adds an agent, active and with everything free.
+    pub fn add_agent(&mut self, spec: AgentSpec) -> AgentKey {
+        let cluster = &mut self.cluster;
+        cluster.count(&spec.total, |sum, amounts| sum.add_assign(amounts));
+        cluster.agent_count += 1;
+        AgentKey(cluster.agents.insert(Agent::new(spec, &cluster.config).into()) as u32)
+    }
+
+    /// Removes an agent, and ends any offers of it. What ran on it is released as usual, before or
+    /// after.
+    pub fn remove_agent(&mut self, key: AgentKey) {
+        for offer in self.offers_on(key).collect::<Vec<_>>() {
+            self.end_offer(offer, Ending::Rescinded, Time::ZERO);
+        }
+        let agent = self.cluster.agent_mut(key);
+        (agent.is_active, agent.has_left) = (false, true);
+        let total = agent.total.clone();
+        self.cluster.count(&total, |sum, amounts| sum.sub_assign(amounts));
+        self.cluster.agent_count -= 1;
+        self.forget_agent_if_done(key);
+    }
+
+    /// An inactive agent is not offered, but still counts towards the cluster's total.
+    pub fn set_agent_active(&mut self, key: AgentKey, is_active: bool) {
+        self.cluster.agent_mut(key).is_active = is_active;
+    }
+
+    /// Turns free resources into others, as reserving them or making a volume does.
+    pub fn convert(&mut self, key: AgentKey, consumed: &Resources, converted: &Resources) {
+        let agent = self.cluster.agent_mut(key);
+        for resources in [&mut agent.total, &mut agent.free] {
+            *resources -= consumed;
+            *resources += converted;
+        }
+        self.cluster.count(converted, |sum, amounts| sum.add_assign(amounts));
+        self.cluster.count(consumed, |sum, amounts| sum.sub_assign(amounts));
+    }
+
+    pub(super) fn forget_agent_if_done(&mut self, key: AgentKey) {
+        let agent = self.agent(key);
+        if !agent.has_left || agent.standings.values().any(|it| it.tasks + it.executors > 0) {
+            return;
+        }
+        for seat in agent.standings.keys().copied().collect::<Vec<_>>() {
+            self.edit_standing(key, seat, |standing| *standing = Default::default());
+        }
+        self.cluster.agents.remove(key.index());
+    }
+}
+
+impl Cluster {
+    /// Applies some of an agent's resources to the totals and to their roles' reservations.
+    fn count(&mut self, resources: &Resources, apply: impl Fn(&mut Quantities, &Quantities)) {
+        apply(&mut self.total, &resources.quantities());
+        apply(&mut self.scalar_total, &resources.scalars());
+        apply(&mut self.unreserved_total, &resources.unreserved_scalars());
+        for resource in resources.iter().filter(|resource| resource.is_scalar()) {
+            let Some(role) = resource.role() else { continue };
+            let key = self.roles.ensure(role, &mut self.ledger);
+            let amount = Resources::from(resource).quantities();
+            self.roles.climb(key, |role| apply(&mut role.reserved, &amount));
+            self.roles.prune(key, &mut self.ledger);
+        }
+    }
+}

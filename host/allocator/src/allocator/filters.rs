@@ -1,0 +1,123 @@
+//! Decline filters, and the rest of a seat's standing on an agent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Allocator, Offer};
+use crate::cluster::{Filter, SeatKey, Standing};
+use crate::{AgentKey, FrameworkKey, Resources, Time};
+
+const DEFAULT_REFUSAL: Duration = Duration::from_secs(5);
+const LONGEST_REFUSAL: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// A framework's refusal of some resources on one agent.
+#[derive(Clone, Debug)]
+pub struct DeclineFilter {
+    /// The role in which it declined.
+    pub role: Arc<str>,
+    /// Where.
+    pub agent: AgentKey,
+    /// It is offered nothing that this contains.
+    pub refused: Resources,
+    /// When the filter ends.
+    pub until: Time,
+}
+
+impl Allocator {
+    /// Refuses what was left of an offer that has ended, by Mesos's rules: zero seconds sets no
+    /// filter, a negative time means five seconds, and a filter lasts at least one interval.
+    pub fn refuse(&mut self, offer: &Offer, refused: Resources, seconds: f64, now: Time) {
+        let asked = match seconds {
+            0.0.. => Duration::from_secs_f64(seconds.min(LONGEST_REFUSAL.as_secs_f64()).abs()),
+            _ => DEFAULT_REFUSAL,
+        };
+        let time = offer.refusal_at_most.map_or(asked, |longest| asked.min(longest));
+        let Some(seat) = self.find_seat(offer.framework, &offer.role) else { return };
+        if time.is_zero() || refused.is_empty() || self.seat(seat).subscription.is_none() {
+            return;
+        }
+        let until = now.saturating_add(time.max(self.config.interval));
+        self.edit_standing(offer.agent, seat, |standing| {
+            // One that blocks no more than the new one, and for no longer, adds nothing.
+            standing.filters.retain(|old| old.until > until || !refused.contains(&old.refused));
+            standing.filters.push(Filter { refused, until });
+        });
+    }
+
+    /// A framework's decline filters, those that end first before the others.
+    pub fn filters(&self, framework: FrameworkKey) -> Vec<DeclineFilter> {
+        let mut all = Vec::new();
+        for &seat in self.seats_of(framework) {
+            for &agent in &self.indexes[seat.index()].agents {
+                let filters = &self.agent(agent).standings[&seat].filters;
+                all.extend(filters.iter().map(|Filter { refused, until }| DeclineFilter {
+                    role: self.role_of(seat).clone(),
+                    agent,
+                    refused: refused.clone(),
+                    until: *until,
+                }));
+            }
+        }
+        all.sort_by_key(|filter| (filter.until, filter.agent));
+        all
+    }
+
+    /// Removes a framework's decline filters, and says how many there were.
+    pub fn clear_filters(&mut self, framework: FrameworkKey) -> usize {
+        let mut cleared = 0;
+        for seat in self.seats_of(framework).to_vec() {
+            self.edit_standings(seat, |standing| cleared += standing.filters.drain(..).count());
+        }
+        cleared
+    }
+
+    /// Drops the filters that have ended, and returns the agents that they were on. A round ignores
+    /// such filters anyway.
+    pub fn expire_filters(&mut self, now: Time) -> Vec<AgentKey> {
+        let mut agents = Vec::new();
+        while let Some(&(_, agent, seat)) = self.filter_expiries.first().filter(|it| it.0 <= now) {
+            self.edit_standing(agent, seat, |standing| {
+                standing.filters.retain(|it| it.until > now)
+            });
+            agents.push(agent);
+        }
+        agents
+    }
+
+    /// When the next decline filter ends.
+    pub fn next_filter_expiry(&self) -> Option<Time> {
+        self.filter_expiries.first().map(|expiry| expiry.0)
+    }
+
+    /// Changes a standing, which exists only while it is not blank, and keeps the indexes true.
+    pub(super) fn edit_standing(
+        &mut self,
+        agent: AgentKey,
+        seat: SeatKey,
+        change: impl FnOnce(&mut Standing),
+    ) {
+        let standings = &mut self.cluster.agent_mut(agent).standings;
+        let standing = standings.entry(seat).or_default();
+        let (was_blank, old_expiry) = (standing.is_blank(), standing.first_expiry());
+        change(standing);
+        let new_expiry = standing.first_expiry();
+        if standing.is_blank() {
+            standings.remove(&seat);
+            self.indexes[seat.index()].agents.remove(&agent);
+        } else if was_blank {
+            self.indexes[seat.index()].agents.insert(agent);
+        }
+        if old_expiry != new_expiry {
+            if let Some(time) = old_expiry {
+                self.filter_expiries.remove(&(time, agent, seat));
+            }
+            self.filter_expiries.extend(new_expiry.map(|time| (time, agent, seat)));
+        }
+    }
+
+    pub(super) fn edit_standings(&mut self, seat: SeatKey, mut change: impl FnMut(&mut Standing)) {
+        for agent in self.indexes[seat.index()].agents.iter().copied().collect::<Vec<_>>() {
+            self.edit_standing(agent, seat, &mut change);
+        }
+    }
+}

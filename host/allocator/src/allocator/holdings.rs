@@ -1,0 +1,112 @@
+//! What tasks and executors hold.
+
+use super::Allocator;
+use crate::cluster::{Entry, SeatKey, Tally};
+use crate::{AgentKey, Cluster, FrameworkKey, Resources, Time};
+
+/// What resources are held for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Holder {
+    Task,
+    Executor,
+}
+
+impl Allocator {
+    /// Gives free resources to one task or executor. The framework need not be subscribed to the
+    /// role, since a rejoining agent may report tasks of a role that it has left.
+    pub fn hold(
+        &mut self,
+        framework: FrameworkKey,
+        role: &str,
+        agent: AgentKey,
+        resources: &Resources,
+        holder: Holder,
+        now: Time,
+    ) {
+        let key =
+            self.find_seat(framework, role).unwrap_or_else(|| self.add_seat(framework, role, now));
+        let now = now.as_secs_f64();
+        let site = self.cluster.agent_mut(agent);
+        site.free.take(resources);
+        site.used += resources;
+        self.cluster.charge(key, agent, resources, true, now);
+        let seat = &mut self.cluster.seats[key.index()];
+        *holder.pick(&mut seat.tasks, &mut seat.executors) += 1;
+        if holder == Holder::Task {
+            seat.history.last_launch = now;
+        }
+        self.edit_standing(agent, key, |it| *holder.pick(&mut it.tasks, &mut it.executors) += 1);
+    }
+
+    /// Frees what one call of [`Self::hold`] gave. `failed` counts against the framework on that
+    /// agent, for the policy to see.
+    #[allow(clippy::too_many_arguments, reason = "the arguments of `hold`, and how it ended")]
+    pub fn release(
+        &mut self,
+        framework: FrameworkKey,
+        role: &str,
+        agent: AgentKey,
+        resources: &Resources,
+        holder: Holder,
+        failed: bool,
+        now: Time,
+    ) {
+        let Some(key) = self.find_seat(framework, role) else { return };
+        let now = now.as_secs_f64();
+        let site = self.cluster.agent_mut(agent);
+        site.free.put_back(resources);
+        site.used -= resources;
+        site.last_release = now;
+        self.cluster.charge(key, agent, resources, false, now);
+        let seat = &mut self.cluster.seats[key.index()];
+        *holder.pick(&mut seat.tasks, &mut seat.executors) -= 1;
+        self.edit_standing(agent, key, |standing| {
+            *holder.pick(&mut standing.tasks, &mut standing.executors) -= 1;
+            standing.failures = standing.failures.saturating_add(failed.into());
+        });
+        self.remove_seat_if_vacant(key);
+        self.forget_agent_if_done(agent);
+    }
+}
+
+impl Holder {
+    fn pick<T>(self, tasks: T, executors: T) -> T {
+        match self {
+            Self::Task => tasks,
+            Self::Executor => executors,
+        }
+    }
+}
+
+impl Cluster {
+    /// Enters the start or the end of some use in the books of a seat and of its roles.
+    fn charge(
+        &mut self,
+        seat: SeatKey,
+        agent: AgentKey,
+        resources: &Resources,
+        starts: bool,
+        now: f64,
+    ) {
+        let Self { seats, roles, ledger, .. } = self;
+        let (entry, unreserved) = (Entry::new(agent, resources), resources.unreserved_scalars());
+        let mut enter = |allocated: &mut Tally, used: &mut Tally, account| {
+            let before = used.amounts.clone();
+            for tally in [allocated, &mut *used] {
+                if starts { tally.add(&entry) } else { tally.subtract(&entry) }
+            }
+            ledger.record(account, &before, &used.amounts, now);
+        };
+        let seat = &mut seats[seat.index()];
+        enter(&mut seat.allocated, &mut seat.used, seat.account);
+        let own = &mut roles.get_mut(seat.role).own_share;
+        enter(&mut own.allocated, &mut own.used, own.account);
+        roles.climb(seat.role, |role| {
+            enter(&mut role.share.allocated, &mut role.share.used, role.share.account);
+            for sum in [&mut role.unreserved, &mut role.unreserved_used] {
+                if starts { *sum += &unreserved } else { *sum -= &unreserved }
+            }
+        });
+    }
+}

@@ -1,0 +1,88 @@
+//! Every change to the books.
+
+mod agents;
+mod filters;
+mod frameworks;
+mod holdings;
+mod offers;
+
+use std::collections::BTreeSet;
+use std::ops::Deref;
+use std::sync::Arc;
+
+pub use filters::DeclineFilter;
+pub use holdings::Holder;
+pub use offers::{Ending, Offer, OfferKey};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::cluster::{Role, SeatKey};
+use crate::{AgentKey, Cluster, Config, Quota, Time};
+
+/// The books: a [`Cluster`], which it dereferences to, and the open offers.
+///
+/// It trusts its caller to have validated each change. What a framework may do is the master's
+/// business.
+#[derive(Debug, Default)]
+pub struct Allocator {
+    cluster: Cluster,
+    offers: FxHashMap<OfferKey, Offer>,
+    /// By seat. No round needs these, so a snapshot does not pay for them.
+    indexes: Vec<SeatIndex>,
+    offer_expiries: BTreeSet<(Time, OfferKey)>,
+    /// The first filter to end, of each standing that has any.
+    filter_expiries: BTreeSet<(Time, AgentKey, SeatKey)>,
+    offers_made: u64,
+    arrivals: u64,
+}
+
+#[derive(Debug, Default)]
+struct SeatIndex {
+    offers: FxHashSet<OfferKey>,
+    /// Where it has a standing.
+    agents: FxHashSet<AgentKey>,
+}
+
+impl Allocator {
+    /// An empty cluster.
+    pub fn new(config: Config) -> Self {
+        Self {
+            cluster: Cluster { config: Arc::new(config), ..Default::default() },
+            ..Default::default()
+        }
+    }
+
+    /// What a round plans from.
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Sets a role's weight, which must be positive.
+    pub fn set_weight(&mut self, role: &str, weight: f64) {
+        self.configure(role, |role| role.weight = weight);
+    }
+
+    /// Replaces a top-level role's quota. An empty one removes it.
+    pub fn set_quota(&mut self, role: &str, quota: Quota) {
+        self.configure(role, |role| role.quota = (quota != Quota::default()).then(|| quota.into()));
+    }
+
+    /// When the next offer or decline filter runs out.
+    pub fn next_expiry(&self) -> Option<Time> {
+        self.next_offer_expiry().into_iter().chain(self.next_filter_expiry()).min()
+    }
+
+    fn configure(&mut self, role: &str, change: impl FnOnce(&mut Role)) {
+        let Cluster { roles, ledger, .. } = &mut self.cluster;
+        let key = roles.ensure(role, ledger);
+        change(roles.get_mut(key));
+        roles.prune(key, ledger);
+    }
+}
+
+impl Deref for Allocator {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}

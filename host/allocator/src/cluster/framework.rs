@@ -1,0 +1,125 @@
+use std::sync::Arc;
+
+use proffer_sdk::abi::{HALF_LIVES, NEVER, key_of, pack_texts};
+use smallvec::SmallVec;
+
+use super::usage::decay;
+use super::{AccountKey, FrameworkKey, RoleKey, SeatKey, Tally, Texts};
+use crate::{FrameworkSpec, Quantities, RoleSpec};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Framework {
+    pub profile: Arc<Profile>,
+    pub seats: SmallVec<[SeatKey; 1]>,
+    /// It has left, and is kept only until what it ran is released.
+    pub has_left: bool,
+    pub is_active: bool,
+}
+
+/// What a framework says of itself, the same in each of its roles.
+#[derive(Debug)]
+pub(crate) struct Profile {
+    pub id: Arc<str>,
+    pub name: String,
+    pub key: u64,
+    pub arrival: u64,
+    pub capabilities: u32,
+    /// Whose account its usage goes to.
+    pub payer: Arc<str>,
+    /// Id, name, principal and labels.
+    pub texts: Texts<4>,
+}
+
+/// A framework in one role: the unit that is ranked, offered to and charged.
+#[derive(Clone, Debug)]
+pub(crate) struct Seat {
+    pub framework: FrameworkKey,
+    pub role: RoleKey,
+    pub account: AccountKey,
+    pub profile: Arc<Profile>,
+    /// `None` once it has left the role, where its tasks may still run.
+    pub subscription: Option<Arc<RoleSpec>>,
+    pub is_active: bool,
+    pub is_suppressed: bool,
+    pub allocated: Tally,
+    pub used: Tally,
+    pub demand: Quantities,
+    pub open_offers: u32,
+    pub tasks: u32,
+    pub executors: u32,
+    pub history: History,
+}
+
+/// Times are in seconds.
+#[derive(Clone, Debug)]
+pub(crate) struct History {
+    pub times_offered: u64,
+    pub expired_offers: u32,
+    pub declines_in_a_row: u64,
+    pub arrived: f64,
+    pub last_offer: f64,
+    pub last_launch: f64,
+    pub last_revive: f64,
+    pub last_expiry: f64,
+    pub last_decline: f64,
+    /// As of `last_decline`.
+    pub declines: [f64; HALF_LIVES.len()],
+}
+
+impl Profile {
+    pub fn new(spec: &FrameworkSpec, arrival: u64) -> Self {
+        let labels = pack_texts(spec.labels.iter().flat_map(|(key, value)| [&**key, value]));
+        let principal = spec.principal.as_deref();
+        let [id, name, shown] = [&*spec.id, &spec.name, principal.unwrap_or("")].map(str::as_bytes);
+        Self {
+            id: spec.id.as_str().into(),
+            name: spec.name.clone(),
+            key: key_of(&spec.id),
+            arrival,
+            capabilities: spec.capabilities,
+            payer: principal.unwrap_or(&spec.user).into(),
+            texts: Texts::new([id, name, shown, &labels]),
+        }
+    }
+}
+
+impl Seat {
+    #[inline]
+    pub fn wants_offers(&self) -> bool {
+        self.subscription.is_some() && self.is_active && !self.is_suppressed
+    }
+
+    pub fn is_vacant(&self) -> bool {
+        self.subscription.is_none() && [self.open_offers, self.tasks, self.executors] == [0; 3]
+    }
+}
+
+impl History {
+    pub fn new(now: f64) -> Self {
+        Self {
+            times_offered: 0,
+            expired_offers: 0,
+            declines_in_a_row: 0,
+            arrived: now,
+            last_offer: NEVER,
+            last_launch: NEVER,
+            last_revive: NEVER,
+            last_expiry: NEVER,
+            last_decline: NEVER,
+            declines: Default::default(),
+        }
+    }
+
+    pub fn decline(&mut self, now: f64) {
+        if now > self.last_decline {
+            for (declines, remaining) in
+                self.declines.iter_mut().zip(decay(now - self.last_decline))
+            {
+                *declines *= remaining;
+            }
+            self.last_decline = now;
+        }
+        self.declines = self.declines.map(|declines| declines + 1.0);
+        self.declines_in_a_row += 1;
+    }
+}

@@ -1,0 +1,23 @@
+use proffer_sdk::abi::Span;
+
+/// The texts of one record, joined once so that each round copies them in one piece.
+#[derive(Clone, Debug)]
+pub(crate) struct Texts<const N: usize> {
+    pub bytes: Box<[u8]>,
+    lens: [u32; N],
+}
+
+impl<const N: usize> Texts<N> {
+    pub fn new(texts: [&[u8]; N]) -> Self {
+        Self { bytes: texts.concat().into(), lens: texts.map(|text| text.len() as u32) }
+    }
+
+    /// Where each text is, once the bytes are at `address`.
+    #[inline]
+    pub fn spans(&self, mut address: u32) -> [Span; N] {
+        self.lens.map(|len| {
+            address += len;
+            Span { address: address - len, len }
+        })
+    }
+}

@@ -1,0 +1,128 @@
+//! The part of a module's memory that the host writes.
+//!
+//! The module can overwrite any of it, so the host decides nothing by what it reads back. A module
+//! that does so only spoils its own views.
+
+use bytemuck::Pod;
+use proffer_sdk::abi::{COMMON_NAMES, Span};
+
+use crate::guest::{Fault, Guest};
+
+const PAGE: usize = 64 << 10;
+
+/// Hands out claimed memory, front to back.
+pub(super) struct Board<'a> {
+    pub guest: &'a mut dyn Guest,
+    /// Written once, as every record of usage names them.
+    pub common_names: [Span; COMMON_NAMES.len()],
+    next: usize,
+    end: usize,
+    claimed: usize,
+}
+
+impl<'a> Board<'a> {
+    /// Claims as much as the round is likely to need, since each claim is a system call.
+    pub fn new(guest: &'a mut dyn Guest, expected: usize) -> Result<Self, Fault> {
+        let mut board =
+            Self { guest, common_names: Default::default(), next: 0, end: 0, claimed: 0 };
+        board.claim(expected)?;
+        for (index, name) in COMMON_NAMES.iter().enumerate() {
+            board.common_names[index] = board.put(name.as_bytes())?;
+        }
+        Ok(board)
+    }
+
+    /// The address of room for `count` values.
+    #[inline]
+    pub fn reserve<T>(&mut self, count: usize) -> Result<u32, Fault> {
+        let bytes = (count * size_of::<T>()).next_multiple_of(8);
+        if self.end - self.next < bytes {
+            self.claim(bytes.max(self.claimed / 4))?;
+        }
+        self.next += bytes;
+        Ok((self.next - bytes) as u32)
+    }
+
+    /// Copies values to a new place.
+    #[inline]
+    pub fn put<T: Pod>(&mut self, values: &[T]) -> Result<Span, Fault> {
+        if values.is_empty() {
+            return Ok(Span::default());
+        }
+        let address = self.reserve::<T>(values.len())?;
+        self.memory().write_all(address, values);
+        Ok(Span { address, len: values.len() as u32 })
+    }
+
+    /// A list of the addresses of `count` records that lie side by side from `first`.
+    pub fn list<T>(&mut self, first: u32, count: usize) -> Result<Span, Fault> {
+        let address = self.reserve::<u32>(count)?;
+        let mut memory = self.memory();
+        for index in 0..count {
+            memory.write(nth::<u32>(address, index), nth::<T>(first, index));
+        }
+        Ok(Span { address, len: count as u32 })
+    }
+
+    #[inline]
+    pub fn memory(&mut self) -> Memory<'_> {
+        Memory(self.guest.memory())
+    }
+
+    #[cold]
+    fn claim(&mut self, bytes: usize) -> Result<(), Fault> {
+        let bytes = bytes.max(1).next_multiple_of(PAGE);
+        self.next = self.guest.claim(bytes)? as usize;
+        self.end = self.next + bytes;
+        self.claimed += bytes;
+        Ok(())
+    }
+}
+
+/// The address of one element of an array.
+#[inline]
+pub(super) fn nth<T>(first: u32, index: usize) -> u32 {
+    first + (index * size_of::<T>()) as u32
+}
+
+/// A module's linear memory, which never shrinks.
+pub(super) struct Memory<'a>(&'a mut [u8]);
+
+impl Memory<'_> {
+    /// Reads at an address that the host chose.
+    #[inline]
+    pub fn read<T: Pod>(&self, address: u32) -> T {
+        bytemuck::pod_read_unaligned(&self.0[address as usize..][..size_of::<T>()])
+    }
+
+    #[inline]
+    pub fn write<T: Pod>(&mut self, address: u32, value: T) {
+        self.write_all(address, &[value]);
+    }
+
+    #[inline]
+    pub fn write_all<T: Pod>(&mut self, address: u32, values: &[T]) {
+        let bytes: &[u8] = bytemuck::cast_slice(values);
+        self.0[address as usize..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    #[inline]
+    pub fn update<T: Pod>(&mut self, address: u32, change: impl FnOnce(T) -> T) {
+        self.write(address, change(self.read(address)));
+    }
+
+    /// Reads `T`s at an address that the module chose.
+    pub fn follow<T>(&self, span: Span, what: &str) -> Result<&[u8], Fault> {
+        let rest = self.0.get(span.address as usize..);
+        rest.and_then(|rest| rest.get(..span.len as usize * size_of::<T>()))
+            .ok_or_else(|| Fault::BadAnswer(format!("{what} lies outside its memory")))
+    }
+}
+
+/// The address of a field of the record at `$address`.
+macro_rules! at {
+    ($address:expr, $record:ident . $($field:tt).+) => {
+        $address + std::mem::offset_of!(proffer_sdk::abi::$record, $($field).+) as u32
+    };
+}
+pub(super) use at;

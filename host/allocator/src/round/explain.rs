@@ -1,0 +1,255 @@
+//! Why a framework has no offer from each agent. The planner itself notes what stands in the way.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::quota::Withheld;
+use super::{Planned, Planner, Request, Stage, watch};
+use crate::cluster::SeatKey;
+use crate::guest::{Fault, Module};
+use crate::{Agent, AgentKey, Cluster, FrameworkKey, Quantities, Resources, Time};
+
+/// What a round would do about one agent, for a framework in one of its roles.
+#[derive(Clone, Debug)]
+pub struct Explanation {
+    /// Which agent.
+    pub agent: AgentKey,
+    /// Which role.
+    pub role: Arc<str>,
+    /// Never empty. The first matters most.
+    pub causes: Vec<Cause>,
+}
+
+/// One reason that a framework has no new offer from an agent.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    /// Nothing is in the way: the round would offer this.
+    WouldOffer(Resources),
+    /// The framework is not connected.
+    Disconnected,
+    /// The framework has suppressed offers.
+    Suppressed,
+    /// The agent is deactivated or disconnected.
+    AgentInactive,
+    /// The agent fails the framework's offer constraints.
+    Constraints,
+    /// The agent is in another region, and the framework lacks `REGION_AWARE`.
+    RemoteRegion,
+    /// The framework declined these resources.
+    Filter {
+        /// When the filter ends.
+        until: Time,
+    },
+    /// An unanswered offer holds some of the agent.
+    OnOffer {
+        /// Who has it, perhaps the framework itself.
+        to: Rival,
+        /// When it was made.
+        since: Time,
+    },
+    /// The round offers some of the agent to one that ranks higher.
+    Outranked(Rival),
+    /// Some of what is free is reserved for other roles.
+    Reserved(Resources),
+    /// The role's quota limit keeps this out.
+    QuotaLimit(Quantities),
+    /// Other roles' guarantees keep this out.
+    Headroom {
+        /// What is withheld on this agent.
+        withheld: Quantities,
+        /// The roles whose guarantees of it are not met.
+        roles: Vec<Arc<str>>,
+    },
+    /// The framework lacks the capability for shared volumes or refined reservations.
+    Capability(Resources),
+    /// The policy skipped the offer, in these words.
+    Policy(String),
+    /// Tasks and executors hold all of the agent.
+    NothingFree,
+}
+
+/// A framework in one role.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Rival {
+    pub id: Arc<str>,
+    pub name: String,
+    pub role: Arc<str>,
+}
+
+pub(super) struct Note {
+    agent: AgentKey,
+    seat: SeatKey,
+    /// How many offers had been planned by then.
+    offers_before: usize,
+    obstacle: Obstacle,
+}
+
+pub(super) enum Obstacle {
+    Reserved(Resources),
+    Limit(Quantities),
+    Headroom(Quantities),
+    Incapable(Resources),
+    NothingLeft,
+    Constraints,
+    Remote,
+    Filter(Time),
+    Policy { reason: String, passes_whole: bool },
+    CappedToNothing,
+}
+
+/// Plans a round and says what it does for one framework, agent by agent. Changes nothing.
+pub fn explain(
+    cluster: &Cluster,
+    module: &dyn Module,
+    request: &Request,
+    framework: FrameworkKey,
+) -> Result<Vec<Explanation>, Fault> {
+    let (plan, notes) = watch(cluster, module, request, Some(framework))?;
+    let mut offers_by_agent = FxHashMap::<_, Vec<_>>::default();
+    for (position, offer) in plan.offers.iter().enumerate() {
+        offers_by_agent.entry(offer.agent).or_default().push((position, offer));
+    }
+    let mut notes_by_place = FxHashMap::<_, Vec<_>>::default();
+    for note in notes {
+        notes_by_place.entry((note.agent, note.seat)).or_default().push(note);
+    }
+    let owed = cluster.roles.top.values().map(|key| &cluster.roles[*key]);
+    let owed =
+        owed.map(|role| (role.path(), role.unmet_guarantees())).filter(|it| !it.1.is_empty());
+    let explainer = Explainer { cluster, owed: owed.collect() };
+
+    let mut explanations = Vec::new();
+    let seats = cluster.seats_of(framework).iter();
+    for &seat in seats.filter(|seat| cluster.seat(**seat).subscription.is_some()) {
+        let agents =
+            cluster.agents().filter(|it| request.agents.is_none_or(|all| all.contains(&it.0)));
+        for (key, agent) in agents {
+            let offers = offers_by_agent.get(&key).map_or(&[][..], Vec::as_slice);
+            let notes = notes_by_place.remove(&(key, seat)).unwrap_or_default();
+            let causes = explainer.causes(seat, agent, offers, notes);
+            explanations.push(Explanation {
+                agent: key,
+                role: cluster.role_of(seat).clone(),
+                causes,
+            });
+        }
+    }
+    Ok(explanations)
+}
+
+struct Explainer<'a> {
+    cluster: &'a Cluster,
+    /// The unmet guarantees, by role.
+    owed: Vec<(&'a Arc<str>, Quantities)>,
+}
+
+impl Explainer<'_> {
+    /// First what would block any offer, then who else has the agent, then what made the rest too
+    /// little.
+    fn causes(
+        &self,
+        seat: SeatKey,
+        agent: &Agent,
+        offers: &[(usize, &Planned)],
+        notes: Vec<Note>,
+    ) -> Vec<Cause> {
+        if let Some((_, own)) = offers.iter().find(|(_, offer)| offer.seat == seat) {
+            return vec![Cause::WouldOffer(own.resources.clone())];
+        }
+        let state = self.cluster.seat(seat);
+        let mut blocking = Vec::new();
+        blocking.extend((!state.is_active).then_some(Cause::Disconnected));
+        blocking.extend(state.is_suppressed.then_some(Cause::Suppressed));
+        blocking.extend((!agent.is_active).then_some(Cause::AgentInactive));
+
+        let mut open: Vec<_> = agent.offers.iter().collect();
+        open.sort_by_key(|offer| offer.seat != seat);
+        let mut held = Vec::from_iter(open.into_iter().map(|offer| Cause::OnOffer {
+            to: self.rival(offer.seat),
+            since: Time::from_secs_f64(offer.made),
+        }));
+        let turn = notes.first().map_or(usize::MAX, |note| note.offers_before);
+        let ahead = offers.iter().filter(|(position, _)| *position < turn && state.wants_offers());
+        held.extend(ahead.map(|(_, offer)| Cause::Outranked(self.rival(offer.seat))));
+
+        let mut narrowing = Vec::new();
+        for note in notes {
+            match note.obstacle {
+                Obstacle::Constraints => blocking.push(Cause::Constraints),
+                Obstacle::Remote => blocking.push(Cause::RemoteRegion),
+                Obstacle::Filter(until) => blocking.push(Cause::Filter { until }),
+                Obstacle::Reserved(resources) => narrowing.push(Cause::Reserved(resources)),
+                Obstacle::Limit(withheld) => narrowing.push(Cause::QuotaLimit(withheld)),
+                Obstacle::Headroom(withheld) => narrowing.push(self.headroom(withheld)),
+                Obstacle::Incapable(resources) => narrowing.push(Cause::Capability(resources)),
+                Obstacle::NothingLeft => {}
+                Obstacle::Policy { reason, passes_whole: true } => {
+                    narrowing.push(Cause::Policy(reason))
+                }
+                Obstacle::Policy { reason, .. } => narrowing.insert(0, Cause::Policy(reason)),
+                Obstacle::CappedToNothing => {
+                    narrowing.insert(0, Cause::Policy("at_most left nothing to offer".into()));
+                }
+            }
+        }
+        let causes = [blocking, held, narrowing].concat();
+        if causes.is_empty() { vec![Cause::NothingFree] } else { causes }
+    }
+
+    fn headroom(&self, withheld: Quantities) -> Cause {
+        let owed = self.owed.iter().filter(|(_, unmet)| !unmet.min(&withheld).is_empty());
+        Cause::Headroom { roles: owed.map(|(role, _)| Arc::clone(role)).collect(), withheld }
+    }
+
+    fn rival(&self, seat: SeatKey) -> Rival {
+        let profile = &self.cluster.seat(seat).profile;
+        Rival {
+            id: profile.id.clone(),
+            name: profile.name.clone(),
+            role: self.cluster.role_of(seat).clone(),
+        }
+    }
+}
+
+impl Planner<'_> {
+    /// The second stage reaches every framework that the first does, so it alone is watched.
+    #[inline]
+    pub(super) fn is_watched(&self, member: usize) -> bool {
+        self.watched == Some(self.tables.members[member].framework) && self.stage == Stage::Everyone
+    }
+
+    #[inline]
+    pub(super) fn note(&mut self, site: usize, member: usize, obstacle: Obstacle) {
+        if self.is_watched(member) {
+            let (agent, seat) = (self.tables.sites[site].key, self.tables.members[member].seat);
+            self.notes.push(Note { agent, seat, offers_before: self.offers.len(), obstacle });
+        }
+    }
+
+    /// Notes what is kept from a whole role. That is worked out again for each batch, so it
+    /// replaces the earlier notes until the watched member's turn has come.
+    pub(super) fn note_role(
+        &mut self,
+        site: usize,
+        leaf: usize,
+        from: u32,
+        open: &Resources,
+        withheld: &Withheld,
+    ) {
+        let mut waiting = self.order.members(leaf).range(from as usize..).map(|it| *it as usize);
+        let Some(member) = waiting.find(|member| self.is_watched(*member)) else { return };
+        let (agent, seat) = (self.tables.sites[site].key, self.tables.members[member].seat);
+        while self.notes.pop_if(|note| (note.agent, note.seat) == (agent, seat)).is_some() {}
+
+        let reserved = self.tables.sites[site].free.clone() - open;
+        let Withheld { by_limit, for_others } = withheld;
+        let obstacles = [
+            (!reserved.is_empty()).then_some(Obstacle::Reserved(reserved)),
+            (!by_limit.is_empty()).then(|| Obstacle::Limit(by_limit.clone())),
+            (!for_others.is_empty()).then(|| Obstacle::Headroom(for_others.clone())),
+        ];
+        obstacles.into_iter().flatten().for_each(|obstacle| self.note(site, member, obstacle));
+    }
+}

@@ -1,0 +1,175 @@
+//! One allocation round: Mesos's two stages, with each choice handed to the policy.
+
+mod answers;
+mod board;
+mod explain;
+mod order;
+mod quota;
+mod records;
+mod tables;
+mod visit;
+
+use std::time::Duration;
+
+use explain::Note;
+pub use explain::{Cause, Explanation, Rival, explain};
+use order::Order;
+use proffer_sdk::abi;
+use quota::Budget;
+use rustc_hash::FxHashMap;
+use tables::Tables;
+use visit::Batch;
+
+use crate::cluster::SeatKey;
+use crate::guest::{Fault, Module};
+use crate::{AgentKey, Cluster, FrameworkKey, Name, Resources, Time};
+
+/// What a round is asked to do.
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    /// The master's time.
+    pub now: Time,
+    /// The same seed, cluster and policy give the same plan.
+    pub seed: u64,
+    /// The agents to offer, or `None` for all.
+    pub agents: Option<&'a [AgentKey]>,
+}
+
+/// The offers that a round would make.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    /// In the order in which they were decided.
+    pub offers: Vec<Planned>,
+    /// What the policy used.
+    pub fuel: u64,
+    pub(crate) now: Time,
+}
+
+/// One offer of a plan.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Planned {
+    /// To whom.
+    pub framework: FrameworkKey,
+    /// From where.
+    pub agent: AgentKey,
+    /// What.
+    pub resources: Resources,
+    /// How long the policy lets it be held.
+    pub expires_in: Option<Duration>,
+    /// How long the policy lets it be refused.
+    pub refusal_at_most: Option<Duration>,
+    pub(crate) seat: SeatKey,
+    /// An offer merged from both stages counts as two when ties are broken, as in Mesos.
+    pub(crate) stages: u8,
+}
+
+impl Planned {
+    /// The role that it is made in.
+    pub fn role<'a>(&self, cluster: &'a Cluster) -> &'a str {
+        cluster.role_of(self.seat)
+    }
+}
+
+/// Asks a policy which offers to make. Changes nothing.
+pub fn plan(cluster: &Cluster, module: &dyn Module, request: &Request) -> Result<Plan, Fault> {
+    watch(cluster, module, request, None).map(|(plan, _)| plan)
+}
+
+/// Plans a round, noting each thing that stands in one framework's way.
+fn watch(
+    cluster: &Cluster,
+    module: &dyn Module,
+    request: &Request,
+    watched: Option<FrameworkKey>,
+) -> Result<(Plan, Vec<Note>), Fault> {
+    let attempt = |list_all_agents| {
+        let mut guest = module.instantiate()?;
+        let tables =
+            Tables::write(&mut *guest, cluster, module.settings(), request, list_all_agents)?;
+        Planner::new(cluster, request.now, tables, watched)?.run()
+    };
+    // Few policies read every agent, so only they pay for that table.
+    match attempt(false) {
+        Err(Fault::NeedsAllAgents) => attempt(true),
+        result => result,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    Guarantees,
+    Everyone,
+}
+
+struct Planner<'a> {
+    cluster: &'a Cluster,
+    now: Time,
+    tables: Tables<'a>,
+    budget: Budget,
+    stage: Stage,
+    order: Order,
+    batch: Batch,
+    offers: Vec<Planned>,
+    /// The first stage's offers, which the second may add to.
+    guaranteed: FxHashMap<(AgentKey, SeatKey), Guaranteed>,
+    /// The leaves that the first stage has served from the agent in hand.
+    served: Vec<u32>,
+    watched: Option<FrameworkKey>,
+    notes: Vec<Note>,
+}
+
+struct Guaranteed {
+    position: usize,
+    caps: Vec<(Name, i64)>,
+}
+
+impl<'a> Planner<'a> {
+    fn new(
+        cluster: &'a Cluster,
+        now: Time,
+        mut tables: Tables<'a>,
+        watched: Option<FrameworkKey>,
+    ) -> Result<Self, Fault> {
+        Ok(Self {
+            cluster,
+            now,
+            budget: Budget::new(cluster, &tables.nodes),
+            stage: Stage::Everyone,
+            order: Order::default(),
+            batch: Batch::new(&mut tables.board)?,
+            offers: Vec::with_capacity(tables.sites.len()),
+            guaranteed: FxHashMap::default(),
+            served: Vec::new(),
+            watched,
+            notes: Vec::new(),
+            tables,
+        })
+    }
+
+    fn run(mut self) -> Result<(Plan, Vec<Note>), Fault> {
+        self.tables.begin()?;
+        if self.budget.has_unmet_guarantees() {
+            self.run_stage(Stage::Guarantees, abi::STAGE_GUARANTEES)?;
+        }
+        self.run_stage(Stage::Everyone, abi::STAGE_EVERYONE)?;
+        let fuel = self.tables.board.guest.fuel_used();
+        Ok((Plan { offers: self.offers, fuel, now: self.now }, self.notes))
+    }
+
+    fn run_stage(&mut self, stage: Stage, number: u32) -> Result<(), Fault> {
+        self.stage = stage;
+        self.tables.set_stage(number);
+        let takes_part = |node| stage == Stage::Everyone || self.budget.is_owed(node);
+        self.order = Order::new(&mut self.tables, takes_part)?;
+        if self.order.is_empty() {
+            return Ok(());
+        }
+        for site in order::of_agents(&mut self.tables)? {
+            self.visit(site as usize)?;
+            if self.order.is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,214 @@
+//! The cluster's things as the records of `docs/abi.md`.
+
+use proffer_sdk::abi::{self, Span, from_thousandths, pack_texts};
+
+use super::Request;
+use super::board::{Board, nth};
+use crate::cluster::{AccountKey, Role, Seat, Share};
+use crate::guest::Fault;
+use crate::{Agent, Cluster, Name, Quantities};
+
+impl Board<'_> {
+    #[inline]
+    pub fn amounts(&mut self, quantities: &Quantities) -> Result<abi::Amounts, Fault> {
+        let other = match quantities.others() {
+            [] => Span::default(),
+            others => self.named(others.iter().map(|(name, amount)| (&**name, *amount)))?,
+        };
+        Ok(abi::Amounts { common: quantities.common, other })
+    }
+
+    /// Like [`Self::amounts`], but writes over `room`, a span of bytes that grows as needed. A round
+    /// may show a million bundles, and must not keep them all.
+    pub fn amounts_reusing(
+        &mut self,
+        quantities: &Quantities,
+        room: &mut Span,
+    ) -> Result<abi::Amounts, Fault> {
+        let others = quantities.others();
+        let needed: usize = others.iter().map(|it| size_of::<abi::Amount>() + it.0.len()).sum();
+        if needed > room.len as usize {
+            *room = Span { address: self.reserve::<u8>(2 * needed)?, len: 2 * needed as u32 };
+        }
+        let (mut memory, mut address) =
+            (self.memory(), nth::<abi::Amount>(room.address, others.len()));
+        for (index, (name, thousandths)) in others.iter().enumerate() {
+            let span = Span { address, len: name.len() as u32 };
+            memory.write_all(address, name.as_bytes());
+            memory.write(
+                nth::<abi::Amount>(room.address, index),
+                abi::Amount { name: span, thousandths: *thousandths },
+            );
+            address += span.len;
+        }
+        Ok(abi::Amounts {
+            common: quantities.common,
+            other: Span { address: room.address, len: others.len() as u32 },
+        })
+    }
+
+    /// Without its lists, which the caller fills in.
+    pub fn round(
+        &mut self,
+        cluster: &Cluster,
+        settings: &[u8],
+        request: &Request,
+    ) -> Result<abi::Round, Fault> {
+        let config = &cluster.config;
+        Ok(abi::Round {
+            size: size_of::<abi::Round>() as u32,
+            flags: if config.filter_gpu_agents { abi::ROUND_FILTERS_GPU_AGENTS } else { 0 },
+            stage: abi::STAGE_EVERYONE,
+            agent_count: cluster.agent_count as u32,
+            now: request.now.as_secs_f64(),
+            seed: request.seed,
+            interval: config.interval.as_secs_f64(),
+            settings: self.put(settings)?,
+            total: self.amounts(&cluster.total)?,
+            scalar_total: self.amounts(&cluster.scalar_total)?,
+            minimums: self.minimums(&config.minimums)?,
+            unshared_names: self
+                .put(&pack_texts(config.excluded_from_shares.iter().map(|it| &**it)))?,
+            ..Default::default()
+        })
+    }
+
+    #[inline]
+    pub fn agent(&mut self, agent: &Agent) -> Result<abi::Agent, Fault> {
+        let [id, name, region, zone, attributes] =
+            agent.texts.spans(self.put(&agent.texts.bytes)?.address);
+        Ok(abi::Agent {
+            size: size_of::<abi::Agent>() as u32,
+            open_offers: agent.offers.len() as u32,
+            key: agent.key,
+            id,
+            name,
+            region,
+            zone,
+            attributes,
+            total: self.amounts(&agent.total.quantities())?,
+            free: self.amounts(&agent.free.quantities())?,
+            used: self.amounts(&agent.used.quantities())?,
+            last_offer: agent.last_offer,
+            last_release: agent.last_release,
+        })
+    }
+
+    /// Without its parent and frameworks. `role` is `None` for a leaf `role/.`.
+    pub fn role(
+        &mut self,
+        cluster: &Cluster,
+        role: Option<&Role>,
+        share: &Share,
+    ) -> Result<abi::Role, Fault> {
+        let mut record = abi::Role {
+            size: size_of::<abi::Role>() as u32,
+            key: share.key,
+            path: self.put(share.path.as_bytes())?,
+            weight: role.map_or(1.0, |role| role.weight),
+            allocated: self.amounts(&share.allocated.amounts)?,
+            used: self.amounts(&share.used.amounts)?,
+            times_offered: share.times_offered,
+            last_offer: share.last_offer,
+            usage: self.usage(cluster, share.account)?,
+            ..Default::default()
+        };
+        if let Some(quota) = role.and_then(|role| role.quota.as_ref()) {
+            let guarantees: Vec<_> = quota.guarantees.iter().collect();
+            record.guarantees = self.named(guarantees.iter().map(|it| (it.0.as_str(), it.1)))?;
+            record.limits = self.named(quota.limits.iter().map(|it| (it.0.as_str(), *it.1)))?;
+        }
+        Ok(record)
+    }
+
+    pub fn framework(
+        &mut self,
+        cluster: &Cluster,
+        seat: &Seat,
+        role: u32,
+    ) -> Result<abi::Framework, Fault> {
+        let (profile, history) = (&*seat.profile, &seat.history);
+        let [id, name, principal, labels] =
+            profile.texts.spans(self.put(&profile.texts.bytes)?.address);
+        let minimums = seat.subscription.as_ref().and_then(|it| it.minimums.as_deref());
+        let flag = |is_set: bool, flag: u32| if is_set { flag } else { 0 };
+        Ok(abi::Framework {
+            size: size_of::<abi::Framework>() as u32,
+            flags: flag(seat.wants_offers(), abi::FRAMEWORK_WANTS_OFFERS)
+                | flag(minimums.is_some(), abi::FRAMEWORK_DECLARES_MINIMUMS),
+            capabilities: profile.capabilities,
+            role,
+            key: profile.key,
+            arrival: profile.arrival,
+            id,
+            name,
+            principal,
+            labels,
+            minimums: self.minimums(minimums.unwrap_or_default())?,
+            usage: self.usage(cluster, seat.account)?,
+            demand: self.amounts(&seat.demand)?,
+            used: self.amounts(&seat.used.amounts)?,
+            allocated: self.amounts(&seat.allocated.amounts)?,
+            times_offered: history.times_offered,
+            last_offer: history.last_offer,
+            offers_this_round: 0,
+            open_offers: seat.open_offers,
+            expired_offers: history.expired_offers,
+            tasks: seat.tasks,
+            declines_in_a_row: history.declines_in_a_row,
+            arrived: history.arrived,
+            last_launch: history.last_launch,
+            last_revive: history.last_revive,
+            last_expiry: history.last_expiry,
+            last_decline: history.last_decline,
+            declines: history.declines,
+        })
+    }
+
+    fn named<'n>(
+        &mut self,
+        amounts: impl ExactSizeIterator<Item = (&'n str, i64)>,
+    ) -> Result<Span, Fault> {
+        self.array(amounts, |board, (name, thousandths)| {
+            Ok(abi::Amount { name: board.put(name.as_bytes())?, thousandths })
+        })
+    }
+
+    fn minimums(&mut self, minimums: &[Quantities]) -> Result<Span, Fault> {
+        self.array(minimums.iter(), Self::amounts)
+    }
+
+    fn usage(&mut self, cluster: &Cluster, account: AccountKey) -> Result<Span, Fault> {
+        let account = cluster.ledger.get(account);
+        self.array(account.averages.iter(), |board, (name, averages)| {
+            Ok(abi::Usage {
+                name: board.name(name)?,
+                as_of: account.as_of,
+                current: from_thousandths(account.current.get(name)),
+                averages: *averages,
+            })
+        })
+    }
+
+    #[inline]
+    fn name(&mut self, name: &Name) -> Result<Span, Fault> {
+        match name.common_index() {
+            Some(index) => Ok(self.common_names[index]),
+            None => self.put(name.as_str().as_bytes()),
+        }
+    }
+
+    #[inline]
+    fn array<I, T: bytemuck::Pod>(
+        &mut self,
+        items: impl ExactSizeIterator<Item = I>,
+        mut record: impl FnMut(&mut Self, I) -> Result<T, Fault>,
+    ) -> Result<Span, Fault> {
+        let span = Span { address: self.reserve::<T>(items.len())?, len: items.len() as u32 };
+        for (index, item) in items.enumerate() {
+            let record = record(self, item)?;
+            self.memory().write(nth::<T>(span.address, index), record);
+        }
+        Ok(span)
+    }
+}

@@ -1,0 +1,311 @@
+//! The round's agents, roles and frameworks: their records in the module's memory, kept current as
+//! offers are planned, and what the planner needs of each close at hand.
+
+use std::ops::Range;
+
+use proffer_sdk::abi::{self, Span};
+
+use super::Request;
+use super::board::{Board, at, nth};
+use crate::cluster::{Entry, Role, SeatKey, Share, Tally};
+use crate::guest::{Fault, Guest};
+use crate::{Agent, AgentKey, Cluster, FrameworkKey, Resources};
+
+/// How many records one call ranks. Their ranks then stay in the processor's cache.
+pub(super) const RANKS_PER_CALL: usize = 256;
+
+pub(super) struct Tables<'a> {
+    pub board: Board<'a>,
+    /// The agents that this round may offer.
+    pub sites: Vec<Site<'a>>,
+    /// Depth first, siblings by path, so that an index breaks ties.
+    pub nodes: Vec<Node<'a>>,
+    /// Leaf by leaf, by framework id, likewise.
+    pub members: Vec<Member>,
+    /// Room for one call's addresses, and for their ranks.
+    pub rank_list: u32,
+    pub ranks: u32,
+    node_allocations: Vec<Allocation>,
+    member_allocations: Vec<Allocation>,
+    round: u32,
+    records: usize,
+    now: f64,
+}
+
+pub(super) struct Site<'a> {
+    pub key: AgentKey,
+    pub address: u32,
+    pub agent: &'a Agent,
+    pub free: Resources,
+    pub is_remote: bool,
+    pub has_standings: bool,
+}
+
+/// A role that has frameworks in its subtree, or the leaf `role/.` of one.
+pub(super) struct Node<'a> {
+    pub role: &'a Role,
+    pub address: u32,
+    pub parent: Option<u32>,
+    pub is_leaf: bool,
+    /// Those of its whole subtree.
+    pub members: Range<u32>,
+    share: &'a Share,
+}
+
+pub(super) struct Member {
+    pub seat: SeatKey,
+    pub framework: FrameworkKey,
+    pub address: u32,
+    pub node: u32,
+    pub capabilities: u32,
+    pub wants_offers: bool,
+    pub has_constraints: bool,
+}
+
+/// The host's copy of a record's `allocated`.
+struct Allocation {
+    tally: Tally,
+    other: Span,
+}
+
+impl<'a> Tables<'a> {
+    pub fn write(
+        guest: &'a mut dyn Guest,
+        cluster: &'a Cluster,
+        settings: &[u8],
+        request: &Request,
+        list_all_agents: bool,
+    ) -> Result<Self, Fault> {
+        let mut chosen = request.agents.map(<[_]>::to_vec);
+        if let Some(chosen) = &mut chosen {
+            chosen.sort_unstable();
+            chosen.dedup();
+        }
+        let agents: Vec<_> = match &chosen {
+            Some(chosen) if !list_all_agents => {
+                let find = |key: &AgentKey| Some((*key, &**cluster.agents.get(key.index())?));
+                chosen.iter().filter_map(find).filter(|it| it.1.is_offerable()).collect()
+            }
+            _ => cluster.agents().filter(|it| list_all_agents || it.1.is_offerable()).collect(),
+        };
+        let expected =
+            (32 << 10) + settings.len() + 320 * agents.len() + 1024 * cluster.seats.len();
+        let mut board = Board::new(guest, expected)?;
+        let mut round = board.round(cluster, settings, request)?;
+        let mut tables = Self {
+            round: board.reserve::<abi::Round>(1)?,
+            rank_list: board.reserve::<u32>(RANKS_PER_CALL)?,
+            ranks: board.reserve::<abi::Rank>(RANKS_PER_CALL)?,
+            board,
+            sites: Vec::with_capacity(agents.len()),
+            nodes: Vec::new(),
+            members: Vec::with_capacity(cluster.seats.len()),
+            node_allocations: Vec::new(),
+            member_allocations: Vec::with_capacity(cluster.seats.len()),
+            records: 0,
+            now: round.now,
+        };
+        for role in cluster.roles.top.values() {
+            tables.list_role(cluster, &cluster.roles[*role], None);
+        }
+        (round.roles, round.frameworks) = tables.write_roles_and_frameworks(cluster)?;
+        let is_chosen =
+            |key| chosen.as_ref().is_none_or(|chosen| chosen.binary_search(&key).is_ok());
+        let first_agent = tables.write_agents(&agents, is_chosen)?;
+        if agents.len() == cluster.agent_count {
+            round.flags |= abi::ROUND_LISTS_ALL_AGENTS;
+            round.agents = tables.board.list::<abi::Agent>(first_agent, agents.len())?;
+        }
+        tables.records = agents.len() + tables.nodes.len() + tables.members.len();
+        tables.board.memory().write(tables.round, round);
+        Ok(tables)
+    }
+
+    pub fn begin(&mut self) -> Result<(), Fault> {
+        self.board.guest.begin(self.round, self.records)
+    }
+
+    pub fn set_stage(&mut self, stage: u32) {
+        self.board.memory().write(at!(self.round, Round.stage), stage);
+    }
+
+    /// Takes an offer from what is free, and shows it in every view that it touches. `is_new` is
+    /// false when it adds to an offer of the first stage.
+    pub fn enter_offer(
+        &mut self,
+        site: usize,
+        member: usize,
+        offered: &Resources,
+        is_new: bool,
+    ) -> Result<(), Fault> {
+        let (site, board) = (&mut self.sites[site], &mut self.board);
+        let entry = Entry::new(site.key, offered);
+        let (now, more) = (self.now, |count: u32| count.wrapping_add(is_new.into()));
+        let once_more = |count: u64| count.wrapping_add(1);
+
+        site.free.take(offered);
+        let free = board.amounts(&site.free.quantities())?;
+        let address = self.members[member].address;
+        self.member_allocations[member].add(board, at!(address, Framework.allocated), &entry)?;
+        let mut memory = board.memory();
+        memory.write(at!(site.address, Agent.free), free);
+        memory.write(at!(site.address, Agent.last_offer), now);
+        memory.update(at!(site.address, Agent.open_offers), more);
+        memory.write(at!(address, Framework.last_offer), now);
+        memory.update(at!(address, Framework.times_offered), once_more);
+        memory.update(at!(address, Framework.offers_this_round), more);
+        memory.update(at!(address, Framework.open_offers), more);
+
+        let mut next = Some(self.members[member].node);
+        while let Some(index) = next {
+            let Node { address, parent, .. } = self.nodes[index as usize];
+            self.node_allocations[index as usize].add(
+                board,
+                at!(address, Role.allocated),
+                &entry,
+            )?;
+            let mut memory = board.memory();
+            memory.write(at!(address, Role.last_offer), now);
+            memory.update(at!(address, Role.times_offered), once_more);
+            next = parent;
+        }
+        Ok(())
+    }
+
+    fn list_role(&mut self, cluster: &'a Cluster, role: &'a Role, parent: Option<u32>) {
+        if role.subtree_seats == 0 {
+            return;
+        }
+        if !role.has_seats_below() {
+            return self.list_leaf(cluster, role, &role.share, parent);
+        }
+        let index = self.push_node(role, &role.share, parent, false);
+        let mut own_leaf = (!role.seats.is_empty()).then_some(&role.own_share);
+        for (path, child) in &role.children {
+            if let Some(share) = own_leaf.take_if(|share| share.path < *path) {
+                self.list_leaf(cluster, role, share, Some(index));
+            }
+            self.list_role(cluster, &cluster.roles[*child], Some(index));
+        }
+        if let Some(share) = own_leaf {
+            self.list_leaf(cluster, role, share, Some(index));
+        }
+        self.nodes[index as usize].members.end = self.members.len() as u32;
+    }
+
+    fn list_leaf(
+        &mut self,
+        cluster: &Cluster,
+        role: &'a Role,
+        share: &'a Share,
+        parent: Option<u32>,
+    ) {
+        let node = self.push_node(role, share, parent, true);
+        self.members.extend(role.seats.iter().map(|&(_, key)| {
+            let seat = cluster.seat(key);
+            Member {
+                seat: key,
+                framework: seat.framework,
+                address: 0,
+                node,
+                capabilities: seat.profile.capabilities,
+                wants_offers: seat.wants_offers(),
+                has_constraints: seat
+                    .subscription
+                    .as_ref()
+                    .is_some_and(|it| !it.constraints.0.is_empty()),
+            }
+        }));
+        self.nodes[node as usize].members.end = self.members.len() as u32;
+    }
+
+    fn push_node(
+        &mut self,
+        role: &'a Role,
+        share: &'a Share,
+        parent: Option<u32>,
+        is_leaf: bool,
+    ) -> u32 {
+        let first = self.members.len() as u32;
+        self.nodes.push(Node { role, address: 0, parent, is_leaf, members: first..first, share });
+        self.nodes.len() as u32 - 1
+    }
+
+    fn write_roles_and_frameworks(&mut self, cluster: &Cluster) -> Result<(Span, Span), Fault> {
+        let board = &mut self.board;
+        let first_role = board.reserve::<abi::Role>(self.nodes.len())?;
+        let first_framework = board.reserve::<abi::Framework>(self.members.len())?;
+        let role_address = |node: u32| nth::<abi::Role>(first_role, node as usize);
+        let roles = board.list::<abi::Role>(first_role, self.nodes.len())?;
+        let frameworks = board.list::<abi::Framework>(first_framework, self.members.len())?;
+
+        self.node_allocations.reserve(self.nodes.len());
+        for (index, node) in (0..).zip(&mut self.nodes) {
+            let is_whole_role = std::ptr::eq(node.share, &node.role.share);
+            let mut record = board.role(cluster, is_whole_role.then_some(node.role), node.share)?;
+            record.parent = node.parent.map_or(0, role_address);
+            record.frameworks = Span {
+                address: nth::<u32>(frameworks.address, node.members.start as usize),
+                len: node.members.len() as u32,
+            };
+            node.address = role_address(index);
+            board.memory().write(node.address, record);
+            let tally = node.share.allocated.clone();
+            self.node_allocations.push(Allocation { tally, other: record.allocated.other });
+        }
+        for (index, member) in self.members.iter_mut().enumerate() {
+            let seat = cluster.seat(member.seat);
+            let record = board.framework(cluster, seat, role_address(member.node))?;
+            member.address = nth::<abi::Framework>(first_framework, index);
+            board.memory().write(member.address, record);
+            let tally = seat.allocated.clone();
+            self.member_allocations.push(Allocation { tally, other: record.allocated.other });
+        }
+        Ok((roles, frameworks))
+    }
+
+    fn write_agents(
+        &mut self,
+        agents: &[(AgentKey, &'a Agent)],
+        is_chosen: impl Fn(AgentKey) -> bool,
+    ) -> Result<u32, Fault> {
+        let first = self.board.reserve::<abi::Agent>(agents.len())?;
+        for (index, &(key, agent)) in agents.iter().enumerate() {
+            let (address, record) = (nth::<abi::Agent>(first, index), self.board.agent(agent)?);
+            self.board.memory().write(address, record);
+            if agent.is_offerable() && is_chosen(key) {
+                self.sites.push(Site {
+                    key,
+                    address,
+                    agent,
+                    free: agent.free.clone(),
+                    is_remote: agent.is_remote,
+                    has_standings: !agent.standings.is_empty(),
+                });
+            }
+        }
+        Ok(first)
+    }
+}
+
+impl Allocation {
+    /// Uncommon names are written again only when one is added, or a long list would be copied
+    /// for every offer.
+    #[inline]
+    fn add(&mut self, board: &mut Board, address: u32, entry: &Entry) -> Result<(), Fault> {
+        self.tally.add(entry);
+        let amounts = &self.tally.amounts;
+        if amounts.others().len() != self.other.len as usize {
+            self.other = board.amounts(amounts)?.other;
+        }
+        let mut memory = board.memory();
+        memory.write(address, abi::Amounts { common: amounts.common, other: self.other });
+        if !entry.exclusive.others().is_empty() {
+            for (index, (_, thousandths)) in amounts.others().iter().enumerate() {
+                let amount = nth::<abi::Amount>(self.other.address, index);
+                memory.write(at!(amount, Amount.thousandths), *thousandths);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,5 +1,9 @@
 //! The one binary: master, agent, and every operator's and author's command.
 
+#[allow(dead_code, reason = "the commands that talk to a master follow")]
+mod connect;
+#[allow(dead_code, reason = "the master and agent commands follow")]
+mod listen;
 mod logging;
 mod output;
 mod policy;

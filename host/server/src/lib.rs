@@ -1,1 +1,4 @@
 //! The master's HTTP APIs and its store.
+
+pub mod election;
+pub mod store;

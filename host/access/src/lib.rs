@@ -1,0 +1,20 @@
+//! Who may do what on a master or an agent.
+//!
+//! [`Routes`] makes every route state its [`Need`], and a [`Listener`] serves them behind the gate
+//! that identifies the [`Caller`] and turns away other sites' pages. `docs/security.md` lists the
+//! promises.
+
+mod caller;
+mod credentials;
+mod gate;
+mod listener;
+mod routes;
+mod secret;
+mod tls;
+
+pub use caller::{Caller, Denied, Right};
+pub use credentials::{Credential, Credentials, CredentialsError};
+pub use listener::{ListenError, ListenOptions, Listener};
+pub use routes::{Need, ROUTE_LIST, Route, Routes};
+pub use secret::Secret;
+pub use tls::{Tls, TlsError, crypto_provider};

@@ -1,0 +1,122 @@
+//! A router in which no route can be added without saying who may use it.
+
+use axum::extract::Request;
+use axum::handler::Handler;
+use axum::middleware::{Next, from_fn};
+use axum::routing::{self, MethodRouter};
+use axum::{Json, Router};
+
+use crate::caller::{Caller, Denied, Right};
+
+/// Where a server lists its routes, as JSON.
+pub const ROUTE_LIST: &str = "/proffer/v1/routes";
+
+/// The [`Right`] that a route asks for, if any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum Need {
+    Nothing,
+    Read,
+    Framework,
+    Agent,
+    Operate,
+}
+
+impl Need {
+    fn right(self) -> Option<Right> {
+        match self {
+            Need::Nothing => None,
+            Need::Read => Some(Right::Read),
+            Need::Framework => Some(Right::Framework),
+            Need::Agent => Some(Right::Agent),
+            Need::Operate => Some(Right::Operate),
+        }
+    }
+}
+
+/// One entry of the list at [`ROUTE_LIST`].
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Route {
+    /// An HTTP method, or `ANY`.
+    pub method: &'static str,
+    /// In axum's syntax, such as `/slaves/{id}`.
+    pub path: String,
+    /// What a caller must have.
+    pub needs: Need,
+}
+
+/// Guarded routes whose handlers take the state `S`.
+pub struct Routes<S = ()> {
+    router: Router<S>,
+    list: Vec<Route>,
+}
+
+impl<S: Clone + Send + Sync + 'static> Default for Routes<S> {
+    fn default() -> Self {
+        Routes { router: Router::new(), list: Vec::new() }
+    }
+}
+
+macro_rules! methods {
+    ($($name:ident $method:literal)*) => {$(
+        #[doc = concat!("Adds a route for `", $method, "` requests.")]
+        pub fn $name<T: 'static>(self, path: &str, needs: Need, handler: impl Handler<T, S>) -> Self {
+            self.add(Route { method: $method, path: path.into(), needs }, routing::$name(handler))
+        }
+    )*};
+}
+
+impl<S: Clone + Send + Sync + 'static> Routes<S> {
+    /// No routes.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    methods!(get "GET" post "POST" put "PUT" delete "DELETE" any "ANY");
+
+    fn add(mut self, route: Route, mut handler: MethodRouter<S>) -> Self {
+        if let Some(right) = route.needs.right() {
+            let guard = from_fn(move |caller: Caller, request: Request, next: Next| async move {
+                caller.require(right)?;
+                Ok::<_, Denied>(next.run(request).await)
+            });
+            // An `any` handler is the method router's fallback, which `route_layer` leaves bare.
+            handler = match route.method {
+                "ANY" => handler.layer(guard),
+                _ => handler.route_layer(guard),
+            };
+        }
+        self.router = self.router.route(&route.path, handler);
+        self.list.push(route);
+        self
+    }
+
+    /// Adds all of `other`.
+    pub fn merge(mut self, other: Routes<S>) -> Self {
+        self.list.extend(other.list);
+        Routes { router: self.router.merge(other.router), list: self.list }
+    }
+
+    /// Gives the handlers their state.
+    pub fn with_state<S2>(self, state: S) -> Routes<S2> {
+        Routes { router: self.router.with_state(state), list: self.list }
+    }
+
+    /// Applies layers to the routes so far.
+    pub fn map(self, layer: impl FnOnce(Router<S>) -> Router<S>) -> Self {
+        Routes { router: layer(self.router), list: self.list }
+    }
+
+    /// The routes so far.
+    pub fn list(&self) -> &[Route] {
+        &self.list
+    }
+
+    /// The finished router, which also answers at [`ROUTE_LIST`].
+    pub fn into_router(self) -> Router<S> {
+        let mut list = self.list.clone();
+        list.push(Route { method: "GET", path: ROUTE_LIST.into(), needs: Need::Read });
+        self.get(ROUTE_LIST, Need::Read, move || std::future::ready(Json(list))).router
+    }
+}

@@ -1,0 +1,50 @@
+//! The flags of everything that talks to a master.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use proffer_client::{Client, Credential, Options};
+
+#[derive(clap::Args, Clone)]
+#[group(id = "connect")]
+#[command(next_help_heading = "Reaching the master")]
+pub struct Args {
+    /// HOST:PORT, an http:// or https:// URL, or zk://HOSTS/PATH
+    // Parsed later, because clap's messages would repeat a password in it.
+    #[arg(long, env = "PROFFER_MASTER", hide_env_values = true, default_value = "127.0.0.1:5050")]
+    master: String,
+    /// A file with a principal and its secret [or set PROFFER_PRINCIPAL and PROFFER_SECRET]
+    #[arg(long, env = "PROFFER_CREDENTIAL", value_name = "FILE")]
+    credential: Option<PathBuf>,
+    /// Speak TLS, and trust only the issuers in this PEM file
+    #[arg(long, env = "PROFFER_CA_FILE", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+}
+
+impl Args {
+    pub fn client(&self) -> anyhow::Result<Client> {
+        let master = self.master.parse().context("cannot use --master")?;
+        let credential = match &self.credential {
+            Some(path) => Some(Credential::read(path)?),
+            None => credential_from_environment()?,
+        };
+        Ok(Client::new(Options { master, credential, ca_file: self.ca_file.clone() })?)
+    }
+}
+
+fn credential_from_environment() -> anyhow::Result<Option<Credential>> {
+    let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+    match (variable("PROFFER_PRINCIPAL"), variable("PROFFER_SECRET")) {
+        (Some(principal), Some(secret)) => {
+            Ok(Some(Credential { principal, secret: secret.into() }))
+        }
+        (None, None) => Ok(None),
+        _ => bail!("set both PROFFER_PRINCIPAL and PROFFER_SECRET, or neither"),
+    }
+}
+
+/// Runs a command's requests to their end.
+pub fn block_on<T>(requests: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(requests)
+}

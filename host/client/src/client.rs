@@ -1,0 +1,288 @@
+//! HTTP requests that end up at the leader.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use proffer_access::{Credential, Tls};
+use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, Url, header};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
+use zookeeper_client as zk;
+
+use crate::error::{Error, name, root_cause};
+use crate::master_url::{MasterUrl, origin};
+use crate::zookeeper::{ZkUrl, watch_leader};
+
+/// How long to wait out an election: ZooKeeper's usual session timeout, and then some.
+const PATIENCE: Duration = Duration::from_secs(15);
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Long enough for a master to compile a module.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_REDIRECTS: usize = 5;
+
+/// How to reach a cluster.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Where its masters are.
+    pub master: MasterUrl,
+    /// Sent with every request.
+    pub credential: Option<Credential>,
+    /// The only issuers to trust, in place of the system's. Turns TLS on where no scheme is given.
+    pub ca_file: Option<PathBuf>,
+}
+
+impl Options {
+    /// With no credential and no CA file.
+    pub fn new(master: MasterUrl) -> Self {
+        Options { master, credential: None, ca_file: None }
+    }
+}
+
+/// Talks to whichever master leads. Clones share their connections.
+#[derive(Clone, Debug)]
+pub struct Client {
+    http: reqwest::Client,
+    options: Arc<Options>,
+    uses_tls: bool,
+    session: Arc<Mutex<Option<zk::Client>>>,
+}
+
+impl Client {
+    /// Reads the CA file, and connects to nothing yet.
+    pub fn new(options: Options) -> Result<Self, Error> {
+        install_crypto();
+        let uses_tls = match &options.master {
+            MasterUrl::Url(url) => url.scheme() == "https",
+            _ => options.ca_file.is_some(),
+        };
+        // A proxy from the environment would see the credential, and reqwest's own redirects drop it.
+        let mut http = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT);
+        if let Some(path) = &options.ca_file {
+            let issuers = Tls::read_certificates(path).map_err(|e| Error::CaFile(e.to_string()))?;
+            let issuers: Result<Vec<_>, _> =
+                issuers.iter().map(|issuer| Certificate::from_der(issuer)).collect();
+            http = http.tls_certs_only(issuers.map_err(|e| Error::CaFile(root_cause(&e)))?);
+        } else if !uses_tls {
+            // Loading the system's issuers is slow, and fails on a machine that has none.
+            http = http.tls_certs_only([]);
+        }
+        let http = http.build().map_err(|error| Error::Setup(root_cause(&error)))?;
+        Ok(Client { http, options: Arc::new(options), uses_tls, session: Arc::default() })
+    }
+
+    /// Where this client looks for the master.
+    pub fn master(&self) -> &MasterUrl {
+        &self.options.master
+    }
+
+    /// Who this client says that it is.
+    pub fn principal(&self) -> Option<&str> {
+        self.options.credential.as_ref().map(|credential| credential.principal.as_str())
+    }
+
+    /// `GET`s JSON.
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        self.json(Method::GET, path, |request| request).await
+    }
+
+    /// `POST`s JSON, and reads JSON.
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Error> {
+        self.json(Method::POST, path, |request| request.json(body)).await
+    }
+
+    /// `DELETE`s, and reads JSON.
+    pub async fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        self.json(Method::DELETE, path, |request| request).await
+    }
+
+    /// Like [`Client::send`], for an answer that is JSON. An empty one reads as `null`.
+    pub async fn json<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        build: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<T, Error> {
+        let response = self.send(method, path, |request| build(request.timeout(ANSWER_TIMEOUT)));
+        let response = successful(response.await?).await?;
+        let url = response.url().clone();
+        let body = response.bytes().await.map_err(|error| Error::transport(&url, &error))?;
+        serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
+            .map_err(|cause| Error::Answer { url: url.into(), cause })
+    }
+
+    /// Gives the leader's answer, whatever its status but 401. Waits out an election.
+    ///
+    /// `build` runs for each attempt. A request that a leader may have acted on is never repeated.
+    pub async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        build: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response, Error> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let mut is_replicated = matches!(self.master(), MasterUrl::ZooKeeper(_));
+            let outcome = self.follow(&method, path, &build, &mut is_replicated).await;
+            let is_electing = match &outcome {
+                Ok(response) => {
+                    response.status() == StatusCode::SERVICE_UNAVAILABLE
+                        && response.headers().contains_key(header::RETRY_AFTER)
+                }
+                Err(Error::Unreachable { .. } | Error::NoLeader(_)) => is_replicated,
+                Err(_) => false,
+            };
+            if !is_electing || Instant::now() >= deadline {
+                return outcome;
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    async fn follow(
+        &self,
+        method: &Method,
+        path: &str,
+        build: &impl Fn(RequestBuilder) -> RequestBuilder,
+        was_redirected: &mut bool,
+    ) -> Result<Response, Error> {
+        let mut server = self.first_server().await?;
+        let mut redirects = 0;
+        loop {
+            let request = self.request(method.clone(), format!("{}{path}", name(&server)));
+            let response =
+                build(request).send().await.map_err(|error| Error::transport(&server, &error))?;
+            match response.status() {
+                StatusCode::TEMPORARY_REDIRECT => server = redirect(&response, redirects)?,
+                StatusCode::UNAUTHORIZED => return Err(self.unauthorized(name(&server))),
+                _ => return Ok(response),
+            }
+            redirects += 1;
+            *was_redirected = true;
+        }
+    }
+
+    fn unauthorized(&self, master: String) -> Error {
+        match self.principal() {
+            Some(principal) => Error::Unauthorized { master, principal: principal.into() },
+            None => Error::NoCredential { master },
+        }
+    }
+
+    /// A request to the agent at `HOST:PORT`, with the scheme and credential used for the master.
+    pub fn agent_request(&self, method: Method, address: &str, path: &str) -> RequestBuilder {
+        self.request(method, format!("{}://{address}{path}", self.scheme()))
+    }
+
+    fn request(&self, method: Method, url: String) -> RequestBuilder {
+        let request = self.http.request(method, url);
+        match &self.options.credential {
+            Some(own) => request.basic_auth(&own.principal, Some(own.secret.expose())),
+            None => request,
+        }
+    }
+
+    fn scheme(&self) -> &'static str {
+        if self.uses_tls { "https" } else { "http" }
+    }
+
+    fn server_at(&self, address: &str) -> Result<Url, Error> {
+        origin(&format!("{}://{address}", self.scheme())).map_err(|error| Error::Unreachable {
+            master: address.to_owned(),
+            cause: error.to_string(),
+        })
+    }
+
+    async fn first_server(&self) -> Result<Url, Error> {
+        match self.master() {
+            MasterUrl::Address(address) => self.server_at(address),
+            MasterUrl::Url(url) => Ok(url.clone()),
+            MasterUrl::ZooKeeper(url) => {
+                self.ask_zookeeper(url).await?.0.ok_or_else(|| Error::NoLeader(url.to_string()))
+            }
+        }
+    }
+
+    /// Resolves once ZooKeeper names a leader other than the server of `current`, and without
+    /// ZooKeeper never. A frozen leader closes no connection, so a stream alone cannot tell.
+    pub async fn leader_changed(&self, current: &Url) {
+        let MasterUrl::ZooKeeper(url) = self.master() else { return std::future::pending().await };
+        loop {
+            match self.ask_zookeeper(url).await {
+                Ok((Some(leader), _)) if leader.origin() != current.origin() => return,
+                Ok((_, watcher)) => drop(watcher.changed().await),
+                Err(_) => sleep(5 * RETRY_PAUSE).await,
+            }
+        }
+    }
+
+    async fn ask_zookeeper(&self, url: &ZkUrl) -> Result<(Option<Url>, zk::OneshotWatcher), Error> {
+        let failed = |cause| Error::ZooKeeper { url: url.to_string(), cause };
+        let mut kept = self.session.lock().await;
+        let session = match kept.take().filter(|session| !session.state().is_terminated()) {
+            Some(session) => session,
+            None => url.connect(CONNECT_TIMEOUT).await.map_err(failed)?,
+        };
+        let (leader, watcher) =
+            watch_leader(kept.insert(session), url.path()).await.map_err(failed)?;
+        let server = leader.map(|leader| self.server_at(&leader.authority(self.uses_tls)));
+        Ok((server.transpose()?, watcher))
+    }
+}
+
+/// The server that a 307 names.
+fn redirect(response: &Response, earlier_redirects: usize) -> Result<Url, Error> {
+    let from = response.url();
+    let location = response.headers().get(header::LOCATION).and_then(|value| value.to_str().ok());
+    let problem = match location.map(|location| from.join(location)) {
+        None | Some(Err(_)) => "which is no URL",
+        Some(Ok(to)) if to.scheme() != from.scheme() => "which changes the scheme",
+        Some(Ok(_)) if earlier_redirects == MAX_REDIRECTS => "and no master says that it leads",
+        Some(Ok(to)) => return Ok(to),
+    };
+    let location = location.unwrap_or_default().to_owned();
+    Err(Error::Redirect { master: name(from), location, problem })
+}
+
+/// Turns a status other than 2xx into [`Error::Refused`], with the server's reason.
+pub async fn successful(response: Response) -> Result<Response, Error> {
+    #[derive(serde::Deserialize)]
+    struct Refusal {
+        error: String,
+    }
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let url = response.url().clone();
+    let body = response.text().await.unwrap_or_default();
+    let message = match serde_json::from_str::<Refusal>(&body) {
+        Ok(refusal) => refusal.error,
+        Err(_) if body.trim().is_empty() => format!("{url} answered {status}"),
+        Err(_) => format!("{url} answered {status}: {:.1000}", body.trim()),
+    };
+    Err(Error::Refused { status, message })
+}
+
+/// Escapes `text` to be one segment of a URL's path.
+pub fn segment(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+/// Chooses the process's cryptography, which reqwest needs before it builds any client.
+pub fn install_crypto() {
+    // It fails only if a provider is there already.
+    let _ = proffer_access::crypto_provider().install_default();
+}

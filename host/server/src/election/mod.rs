@@ -1,0 +1,5 @@
+//! Which of several masters leads.
+
+mod lease;
+
+pub use lease::Lease;

@@ -1,0 +1,45 @@
+//! What can go wrong with a store, each with its cure.
+
+use std::path::PathBuf;
+
+use super::{FORMAT, MAX_KEY, MAX_VALUE};
+
+/// A store cannot be opened, read or written. A `place` is a file or a ZooKeeper URL.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum StoreError {
+    #[error("another master is using {0}: stop it, or choose another --work-dir")]
+    InUse(PathBuf),
+    #[error("cannot use {path}: {cause}. Check --work-dir, its permissions and its free space")]
+    WorkDir { path: PathBuf, cause: std::io::Error },
+    #[error("the disk that holds {place} is full, so nothing was changed: free some space")]
+    Full { place: String },
+    #[error("cannot use the store {place}: {cause}. Check its disk and its permissions")]
+    Io { place: String, cause: String },
+    #[error(
+        "the store {place} is damaged: {problem}. Restore it from a backup, or move {whole} away \
+         to start an empty cluster"
+    )]
+    Damaged { place: String, whole: String, problem: String },
+    #[error(
+        "the store {place} has format {found}, and this release reads up to format {FORMAT}: \
+         run the later release that wrote it"
+    )]
+    TooNew { place: String, found: u32 },
+    #[error("the stored record {key:?} cannot be read: {cause}. Did a later release write it?")]
+    Record { key: String, cause: serde_json::Error },
+    #[error("the record {key:?} cannot be written as JSON: {cause}")]
+    Encode { key: String, cause: serde_json::Error },
+    #[error(
+        "the record {key:?} is too large to store: \
+         the limits are {MAX_KEY} bytes for a key and {MAX_VALUE} for a value"
+    )]
+    TooLarge { key: String },
+}
+
+impl StoreError {
+    /// Whether the master can no longer trust that the store holds what it believes.
+    pub fn is_fatal(&self) -> bool {
+        matches!(self, Self::Damaged { .. } | Self::Io { .. })
+    }
+}

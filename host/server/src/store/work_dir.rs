@@ -1,0 +1,63 @@
+//! A master's own directory.
+
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use super::StoreError;
+
+/// A work directory that no other master can use while this value lives.
+#[derive(Debug)]
+pub struct WorkDir {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl WorkDir {
+    /// Creates the directory if need be, and locks it. The lock ends with the process.
+    pub fn lock(path: &Path) -> Result<Self, StoreError> {
+        let failed = |cause| StoreError::WorkDir { path: path.into(), cause };
+        DirBuilder::new().recursive(true).create(path).map_err(failed)?;
+        let lock = File::create(path.join("master.lock")).map_err(failed)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(WorkDir { path: path.into(), _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(StoreError::InUse(path.into())),
+            Err(TryLockError::Error(cause)) => Err(failed(cause)),
+        }
+    }
+
+    /// The directory of the SQLite store.
+    pub(super) fn store(&self) -> PathBuf {
+        self.path.join("store")
+    }
+
+    pub(super) fn has_store(&self) -> Result<bool, StoreError> {
+        self.store().try_exists().map_err(|cause| self.error(cause))
+    }
+
+    /// Has `fill` prepare the store's directory under another name. So a store that exists was
+    /// once whole, and one that lacks its file or its tables is damaged rather than new.
+    pub(super) fn create_store(
+        &self,
+        fill: impl FnOnce(&Path) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let draft = self.path.join("store.new");
+        if draft.exists() {
+            std::fs::remove_dir_all(&draft).map_err(|cause| self.error(cause))?;
+        }
+        DirBuilder::new().mode(0o700).create(&draft).map_err(|cause| self.error(cause))?;
+        fill(&draft)?;
+        self.rename(&draft, &self.store()).map_err(|cause| self.error(cause))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        File::open(from)?.sync_all()?;
+        std::fs::rename(from, to)?;
+        File::open(&self.path)?.sync_all()
+    }
+
+    fn error(&self, cause: io::Error) -> StoreError {
+        StoreError::WorkDir { path: self.path.clone(), cause }
+    }
+}

@@ -1,0 +1,152 @@
+//! Agents that lose their link, fall silent, or leave for good.
+
+use std::sync::Arc;
+
+use proffer_allocator::AgentKey;
+use proffer_mesos::link;
+use proffer_mesos::scheduler::event;
+use proffer_mesos::v1::task_status::Reason;
+use proffer_mesos::v1::{self, TaskState};
+
+use crate::durable::{self, Fact, KnownAgent, Standing};
+use crate::operator::events;
+use crate::tasks::Verdict;
+use crate::timers::Timer;
+use crate::{Master, Observation, Time};
+
+pub(super) const GONE: &str = "An operator has marked this agent as gone";
+
+impl Master {
+    /// Only the tasks of checkpointing frameworks can outlive an agent's process.
+    pub(crate) fn lose_link(&mut self, key: AgentKey, now: Time) {
+        let agent = &mut self.agents[key];
+        agent.link = None;
+        tracing::info!(agent = ?agent.address.id.value, "agent disconnected");
+        self.vacated.insert(agent.address.seat(), key);
+        let message = format!("Agent {} disconnected", agent.address.info.hostname);
+        let verdict = Verdict::new(TaskState::TaskLost, Reason::AgentDisconnected, &message);
+        let mut frameworks = Vec::from_iter(agent.work.keys().copied());
+        frameworks.retain(|framework| !self.frameworks[*framework].info.checkpoint());
+        self.refresh_activity(key, now);
+        frameworks.into_iter().for_each(|framework| self.end_work(key, framework, verdict, now));
+    }
+
+    pub(crate) fn ping(&mut self, key: AgentKey, now: Time) {
+        let agent = &mut self.agents[key];
+        if agent.unanswered_pings >= self.config.max_agent_ping_timeouts.max(1) {
+            return self.mark_unreachable(key, "health check timed out", now);
+        }
+        agent.unanswered_pings += 1;
+        self.outbox.tell_agent(agent.link, link::Ping {});
+        self.plan_ping(key, now);
+    }
+
+    pub(super) fn plan_ping(&mut self, key: AgentKey, now: Time) {
+        if let Some(timeout) = self.config.agent_ping_timeout.filter(|it| !it.is_zero()) {
+            self.timers.set(Timer::Ping(key), now.saturating_add(timeout));
+        }
+    }
+
+    pub(super) fn mark_unreachable(&mut self, key: AgentKey, why: &str, now: Time) {
+        let known =
+            KnownAgent { standing: Standing::Unreachable { since: now }, ..self.known_agent(key) };
+        let message = format!("Agent {} is unreachable: {why}", known.info.0.hostname);
+        self.remove_agent(key, Verdict::unreachable(Reason::AgentRemoved, &message, now), now);
+        self.record_absent(known);
+    }
+
+    /// The agent has left by itself, so nothing need be remembered of it.
+    pub(super) fn dismiss(&mut self, key: AgentKey, why: &str, now: Time) {
+        let address = self.agents[key].address.clone();
+        let message = format!("Agent {} removed: {why}", address.info.hostname);
+        self.remove_agent(
+            key,
+            Verdict::new(TaskState::TaskGone, Reason::AgentRemoved, &message),
+            now,
+        );
+        self.forget(durable::agent_key(&address.id));
+    }
+
+    /// An operator has said that the agent will never run anything again.
+    pub(crate) fn mark_gone(&mut self, known: KnownAgent, now: Time) {
+        let id = known.id();
+        let message = format!("Agent {} has been marked gone", known.info.0.hostname);
+        let verdict =
+            Verdict::new(TaskState::TaskGoneByOperator, Reason::AgentRemovedByOperator, &message);
+        if let Some(key) = self.agents.key(&id) {
+            let refused = link::Refused { message: GONE.into(), start_afresh: true };
+            self.outbox.tell_agent(self.agents[key].link, refused);
+            self.remove_agent(key, verdict, now);
+        } else {
+            for (framework, task) in self.take_unreachable_tasks(&id) {
+                self.send_verdict(framework, &task, Some(&id), verdict, now);
+            }
+            self.report_lost_agent(&id);
+        }
+        self.record_absent(known);
+    }
+
+    pub(crate) fn give_up_on_awaited(&mut self, now: Time) {
+        for (id, known) in std::mem::take(&mut self.awaited) {
+            tracing::warn!(agent = ?id.value, "agent did not return after the master's restart");
+            let standing = Standing::Unreachable { since: now };
+            self.record_absent(KnownAgent { standing, ..Arc::unwrap_or_clone(known) });
+            self.report_lost_agent(&id);
+        }
+    }
+
+    fn remove_agent(&mut self, key: AgentKey, verdict: Verdict, now: Time) {
+        let link = self.agents[key].link.take();
+        self.close(link);
+        self.refresh_activity(key, now);
+        for framework in Vec::from_iter(self.agents[key].work.keys().copied()) {
+            self.end_work(key, framework, verdict, now);
+        }
+        let address = self.agents[key].address.clone();
+        tracing::info!(agent = ?address.id.value, "agent removed");
+        self.reoccupy(key);
+        self.timers.cancel(Timer::Ping(key));
+        self.counters.total -= &self.allocator.agent(key).total().quantities();
+        self.counters.agent_removals += 1;
+        self.allocator.remove_agent(key);
+        self.agents.remove(&address.id);
+        self.report_lost_agent(&address.id);
+        self.announce(|_| events::agent_removed(&address.id));
+        self.observe(|_| Observation::AgentRemoved { agent: address, at: now });
+    }
+
+    /// The agent is no longer one that a newcomer at its address would replace.
+    pub(super) fn reoccupy(&mut self, key: AgentKey) {
+        let seat = self.agents[key].address.seat();
+        if self.vacated.get(&seat) == Some(&key) {
+            self.vacated.remove(&seat);
+        }
+    }
+
+    fn report_lost_agent(&mut self, id: &v1::AgentId) {
+        for (_, framework) in self.frameworks.iter() {
+            let failure = event::Failure { agent_id: Some(id.clone()), ..Default::default() };
+            self.outbox.tell_scheduler(framework.connection(), failure);
+        }
+    }
+
+    pub(crate) fn record_absent(&mut self, known: KnownAgent) {
+        let known = Arc::new(known);
+        self.persist(Fact::Agent(known.clone()));
+        self.keep_absent(known);
+    }
+
+    /// Remembers an agent that is not registered with this master.
+    pub(crate) fn keep_absent(&mut self, known: Arc<KnownAgent>) {
+        let id = known.id();
+        if known.standing == Standing::Registered {
+            self.awaited.insert(id, known);
+            return;
+        }
+        self.awaited.remove(&id);
+        if let Some(oldest) = self.absent.insert(id, known) {
+            self.take_unreachable_tasks(&oldest);
+            self.forget(durable::agent_key(&oldest));
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Agents, and the work that each framework has on them.
+
+mod joining;
+mod leaving;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use proffer_allocator::{AgentKey, FrameworkKey, Holder, Quantities, Resources};
+use proffer_mesos::link::{self, to_master::Message};
+use proffer_mesos::scheduler::event;
+use proffer_mesos::v1;
+
+use crate::durable::{Fact, Json, KnownAgent, Standing};
+use crate::executors::Executor;
+use crate::master::Peer;
+use crate::tasks::Verdict;
+use crate::{Connection, Master, Time, resources};
+
+/// What an agent said of itself when it joined.
+#[derive(Debug, PartialEq)]
+#[allow(missing_docs)]
+pub struct AgentAddress {
+    pub id: v1::AgentId,
+    pub info: v1::AgentInfo,
+    pub ip: String,
+    /// Its release of Proffer.
+    pub version: String,
+}
+
+/// A host name, an address and a port, at which only one agent can run at a time.
+pub(crate) type Seat = (String, String, i32);
+
+impl AgentAddress {
+    fn seat(&self) -> Seat {
+        (self.info.hostname.clone(), self.ip.clone(), self.info.port())
+    }
+
+    /// The address in the form that Mesos's tools take a host and a port from.
+    pub(crate) fn pid(&self) -> String {
+        format!("slave(1)@{}:{}", self.ip, self.info.port())
+    }
+}
+
+pub(crate) struct Agent {
+    pub address: Arc<AgentAddress>,
+    pub link: Option<Connection>,
+    /// By an operator.
+    pub deactivated: bool,
+    pub registered: Time,
+    pub reregistered: Option<Time>,
+    /// How many times its reservations and volumes have changed.
+    pub generation: u64,
+    unanswered_pings: u32,
+    pub work: BTreeMap<FrameworkKey, Work>,
+}
+
+/// What one framework has on one agent. Never empty.
+#[derive(Default)]
+pub(crate) struct Work {
+    pub tasks: BTreeSet<v1::TaskId>,
+    pub executors: BTreeMap<v1::ExecutorId, Arc<Executor>>,
+}
+
+impl Master {
+    /// A frame has come over an agent's link. The first must be `Register`.
+    pub fn handle_agent_message(
+        &mut self,
+        connection: Connection,
+        message: link::ToMaster,
+        now: Time,
+    ) {
+        let Some(message) = message.message else { return };
+        match (self.peers.get(&connection), message) {
+            (None, Message::Register(register)) => {
+                self.schedule.wake(now);
+                self.register(connection, register, now);
+            }
+            (Some(&Peer::Agent(agent)), message) => self.handle_frame(agent, message, now),
+            // The link never registered, or has been closed while this frame was under way.
+            _ => self.close(Some(connection)),
+        }
+    }
+
+    fn handle_frame(&mut self, key: AgentKey, message: Message, now: Time) {
+        self.agents[key].unanswered_pings = 0;
+        if !matches!(message, Message::Pong(_)) {
+            self.schedule.wake(now);
+        }
+        match message {
+            Message::Pong(_) | Message::Register(_) => {}
+            Message::Update(update) => {
+                self.counters.count_message("status_update");
+                self.handle_update(key, update, now);
+            }
+            Message::ExecutorExited(link::ExecutorExited { framework_id, executor_id, status }) => {
+                self.counters.count_message("exited_executor");
+                if let Some(framework) = self.frameworks.key(&framework_id) {
+                    self.remove_executor(framework, key, &executor_id, Some(status), now);
+                }
+            }
+            Message::ExecutorMessage(link::ExecutorMessage { framework_id, executor_id, data }) => {
+                self.counters.count_message("executor_to_framework");
+                let framework = self.frameworks.key(&framework_id);
+                let to = framework.and_then(|framework| self.frameworks[framework].connection());
+                let agent_id = self.agents[key].address.id.clone();
+                self.outbox.tell_scheduler(to, event::Message { agent_id, executor_id, data });
+            }
+            Message::Unregister(_) => {
+                self.counters.count_message("unregister_slave");
+                self.dismiss(key, "it unregistered", now);
+            }
+        }
+    }
+
+    /// Only a connected agent that no operator has deactivated is offered.
+    pub(crate) fn refresh_activity(&mut self, key: AgentKey, now: Time) {
+        let agent = &self.agents[key];
+        let active = agent.link.is_some() && !agent.deactivated;
+        self.allocator.set_agent_active(key, active);
+        if active {
+            self.schedule.agent(key);
+        } else {
+            self.rescind(self.allocator.offers_on(key).collect(), now);
+        }
+    }
+
+    /// The agent as the store should have it.
+    pub(crate) fn known_agent(&self, key: AgentKey) -> KnownAgent {
+        let agent = &self.agents[key];
+        let total = (agent.generation > 0).then(|| self.allocator.agent(key).total());
+        KnownAgent {
+            info: Json(agent.address.info.clone()),
+            standing: Standing::Registered,
+            deactivated: agent.deactivated,
+            generation: agent.generation,
+            total: total.into_iter().flat_map(resources::to_messages).map(Json).collect(),
+        }
+    }
+
+    pub(crate) fn persist_agent(&mut self, key: AgentKey) {
+        self.persist(Fact::Agent(self.known_agent(key).into()));
+    }
+
+    pub(crate) fn work_on(&mut self, agent: AgentKey, framework: FrameworkKey) -> &mut Work {
+        self.frameworks[framework].agents.insert(agent);
+        self.agents[agent].work.entry(framework).or_default()
+    }
+
+    pub(crate) fn tidy_work(&mut self, agent: AgentKey, framework: FrameworkKey) {
+        let work = &mut self.agents[agent].work;
+        if work.get(&framework).is_some_and(|it| it.tasks.is_empty() && it.executors.is_empty()) {
+            work.remove(&framework);
+            self.frameworks[framework].agents.remove(&agent);
+        }
+    }
+
+    /// The ids of a framework's tasks and executors on an agent.
+    fn list_work(
+        &self,
+        agent: AgentKey,
+        framework: FrameworkKey,
+    ) -> (Vec<v1::TaskId>, Vec<v1::ExecutorId>) {
+        let list = |work: &Work| {
+            (work.tasks.iter().cloned().collect(), work.executors.keys().cloned().collect())
+        };
+        self.agents[agent].work.get(&framework).map(list).unwrap_or_default()
+    }
+
+    /// Ends all of a framework's tasks and executors on an agent.
+    pub(crate) fn end_work(
+        &mut self,
+        agent: AgentKey,
+        framework: FrameworkKey,
+        verdict: Verdict,
+        now: Time,
+    ) {
+        let (tasks, executors) = self.list_work(agent, framework);
+        tasks.iter().for_each(|task| self.end_task(framework, agent, task, verdict, now));
+        executors.iter().for_each(|id| self.remove_executor(framework, agent, id, None, now));
+    }
+
+    pub(crate) fn hold(
+        &mut self,
+        framework: FrameworkKey,
+        agent: AgentKey,
+        role: &str,
+        resources: &Resources,
+        holder: Holder,
+        now: Time,
+    ) {
+        let first_used = self.beyond_other_users(agent, resources);
+        self.counters.used += &first_used;
+        self.allocator.hold(framework, role, agent, resources, holder, now);
+    }
+
+    pub(crate) fn release(
+        &mut self,
+        framework: FrameworkKey,
+        agent: AgentKey,
+        role: &str,
+        resources: &Resources,
+        (holder, failed): (Holder, bool),
+        now: Time,
+    ) {
+        self.allocator.release(framework, role, agent, resources, holder, failed, now);
+        let last_used = self.beyond_other_users(agent, resources);
+        self.counters.used -= &last_used;
+        self.schedule.agent(agent);
+    }
+
+    /// The amounts, less the shared volumes that something on the books is using.
+    fn beyond_other_users(&self, agent: AgentKey, resources: &Resources) -> Quantities {
+        if !resources.has_shared() {
+            return resources.quantities();
+        }
+        (resources.clone() - &self.allocator.agent(agent).used().shared()).quantities()
+    }
+}

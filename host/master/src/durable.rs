@@ -1,0 +1,155 @@
+//! What a master must find again after a restart. The agents remember the rest.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use proffer_mesos::{Encoding, Message, to_json_value, v1};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::timers::Timer;
+use crate::{Master, Output, Time};
+
+/// A write to the store, which is a map from keys to records.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    /// Such as `weight/eng/web` or `agent/ID`.
+    pub key: String,
+    /// `None` deletes the key.
+    pub record: Option<Record>,
+}
+
+/// One stored fact. Its `kind` carries the version of its format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Record(pub(crate) Fact);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind")]
+pub(crate) enum Fact {
+    #[serde(rename = "weight/1")]
+    Weight { role: String, weight: f64 },
+    #[serde(rename = "quota/1")]
+    Quota { role: String, quota: Quota },
+    #[serde(rename = "agent/1")]
+    Agent(Arc<KnownAgent>),
+    #[serde(rename = "removed-framework/1")]
+    RemovedFramework { id: String, at: Time },
+}
+
+/// In thousandths. A limit of zero is a limit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Quota {
+    pub guarantees: BTreeMap<String, i64>,
+    pub limits: BTreeMap<String, i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct KnownAgent {
+    pub info: Json<v1::AgentInfo>,
+    pub standing: Standing,
+    pub deactivated: bool,
+    /// How many times its reservations and volumes have changed.
+    pub generation: u64,
+    /// Its resources after those changes. Empty before the first.
+    pub total: Vec<Json<v1::Resource>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Standing {
+    Registered,
+    Unreachable { since: Time },
+    Gone { since: Time },
+}
+
+impl KnownAgent {
+    pub fn id(&self) -> v1::AgentId {
+        self.info.0.id.clone().unwrap_or_default()
+    }
+}
+
+impl Fact {
+    pub fn key(&self) -> String {
+        match self {
+            Self::Weight { role, .. } => format!("weight/{role}"),
+            Self::Quota { role, .. } => format!("quota/{role}"),
+            Self::Agent(agent) => agent_key(&agent.id()),
+            Self::RemovedFramework { id, .. } => framework_key(id),
+        }
+    }
+
+    fn since(&self) -> Option<Time> {
+        match self {
+            Self::RemovedFramework { at, .. } => Some(*at),
+            Self::Agent(agent) => match agent.standing {
+                Standing::Unreachable { since } | Standing::Gone { since } => Some(since),
+                Standing::Registered => None,
+            },
+            Self::Weight { .. } | Self::Quota { .. } => None,
+        }
+    }
+}
+
+pub(crate) fn agent_key(id: &v1::AgentId) -> String {
+    format!("agent/{id}")
+}
+
+fn framework_key(id: &str) -> String {
+    format!("framework/{id}")
+}
+
+impl From<Fact> for Change {
+    fn from(fact: Fact) -> Self {
+        let is_default = matches!(&fact, Fact::Quota { quota, .. } if *quota == Quota::default());
+        Self { key: fact.key(), record: (!is_default).then_some(Record(fact)) }
+    }
+}
+
+/// A message stored as Mesos's JSON.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Json<M>(pub M);
+
+impl<M: Message> Serialize for Json<M> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        to_json_value(&self.0).serialize(serializer)
+    }
+}
+
+impl<'de, M: Message> Deserialize<'de> for Json<M> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = serde_json::Value::deserialize(deserializer)?.to_string();
+        Encoding::Json.decode(text.as_bytes()).map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
+impl Master {
+    pub(crate) fn restore(&mut self, mut stored: Vec<Record>, now: Time) {
+        stored.sort_by_key(|record| record.0.since());
+        for Record(fact) in stored {
+            match fact {
+                Fact::Weight { role, weight } => self.set_weight(role, weight),
+                Fact::Quota { role, quota } => self.set_quota(role, quota),
+                Fact::Agent(agent) => self.keep_absent(agent),
+                Fact::RemovedFramework { id, .. } => self.keep_removed(id.into()),
+            }
+        }
+        if !self.awaited.is_empty() {
+            let deadline = now.saturating_add(self.config.agent_reregister_timeout);
+            self.timers.set(Timer::Recovery, deadline);
+        }
+    }
+
+    pub(crate) fn persist(&mut self, fact: Fact) {
+        self.outbox.push(Output::Persist(fact.into()));
+    }
+
+    pub(crate) fn forget(&mut self, key: String) {
+        self.outbox.push(Output::Persist(Change { key, record: None }));
+    }
+
+    pub(crate) fn keep_removed(&mut self, id: v1::FrameworkId) {
+        if let Some(oldest) = self.removed_frameworks.insert(id, ()) {
+            self.forget(framework_key(&oldest.value));
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! Frameworks, from their first SUBSCRIBE to their removal.
+
+mod constraints;
+mod terms;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use proffer_allocator::{AgentKey, Ending, FrameworkKey, OfferKey};
+use proffer_mesos::link;
+use proffer_mesos::scheduler::{OfferConstraints, call, event};
+use proffer_mesos::v1::framework_info::capability::Type as Capability;
+use proffer_mesos::v1::task_status::Reason;
+use proffer_mesos::v1::{self, TaskState};
+use rustc_hash::FxHashMap;
+pub(crate) use terms::{Terms, roles_of};
+
+use crate::durable::Fact;
+use crate::history::{History, Recent};
+use crate::master::Peer;
+use crate::operator::events;
+use crate::refusal::ensure;
+use crate::tasks::Verdict;
+use crate::timers::Timer;
+use crate::{Connection, Master, Refusal, Task, Time};
+
+pub(crate) struct Framework {
+    pub id: v1::FrameworkId,
+    pub info: Arc<v1::FrameworkInfo>,
+    pub constraints: Arc<OfferConstraints>,
+    pub stream: Option<Stream>,
+    /// When it first and last subscribed. `None` while only its agents have told of it.
+    pub subscribed: Option<(Time, Time)>,
+    /// Until their last update is acknowledged.
+    pub tasks: FxHashMap<v1::TaskId, Arc<Task>>,
+    pub unreachable: Recent<v1::TaskId, Arc<Task>>,
+    pub completed: History<Arc<Task>>,
+    /// Where it has tasks or executors.
+    pub agents: BTreeSet<AgentKey>,
+}
+
+pub(crate) struct Stream {
+    pub connection: Connection,
+    pub id: String,
+}
+
+impl Framework {
+    pub fn connection(&self) -> Option<Connection> {
+        self.stream.as_ref().map(|stream| stream.connection)
+    }
+
+    /// The state to tell it of: one that is not partition-aware knows only TASK_LOST.
+    pub fn understood(&self, state: TaskState) -> TaskState {
+        use TaskState::*;
+        let newer = matches!(
+            state,
+            TaskDropped | TaskUnreachable | TaskGone | TaskGoneByOperator | TaskUnknown
+        );
+        if newer && !self.info.has_capability(Capability::PartitionAware) {
+            TaskLost
+        } else {
+            state
+        }
+    }
+}
+
+impl Master {
+    /// Subscribes a framework, or says why not.
+    pub(crate) fn subscribe(
+        &mut self,
+        stream: Stream,
+        mut call: call::Subscribe,
+        now: Time,
+    ) -> Result<(), String> {
+        let info = &mut call.framework_info;
+        info.id.take_if(|id| id.value.is_empty());
+        let known = info.id.as_ref().and_then(|id| self.frameworks.key(id));
+        if let Some(old) = known.map(|key| &self.frameworks[key].info) {
+            terms::check_principal_kept(old, info)?;
+            (info.user, info.checkpoint) = (old.user.clone(), old.checkpoint);
+        } else {
+            let removed = info.id.as_ref().and_then(|id| self.removed_frameworks.get(id));
+            ensure!(removed.is_none(), "Framework has been removed");
+            let most = self.config.limits.frameworks;
+            ensure!(self.frameworks.len() < most, "The master has its limit of {most} frameworks");
+        }
+        let is_named = info.id.is_some();
+        self.counters.count_message(if is_named {
+            "reregister_framework"
+        } else {
+            "register_framework"
+        });
+        if !is_named {
+            info.id = Some(self.name_framework());
+        }
+        let terms =
+            Terms::new(call.framework_info, &call.suppressed_roles, call.offer_constraints)?;
+        self.frameworks_named += u64::from(!is_named);
+
+        let key = match known {
+            Some(key) => {
+                let old = self.frameworks[key].stream.take().map(|stream| stream.connection);
+                self.outbox
+                    .tell_scheduler(old, event::Error { message: "Framework failed over".into() });
+                self.close(old);
+                self.withdraw_offers(key, now);
+                self.timers.cancel(Timer::Failover(key));
+                self.change_terms(key, terms, now);
+                key
+            }
+            None => self.add_framework(terms, now),
+        };
+        self.attach_stream(key, stream, now);
+        self.announce(|master| {
+            events::framework_changed(master.framework_message(key), known.is_none())
+        });
+        Ok(())
+    }
+
+    /// The next id. A framework may have brought along any id of its own choosing.
+    fn name_framework(&mut self) -> v1::FrameworkId {
+        loop {
+            let id = format!("{}-{:04}", self.id, self.frameworks_named).into();
+            if self.frameworks.key(&id).is_none() && self.removed_frameworks.get(&id).is_none() {
+                return id;
+            }
+            self.frameworks_named += 1;
+        }
+    }
+
+    /// Adds a framework that has no stream yet.
+    pub(crate) fn add_framework(&mut self, terms: Terms, now: Time) -> FrameworkKey {
+        let Terms { info, constraints, spec } = terms;
+        let key = self.allocator.add_framework(spec, now);
+        self.allocator.set_framework_active(key, false);
+        let id = info.id.clone().unwrap_or_default();
+        let framework = Framework {
+            id: id.clone(),
+            info: info.into(),
+            constraints: constraints.into(),
+            stream: None,
+            subscribed: None,
+            tasks: FxHashMap::default(),
+            unreachable: Recent::new(self.config.limits.unreachable_tasks_per_framework),
+            completed: History::new(self.config.limits.completed_tasks_per_framework),
+            agents: BTreeSet::new(),
+        };
+        self.frameworks.insert(id, key, framework);
+        key
+    }
+
+    fn attach_stream(&mut self, key: FrameworkKey, stream: Stream, now: Time) {
+        let connection = stream.connection;
+        let framework = &mut self.frameworks[key];
+        framework.stream = Some(stream);
+        framework.subscribed = Some((framework.subscribed.map_or(now, |(first, _)| first), now));
+        tracing::debug!(framework = ?framework.id.value, name = ?framework.info.name, "subscribed");
+        let subscribed = event::Subscribed {
+            framework_id: framework.id.clone(),
+            heartbeat_interval_seconds: self.config.heartbeat_interval.map(|it| it.as_secs_f64()),
+            master_info: Some(self.config.info.clone()),
+        };
+        self.peers.insert(connection, Peer::Scheduler(key));
+        self.outbox.tell_scheduler(Some(connection), subscribed);
+        self.beat(connection, now);
+        self.allocator.set_framework_active(key, true);
+        self.schedule.all_agents();
+    }
+
+    pub(crate) fn update_framework(
+        &mut self,
+        key: FrameworkKey,
+        call: call::UpdateFramework,
+        now: Time,
+    ) -> Result<(), Refusal> {
+        let call::UpdateFramework { framework_info, suppressed_roles, offer_constraints } = call;
+        terms::check_update(&self.frameworks[key].info, &framework_info).map_err(|why| {
+            Refusal::bad_request(format!("FrameworkInfo update is not valid: {why}"))
+        })?;
+        let terms =
+            Terms::new(framework_info, &suppressed_roles, offer_constraints).map_err(|why| {
+                Refusal::bad_request(format!("Supplied FrameworkInfo is not valid: {why}"))
+            })?;
+        let kept: BTreeSet<_> = roles_of(&terms.info).collect();
+        let is_dropped = |offer: &OfferKey| {
+            self.allocator.offer(*offer).is_some_and(|it| !kept.contains(&*it.role))
+        };
+        let dropped = self.allocator.offers_of(key).filter(is_dropped).collect();
+        self.rescind(dropped, now);
+        self.change_terms(key, terms, now);
+        self.schedule.all_agents();
+        self.announce(|master| events::framework_changed(master.framework_message(key), false));
+        Ok(())
+    }
+
+    fn change_terms(&mut self, key: FrameworkKey, terms: Terms, now: Time) {
+        self.allocator.update_framework(key, terms.spec, now);
+        let framework = &mut self.frameworks[key];
+        (framework.info, framework.constraints) = (terms.info.into(), terms.constraints.into());
+        for &agent in &framework.agents {
+            let update = link::UpdateFramework { framework: (*framework.info).clone() };
+            self.outbox.tell_agent(self.agents[agent].link, update);
+        }
+    }
+
+    /// Its tasks run on until its failover timeout.
+    pub(crate) fn lose_stream(&mut self, key: FrameworkKey, now: Time) {
+        self.frameworks[key].stream = None;
+        let timeout = terms::failover_timeout(&self.frameworks[key].info).unwrap_or_default();
+        if timeout.is_zero() {
+            return self.remove_framework(key, now);
+        }
+        self.withdraw_offers(key, now);
+        self.timers.set(Timer::Failover(key), now.saturating_add(timeout));
+        self.announce(|master| events::framework_changed(master.framework_message(key), false));
+    }
+
+    /// For a framework that has no stream to hear of it.
+    fn withdraw_offers(&mut self, key: FrameworkKey, now: Time) {
+        self.allocator.set_framework_active(key, false);
+
+        for offer in self.allocator.offers_of(key) {
+            if let Some(offer) = self.end_offer(offer, Ending::Rescinded, now) {
+                self.schedule.agent(offer.agent);
+            }
+        }
+    }
+
+    /// Frees all that a framework has, and refuses its id from now on.
+    pub(crate) fn remove_framework(&mut self, key: FrameworkKey, now: Time) {
+        let stream = self.frameworks[key].stream.take();
+        self.close(stream.map(|stream| stream.connection));
+        self.timers.cancel(Timer::Failover(key));
+        self.withdraw_offers(key, now);
+        let id = self.frameworks[key].id.clone();
+        tracing::debug!(framework = ?id.value, "removed");
+        let message = format!("Framework {id} removed");
+        let verdict = Verdict::new(TaskState::TaskKilled, Reason::FrameworkRemoved, &message);
+        for agent in self.frameworks[key].agents.clone() {
+            let shutdown = link::ShutdownFramework { framework_id: id.clone() };
+            self.outbox.tell_agent(self.agents[agent].link, shutdown);
+            self.end_work(agent, key, verdict, now);
+        }
+        self.announce(|master| events::framework_removed(&master.frameworks[key].info));
+
+        self.completed_frameworks.push_back(self.view_framework(key, Some(now)).into());
+        if self.completed_frameworks.len() > self.config.limits.completed_frameworks {
+            self.completed_frameworks.pop_front();
+        }
+        self.allocator.remove_framework(key);
+        self.frameworks.remove(&id);
+        self.persist(Fact::RemovedFramework { id: id.value.clone(), at: now });
+        self.keep_removed(id);
+    }
+}

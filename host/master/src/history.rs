@@ -1,0 +1,106 @@
+//! Collections that forget their oldest entries.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::hash::Hash;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+const CHUNK: usize = 64;
+
+/// The latest entries of a list. Copies share chunks, so a snapshot does not touch each entry.
+#[derive(Clone)]
+pub(crate) struct History<T> {
+    chunks: VecDeque<Arc<Vec<T>>>,
+    pushed: usize,
+    limit: usize,
+}
+
+impl<T: Clone> History<T> {
+    pub fn new(limit: usize) -> Self {
+        Self { chunks: VecDeque::new(), pushed: 0, limit }
+    }
+
+    pub fn push(&mut self, entry: T) {
+        match self.chunks.back_mut().filter(|chunk| chunk.len() < CHUNK) {
+            Some(chunk) => Arc::make_mut(chunk).push(entry),
+            None => self.chunks.push_back(Arc::new(vec![entry])),
+        }
+        self.pushed += 1;
+        if self.pushed.saturating_sub(self.limit) >= CHUNK {
+            self.chunks.pop_front();
+            self.pushed -= CHUNK;
+        }
+    }
+
+    /// Oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        let forgotten = self.pushed.saturating_sub(self.limit);
+        self.chunks.iter().flat_map(|chunk| chunk.iter()).skip(forgotten)
+    }
+}
+
+/// The latest entries of a map.
+pub(crate) struct Recent<K, V> {
+    entries: FxHashMap<K, (u64, V)>,
+    order: BTreeMap<u64, K>,
+    limit: usize,
+}
+
+impl<K: Clone + Eq + Hash, V> Recent<K, V> {
+    pub fn new(limit: usize) -> Self {
+        Self { entries: FxHashMap::default(), order: BTreeMap::new(), limit }
+    }
+
+    /// Returns the key that was forgotten to make room.
+    pub fn insert(&mut self, key: K, value: V) -> Option<K> {
+        self.remove(&key);
+        let position = self.order.last_key_value().map_or(0, |(last, _)| last + 1);
+        self.order.insert(position, key.clone());
+        self.entries.insert(key, (position, value));
+        if self.entries.len() <= self.limit {
+            return None;
+        }
+        let (_, oldest) = self.order.pop_first()?;
+        self.entries.remove(&oldest);
+        Some(oldest)
+    }
+
+    pub fn remove(&mut self, key: &K) -> Option<V> {
+        let (position, value) = self.entries.remove(key)?;
+        self.order.remove(&position);
+        Some(value)
+    }
+
+    pub fn get(&self, key: &K) -> Option<&V> {
+        self.entries.get(key).map(|(_, value)| value)
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.entries.values().map(|(_, value)| value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_history_shows_exactly_its_latest_entries() {
+        for limit in [0, 1, CHUNK, 100] {
+            let mut history = History::new(limit);
+            for count in 1..300 {
+                history.push(count - 1);
+                assert!(history.iter().copied().eq(count - limit.min(count)..count));
+                assert!(history.chunks.len() <= limit / CHUNK + 2);
+            }
+        }
+    }
+
+    #[test]
+    fn an_entry_put_in_again_counts_as_new() {
+        let mut recent = Recent::new(2);
+        let forgotten = ['a', 'b', 'a', 'c'].map(|key| recent.insert(key, ()));
+        assert_eq!(forgotten, [None, None, None, Some('b')]);
+    }
+}

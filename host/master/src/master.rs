@@ -1,0 +1,241 @@
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use proffer_allocator::{AgentKey, Allocator, FrameworkKey};
+use proffer_mesos::v1;
+use rustc_hash::FxHashMap;
+
+use crate::agents::{Agent, Seat};
+use crate::durable::{KnownAgent, Quota};
+use crate::frameworks::Framework;
+use crate::history::Recent;
+use crate::operator::events;
+use crate::output::{Heartbeat, Outbox};
+use crate::rounds::Schedule;
+use crate::snapshot::FrameworkView;
+use crate::table::Table;
+use crate::timers::{Timer, Timers};
+use crate::{Config, Connection, Counters, Observation, Output, Record, Refusal, Rollout, Time};
+
+/// A cluster's master. The [crate's page](crate) says in what order to call it.
+///
+/// Time must not run backwards from one call to the next.
+pub struct Master {
+    pub(crate) config: Arc<Config>,
+    /// What every id begins with.
+    pub(crate) id: Arc<str>,
+    pub(crate) started: Time,
+    pub(crate) allocator: Allocator,
+    pub(crate) rollout: Rollout,
+    pub(crate) schedule: Schedule,
+    pub(crate) timers: Timers,
+    pub(crate) outbox: Outbox,
+    pub(crate) counters: Counters,
+
+    pub(crate) peers: FxHashMap<Connection, Peer>,
+    pub(crate) operators: BTreeSet<Connection>,
+
+    pub(crate) frameworks: Table<v1::FrameworkId, FrameworkKey, Framework>,
+    pub(crate) frameworks_named: u64,
+    pub(crate) completed_frameworks: VecDeque<Arc<FrameworkView>>,
+    pub(crate) removed_frameworks: Recent<v1::FrameworkId, ()>,
+
+    pub(crate) agents: Table<v1::AgentId, AgentKey, Agent>,
+    /// The agents without a link, by where they ran.
+    pub(crate) vacated: FxHashMap<Seat, AgentKey>,
+    /// Stored agents that have yet to return after a restart.
+    pub(crate) awaited: BTreeMap<v1::AgentId, Arc<KnownAgent>>,
+    /// Agents that are unreachable or gone.
+    pub(crate) absent: Recent<v1::AgentId, Arc<KnownAgent>>,
+    /// The tasks that each unreachable agent had.
+    pub(crate) stranded: FxHashMap<v1::AgentId, Vec<(v1::FrameworkId, v1::TaskId)>>,
+
+    pub(crate) weights: Arc<BTreeMap<String, f64>>,
+    pub(crate) quotas: Arc<BTreeMap<String, Quota>>,
+}
+
+/// Who is at the other end of a connection.
+#[derive(Clone, Copy)]
+pub(crate) enum Peer {
+    Scheduler(FrameworkKey),
+    Agent(AgentKey),
+    Operator,
+}
+
+impl Master {
+    /// Starts a master from the records in its store, of which a new cluster has none.
+    pub fn new(config: Config, rollout: Rollout, stored: Vec<Record>, now: Time) -> Self {
+        let schedule = Schedule::new(&config, now);
+        let interval = schedule.interval();
+        let mut master = Self {
+            id: config.info.id.as_str().into(),
+            started: now,
+            allocator: Allocator::new(proffer_allocator::Config {
+                interval,
+                ..config.allocator.clone()
+            }),
+            rollout,
+            schedule,
+            timers: Timers::default(),
+            outbox: Outbox::default(),
+            counters: Counters::default(),
+            peers: FxHashMap::default(),
+            operators: BTreeSet::new(),
+            frameworks: Table::new(),
+            frameworks_named: 0,
+            completed_frameworks: VecDeque::new(),
+            removed_frameworks: Recent::new(config.limits.removed_frameworks),
+            agents: Table::new(),
+            vacated: FxHashMap::default(),
+            awaited: BTreeMap::new(),
+            absent: Recent::new(config.limits.absent_agents),
+            stranded: FxHashMap::default(),
+            weights: Arc::default(),
+            quotas: Arc::default(),
+            config: Arc::new(config),
+        };
+        master.restore(stored, now);
+        master
+    }
+
+    /// A connection has ended. One that the master does not know, or has closed, is ignored.
+    pub fn handle_disconnect(&mut self, connection: Connection, now: Time) {
+        self.schedule.wake(now);
+        match self.forget_peer(connection) {
+            Some(Peer::Scheduler(framework)) => self.lose_stream(framework, now),
+            Some(Peer::Agent(agent)) => self.lose_link(agent, now),
+            Some(Peer::Operator) | None => {}
+        }
+    }
+
+    /// When to call [`Self::handle_timeout`]. A time in the past means at once.
+    pub fn next_deadline(&self) -> Option<Time> {
+        let deadlines = [
+            self.timers.next(),
+            self.schedule.next(),
+            self.allocator.next_expiry(),
+            self.rollout.next_deadline(),
+        ];
+        deadlines.into_iter().flatten().min()
+    }
+
+    /// Acts on the timers that are due, and then runs a round if one is due.
+    pub fn handle_timeout(&mut self, now: Time) {
+        self.rollout.advance(self.allocator.cluster(), &self.counters, now);
+        while let Some(timer) = self.timers.pop_due(now) {
+            match timer {
+                Timer::Heartbeat(connection) => self.beat(connection, now),
+                Timer::Failover(framework) => self.remove_framework(framework, now),
+                Timer::Ping(agent) => self.ping(agent, now),
+                Timer::Recovery => self.give_up_on_awaited(now),
+            }
+        }
+        self.expire(now);
+        self.run_due_round(now);
+    }
+
+    /// The next thing for the driver to do.
+    pub fn poll_output(&mut self) -> Option<Output> {
+        self.outbox.pop()
+    }
+
+    /// What it was started with.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// Running totals.
+    pub fn counters(&self) -> &Counters {
+        &self.counters
+    }
+
+    /// The books of resources, offers and filters.
+    pub fn allocator(&self) -> &Allocator {
+        &self.allocator
+    }
+
+    /// The policies in play.
+    pub fn rollout(&self) -> &Rollout {
+        &self.rollout
+    }
+
+    /// For changing the policy. Call [`Self::handle_timeout`] afterwards.
+    pub fn rollout_mut(&mut self) -> &mut Rollout {
+        &mut self.rollout
+    }
+
+    /// Finds the framework with this id, or else the only one with this name.
+    pub fn find_framework(
+        &self,
+        id_or_name: &str,
+    ) -> Result<(FrameworkKey, &v1::FrameworkInfo), Refusal> {
+        if let Some(key) = self.frameworks.key(&id_or_name.into()) {
+            return Ok((key, &self.frameworks[key].info));
+        }
+        let named: Vec<_> =
+            self.frameworks.iter().filter(|(_, it)| it.info.name == id_or_name).collect();
+        match named[..] {
+            [(key, framework)] => Ok((key, &framework.info)),
+            [] => Err(Refusal::new(404, format!("no framework has the id or name {id_or_name:?}"))),
+            [(_, one), ..] => {
+                let (count, id) = (named.len(), &one.id);
+                let text = format!(
+                    "{count} frameworks are named {id_or_name:?}: give an id, such as {id}"
+                );
+                Err(Refusal::new(409, text))
+            }
+        }
+    }
+
+    /// What the framework under one of the allocator's keys subscribed with.
+    pub fn framework_info(&self, key: FrameworkKey) -> Option<&v1::FrameworkInfo> {
+        Some(&self.frameworks.get(key)?.info)
+    }
+
+    /// What the agent under one of the allocator's keys registered with.
+    pub fn agent_info(&self, key: AgentKey) -> Option<&v1::AgentInfo> {
+        Some(&self.agents.get(key)?.address.info)
+    }
+
+    /// Drops a framework's decline filters, and makes a round due.
+    pub fn clear_filters(&mut self, key: FrameworkKey) {
+        if self.frameworks.get(key).is_some() {
+            self.allocator.clear_filters(key);
+            self.schedule.all_agents();
+        }
+    }
+
+    /// Sends a heartbeat on a stream, and plans the next.
+    pub(crate) fn beat(&mut self, connection: Connection, now: Time) {
+        let Some(interval) = self.config.heartbeat_interval.filter(|it| !it.is_zero()) else {
+            return;
+        };
+        if self.operators.contains(&connection) {
+            self.outbox
+                .push(Output::Operator { to: connection, event: events::heartbeat().into() });
+        } else {
+            self.outbox.tell_scheduler(Some(connection), Heartbeat);
+        }
+        self.timers.set(Timer::Heartbeat(connection), now.saturating_add(interval));
+    }
+
+    pub(crate) fn close(&mut self, connection: Option<Connection>) {
+        if let Some(connection) = connection {
+            self.forget_peer(connection);
+            self.outbox.push(Output::Close(connection));
+        }
+    }
+
+    fn forget_peer(&mut self, connection: Connection) -> Option<Peer> {
+        self.timers.cancel(Timer::Heartbeat(connection));
+        self.operators.remove(&connection);
+        self.peers.remove(&connection)
+    }
+
+    pub(crate) fn observe(&mut self, observation: impl FnOnce(&Self) -> Observation) {
+        if self.config.observe {
+            let observation = observation(self);
+            self.outbox.push(Output::Observed(observation));
+        }
+    }
+}

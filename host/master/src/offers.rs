@@ -1,0 +1,175 @@
+//! Offers on their way out, and the one place where they end.
+
+use std::sync::Arc;
+
+use proffer_allocator::{Ending, FrameworkKey, OfferKey, Resources};
+use proffer_mesos::scheduler::{self, event};
+use proffer_mesos::v1::{self, framework_info::capability::Type as Capability};
+use rustc_hash::FxHashMap;
+
+use crate::output::SchedulerEvent;
+use crate::resources::{self, Format};
+use crate::{AgentAddress, Master, Output, Time};
+
+/// An offer in a form that costs little to make. Whoever sends it renders it.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Offer {
+    pub key: OfferKey,
+    pub framework: Arc<v1::FrameworkInfo>,
+    pub agent: Arc<AgentAddress>,
+    pub role: Arc<str>,
+    pub resources: Resources,
+    /// The framework's executors on the agent.
+    pub executors: Vec<v1::ExecutorId>,
+    master: Arc<str>,
+}
+
+impl Offer {
+    /// What the framework calls it.
+    pub fn id(&self) -> v1::OfferId {
+        offer_id(&self.master, self.key)
+    }
+
+    /// The offer in the format that its framework reads.
+    pub fn to_message(&self) -> v1::Offer {
+        let refined = self.framework.has_capability(Capability::ReservationRefinement);
+        let format = if refined { Format::Refined } else { Format::Legacy };
+        let role = self.framework.has_capability(Capability::MultiRole).then_some(&*self.role);
+        let AgentAddress { id, info, ip, .. } = &*self.agent;
+        let address = v1::Address {
+            hostname: Some(info.hostname.clone()),
+            ip: Some(ip.clone()),
+            port: info.port(),
+        };
+        v1::Offer {
+            id: self.id(),
+            framework_id: self.framework.id.clone().unwrap_or_default(),
+            agent_id: id.clone(),
+            hostname: info.hostname.clone(),
+            url: Some(v1::Url {
+                scheme: "http".into(),
+                address,
+                path: Some("/slave(1)".into()),
+                ..Default::default()
+            }),
+            domain: info.domain.clone(),
+            resources: resources::write(&self.resources, role, format),
+            attributes: info.attributes.clone(),
+            executor_ids: self.executors.clone(),
+            allocation_info: role.map(resources::allocation_info),
+        }
+    }
+}
+
+/// The OFFERS event that carries these offers.
+pub fn offers_event(offers: &[Offer]) -> scheduler::Event {
+    event::Offers { offers: offers.iter().map(Offer::to_message).collect() }.into_event()
+}
+
+fn offer_id(master: &str, key: OfferKey) -> v1::OfferId {
+    format!("{master}-O{}", key.0).into()
+}
+
+impl Master {
+    /// The open offer with this id.
+    pub(crate) fn find_offer(
+        &self,
+        id: &v1::OfferId,
+    ) -> Option<(OfferKey, &proffer_allocator::Offer)> {
+        let number = id.value.strip_prefix(&*self.id)?.strip_prefix("-O")?;
+        let key = OfferKey(number.parse().ok()?);
+        Some((key, self.allocator.offer(key)?))
+    }
+
+    pub(crate) fn describe_offer(&self, key: OfferKey) -> Option<(FrameworkKey, Offer)> {
+        let offer = self.allocator.offer(key)?;
+        let agent = &self.agents[offer.agent];
+        let executors = agent.work.get(&offer.framework).map(|work| work.executors.keys());
+        let described = Offer {
+            key,
+            framework: self.frameworks[offer.framework].info.clone(),
+            agent: agent.address.clone(),
+            role: offer.role.clone(),
+            resources: offer.resources.clone(),
+            executors: executors.into_iter().flatten().cloned().collect(),
+            master: self.id.clone(),
+        };
+        Some((offer.framework, described))
+    }
+
+    /// Sends each framework its new offers in one event, and returns how many there were in all.
+    pub(crate) fn send_offers(&mut self, keys: impl IntoIterator<Item = OfferKey>) -> u64 {
+        let mut batches = Vec::<(FrameworkKey, Vec<Offer>)>::new();
+        let mut positions = FxHashMap::default();
+        let mut count = 0;
+        for (framework, offer) in keys.into_iter().filter_map(|key| self.describe_offer(key)) {
+            let position = *positions.entry(framework).or_insert_with(|| {
+                batches.push((framework, Vec::new()));
+                batches.len() - 1
+            });
+            batches[position].1.push(offer);
+            count += 1;
+        }
+        for (framework, offers) in batches {
+            if let Some(to) = self.frameworks[framework].connection() {
+                self.outbox.push(Output::Offers { to, offers });
+            }
+        }
+        self.counters.offers_made += count;
+        count
+    }
+
+    /// Ends an offer, if it is still open. Its resources are then free.
+    pub(crate) fn end_offer(
+        &mut self,
+        key: OfferKey,
+        ending: Ending,
+        now: Time,
+    ) -> Option<proffer_allocator::Offer> {
+        let offer = self.allocator.end_offer(key, ending, now)?;
+        *match ending {
+            Ending::Accepted => &mut self.counters.offers_accepted,
+            Ending::Declined => &mut self.counters.offers_declined,
+            Ending::Rescinded => &mut self.counters.offers_rescinded,
+            Ending::Expired => &mut self.counters.offers_expired,
+        } += 1;
+        Some(offer)
+    }
+
+    /// Takes offers back, and offers their resources on.
+    pub(crate) fn rescind(&mut self, keys: Vec<OfferKey>, now: Time) {
+        for key in keys {
+            if let Some(offer) = self.take_back(key, Ending::Rescinded, now) {
+                self.schedule.agent(offer.agent);
+            }
+        }
+    }
+
+    /// Ends the offers and filters whose time is up.
+    pub(crate) fn expire(&mut self, now: Time) {
+        if self.allocator.next_expiry().is_none_or(|at| at > now) {
+            return;
+        }
+        self.schedule.wake(now);
+        let mut agents = self.allocator.expire_filters(now);
+        for key in self.allocator.expired_offers(now) {
+            // One that expires as it is made would go round for ever if it were offered on at once.
+            let offer = self.take_back(key, Ending::Expired, now).filter(|it| it.made < now);
+            agents.extend(offer.map(|offer| offer.agent));
+        }
+        agents.into_iter().for_each(|agent| self.schedule.handed_back(agent));
+    }
+
+    fn take_back(
+        &mut self,
+        key: OfferKey,
+        ending: Ending,
+        now: Time,
+    ) -> Option<proffer_allocator::Offer> {
+        let offer = self.end_offer(key, ending, now)?;
+        let rescind = event::Rescind { offer_id: offer_id(&self.id, key) };
+        self.outbox.tell_scheduler(self.frameworks[offer.framework].connection(), rescind);
+        Some(offer)
+    }
+}

@@ -1,0 +1,316 @@
+//! The operator API. A change is checked, then stored by the driver, and only then applied.
+
+pub(crate) mod events;
+mod shares;
+
+use std::sync::Arc;
+
+use proffer_allocator::{AgentKey, OfferKey};
+use proffer_mesos::operator::call::Type;
+use proffer_mesos::operator::{Call, Event, response};
+use proffer_mesos::v1;
+
+use crate::conversion::{Asker, Conversion, overlap};
+use crate::durable::{Fact, Json, KnownAgent, Quota, Standing};
+use crate::master::Peer;
+use crate::refusal::present;
+use crate::{Change, Connection, Master, Output, Refusal, Snapshot, Time, resources};
+
+/// What to do about an operator's call.
+#[derive(Debug)]
+pub enum Reply {
+    /// Answer with [`Snapshot::answer`].
+    Read(Query),
+    /// Call [`Master::handle_operator_subscribe`].
+    Subscribe,
+    /// Store [`Prepared::changes`], and then call [`Master::apply`].
+    Change(Prepared),
+}
+
+/// One of the calls that only read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Query(pub(crate) response::Type);
+
+/// A change that has been checked. Dropping it leaves the master as it was.
+#[derive(Debug)]
+pub struct Prepared {
+    changes: Vec<Change>,
+    action: Action,
+}
+
+impl Prepared {
+    /// What must be in the store before the operator is told of success.
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
+    fn new(facts: impl IntoIterator<Item = Fact>, action: Action) -> Self {
+        Self { changes: facts.into_iter().map(Change::from).collect(), action }
+    }
+}
+
+#[derive(Debug)]
+enum Action {
+    Weights(Vec<(String, f64)>),
+    Quotas(Vec<(String, Quota)>),
+    Convert(v1::AgentId, Conversion),
+    Teardown(v1::FrameworkId),
+    MarkGone(v1::AgentId),
+    Deactivate(v1::AgentId, bool),
+}
+
+fn part<T>(part: Option<T>, name: &str) -> Result<T, Refusal> {
+    present(part, name)
+        .map_err(|why| Refusal::bad_request(format!("Failed to validate master::Call: {why}")))
+}
+
+impl Master {
+    /// Checks an operator's call, and changes nothing.
+    ///
+    /// Other inputs may come between this and [`Self::apply`], but no other operator's change.
+    pub fn prepare(
+        &self,
+        call: Call,
+        principal: Option<&str>,
+        now: Time,
+    ) -> Result<Reply, Refusal> {
+        part(call.r#type, "type")?;
+        let kind = call.r#type();
+        if let Some(read) = response::Type::from_str_name(kind.as_str_name())
+            && kind != Type::Unknown
+        {
+            return Ok(Reply::Read(Query(read)));
+        }
+        let asker = Asker { principal, role: None, may_share: true };
+        let prepared = match kind {
+            Type::Subscribe => return Ok(Reply::Subscribe),
+            Type::UpdateWeights => {
+                shares::prepare_weights(part(call.update_weights, "update_weights")?)
+            }
+            Type::UpdateQuota => self.prepare_quotas(part(call.update_quota, "update_quota")?),
+            Type::SetQuota => {
+                self.prepare_set_quota(part(call.set_quota, "set_quota")?.quota_request)
+            }
+            Type::RemoveQuota => {
+                self.prepare_remove_quota(part(call.remove_quota, "remove_quota")?.role)
+            }
+            Type::ReserveResources => {
+                let it = part(call.reserve_resources, "reserve_resources")?;
+                self.prepare_conversion(
+                    it.agent_id,
+                    Conversion::reserve(&it.resources, &it.source, asker),
+                )
+            }
+            Type::UnreserveResources => {
+                let it = part(call.unreserve_resources, "unreserve_resources")?;
+                self.prepare_conversion(it.agent_id, Conversion::unreserve(&it.resources, asker))
+            }
+            Type::CreateVolumes => {
+                let it = part(call.create_volumes, "create_volumes")?;
+                self.prepare_conversion(it.agent_id, Conversion::create(&it.volumes, asker))
+            }
+            Type::DestroyVolumes => {
+                let it = part(call.destroy_volumes, "destroy_volumes")?;
+                self.prepare_conversion(it.agent_id, Conversion::destroy(&it.volumes, asker))
+            }
+            Type::Teardown => {
+                self.prepare_teardown(part(call.teardown, "teardown")?.framework_id, now)
+            }
+            Type::MarkAgentGone => {
+                let id = part(call.mark_agent_gone, "mark_agent_gone")?.agent_id;
+                let gone = Fact::Agent(self.as_gone(&id, now)?.into());
+                Ok(Prepared::new([gone], Action::MarkGone(id)))
+            }
+            Type::DeactivateAgent => self.prepare_deactivation(
+                part(call.deactivate_agent, "deactivate_agent")?.agent_id,
+                true,
+            ),
+            Type::ReactivateAgent => self.prepare_deactivation(
+                part(call.reactivate_agent, "reactivate_agent")?.agent_id,
+                false,
+            ),
+            other => Err(Refusal::unsupported(format!("the call {}", other.as_str_name()))),
+        };
+        prepared.map(Reply::Change)
+    }
+
+    /// Makes a change that has been stored, and returns the HTTP status.
+    ///
+    /// Agents may have changed since it was checked, so their records are stored once more.
+    pub fn apply(&mut self, prepared: Prepared, now: Time) -> Result<u16, Refusal> {
+        self.schedule.wake(now);
+        match prepared.action {
+            Action::Weights(weights) => self.apply_weights(weights, now),
+            Action::Quotas(quotas) => self.apply_quotas(quotas, now),
+            Action::Convert(agent, conversion) => {
+                let applied = self.apply_conversion(&agent, &conversion, now);
+                if applied.is_err() {
+                    self.restore_agent_record(&agent);
+                }
+                return applied.map(|()| 202);
+            }
+            Action::Teardown(id) => {
+                if let Some(framework) = self.frameworks.key(&id) {
+                    self.remove_framework(framework, now);
+                }
+            }
+            Action::MarkGone(id) => {
+                let gone = self.as_gone(&id, now)?;
+                self.mark_gone(gone, now);
+            }
+            Action::Deactivate(id, deactivated) => {
+                self.apply_deactivation(&id, deactivated, now)?
+            }
+        }
+        Ok(200)
+    }
+
+    /// Opens an operator's stream. Send [`Snapshot::subscribed`] first, and then its outputs.
+    pub fn handle_operator_subscribe(
+        &mut self,
+        connection: Connection,
+        now: Time,
+    ) -> Result<Snapshot, Refusal> {
+        let most = self.config.limits.operator_subscribers;
+        if self.operators.len() >= most {
+            return Err(Refusal::new(
+                503,
+                format!("The master has its limit of {most} subscribers"),
+            ));
+        }
+        self.operators.insert(connection);
+        self.peers.insert(connection, Peer::Operator);
+        self.beat(connection, now);
+        Ok(self.snapshot(now))
+    }
+
+    /// Sends an event to every operator's stream. With none open, it is not even made.
+    pub(crate) fn announce(&mut self, event: impl FnOnce(&Self) -> Event) {
+        if !self.operators.is_empty() {
+            let event = Arc::new(event(self));
+            for &to in &self.operators {
+                self.outbox.push(Output::Operator { to, event: event.clone() });
+            }
+        }
+    }
+
+    fn prepare_teardown(&self, id: v1::FrameworkId, now: Time) -> Result<Prepared, Refusal> {
+        if self.frameworks.key(&id).is_none() {
+            return Err(Refusal::bad_request("No framework found with specified ID"));
+        }
+        let removed = Fact::RemovedFramework { id: id.value.clone(), at: now };
+        Ok(Prepared::new([removed], Action::Teardown(id)))
+    }
+
+    fn agent_record(&self, id: &v1::AgentId) -> Option<KnownAgent> {
+        let registered = self.agents.key(id).map(|key| self.known_agent(key));
+        registered.or_else(|| self.recall(id).map(|known| (**known).clone()))
+    }
+
+    fn restore_agent_record(&mut self, id: &v1::AgentId) {
+        match self.agent_record(id) {
+            Some(known) => self.persist(Fact::Agent(known.into())),
+            None => self.forget(crate::durable::agent_key(id)),
+        }
+    }
+
+    fn as_gone(&self, id: &v1::AgentId, now: Time) -> Result<KnownAgent, Refusal> {
+        let known = self.agent_record(id);
+        let known = known.ok_or_else(|| Refusal::new(404, format!("Agent '{id}' not found")))?;
+        Ok(KnownAgent { standing: Standing::Gone { since: now }, total: Vec::new(), ..known })
+    }
+
+    fn as_deactivated(&self, id: &v1::AgentId, deactivated: bool) -> Result<KnownAgent, Refusal> {
+        let known =
+            self.agent_record(id).filter(|it| !matches!(it.standing, Standing::Gone { .. }));
+        Ok(KnownAgent {
+            deactivated,
+            ..known.ok_or_else(|| Refusal::bad_request("Unknown agent"))?
+        })
+    }
+
+    fn prepare_deactivation(
+        &self,
+        id: v1::AgentId,
+        deactivated: bool,
+    ) -> Result<Prepared, Refusal> {
+        let known = Fact::Agent(self.as_deactivated(&id, deactivated)?.into());
+        Ok(Prepared::new([known], Action::Deactivate(id, deactivated)))
+    }
+
+    fn apply_deactivation(
+        &mut self,
+        id: &v1::AgentId,
+        deactivated: bool,
+        now: Time,
+    ) -> Result<(), Refusal> {
+        if let Some(key) = self.agents.key(id) {
+            self.agents[key].deactivated = deactivated;
+            self.refresh_activity(key, now);
+            self.persist_agent(key);
+        } else {
+            let known = self.as_deactivated(id, deactivated)?;
+            self.record_absent(known);
+        }
+        Ok(())
+    }
+
+    fn prepare_conversion(
+        &self,
+        id: v1::AgentId,
+        conversion: Result<Conversion, String>,
+    ) -> Result<Prepared, Refusal> {
+        let conversion = conversion.map_err(invalid_operation)?;
+        let key = self.check_operator_conversion(&id, &conversion)?;
+        let total = conversion.applied_to(self.allocator.agent(key).total());
+        let known = KnownAgent {
+            generation: self.agents[key].generation.saturating_add(1),
+            total: resources::to_messages(&total).into_iter().map(Json).collect(),
+            ..self.known_agent(key)
+        };
+        Ok(Prepared::new([Fact::Agent(known.into())], Action::Convert(id, conversion)))
+    }
+
+    /// What is on offer may be converted, since offers can be rescinded.
+    fn check_operator_conversion(
+        &self,
+        id: &v1::AgentId,
+        conversion: &Conversion,
+    ) -> Result<AgentKey, Refusal> {
+        let key = self.agents.key(id);
+        let key = key.ok_or_else(|| Refusal::bad_request("No agent found with specified ID"))?;
+        self.check_conversion(key, conversion).map_err(invalid_operation)?;
+        let books = self.allocator.agent(key);
+        let (unused, wanted) = (books.total().clone() - books.used(), &conversion.consumed);
+        if !unused.contains(wanted) {
+            return Err(Refusal::new(
+                409,
+                format!("The agent's unused resources {unused} do not contain {wanted}"),
+            ));
+        }
+        Ok(key)
+    }
+
+    fn apply_conversion(
+        &mut self,
+        id: &v1::AgentId,
+        conversion: &Conversion,
+        now: Time,
+    ) -> Result<(), Refusal> {
+        let agent = self.check_operator_conversion(id, conversion)?;
+        self.rescind_volumes(agent, conversion, now);
+        for key in Vec::<OfferKey>::from_iter(self.allocator.offers_on(agent)) {
+            let missing = conversion.consumed.non_shared() - self.allocator.agent(agent).free();
+            if self.allocator.offer(key).is_some_and(|offer| overlap(&offer.resources, &missing)) {
+                self.rescind(vec![key], now);
+            }
+        }
+        self.convert(agent, conversion);
+        self.schedule.agent(agent);
+        Ok(())
+    }
+}
+
+fn invalid_operation(why: String) -> Refusal {
+    Refusal::bad_request(format!("Invalid operation: {why}"))
+}

@@ -1,0 +1,211 @@
+//! Weights and quota.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use proffer_allocator::{Quantities, is_within};
+use proffer_mesos::operator::{QuotaConfig, QuotaRequest, call};
+use proffer_mesos::v1::value::Scalar;
+
+use super::{Action, Prepared};
+use crate::durable::{Fact, Quota};
+use crate::frameworks::roles_of;
+use crate::refusal::ensure;
+use crate::resources::{self, amount, quantities};
+use crate::{Master, Refusal, Time, role};
+
+const FORCE_HINT: &str = "(use 'force' flag to bypass this check)";
+
+pub(super) fn prepare_weights(call: call::UpdateWeights) -> Result<Prepared, Refusal> {
+    let read = |info: proffer_mesos::v1::WeightInfo| {
+        let (role, weight) = (info.role().trim(), info.weight);
+        role::validate(role).map_err(|why| format!("Invalid role '{role}': {why}"))?;
+        ensure!(
+            weight > 0.0 && weight.is_finite(),
+            "Invalid weight '{weight}': Weights must be positive"
+        );
+        Ok((role.to_owned(), weight))
+    };
+    let weights: Result<Vec<_>, String> = call.weight_infos.into_iter().map(read).collect();
+    let weights = weights.map_err(|why| {
+        Refusal::bad_request(format!("Failed to validate update weights request JSON: {why}"))
+    })?;
+    let facts = weights.clone().into_iter().map(|(role, weight)| Fact::Weight { role, weight });
+    Ok(Prepared::new(facts, Action::Weights(weights)))
+}
+
+impl Quota {
+    fn read(config: &QuotaConfig) -> Result<Self, String> {
+        role::validate(&config.role).map_err(|why| format!("Invalid 'QuotaConfig.role': {why}"))?;
+        let mut guarantees = resources::read_amounts(&config.guarantees)?;
+        guarantees.retain(|_, amount| *amount > 0);
+        let quota = Self { guarantees, limits: resources::read_amounts(&config.limits)? };
+        ensure!(
+            quota.allows(&quantities(&quota.guarantees)),
+            "'QuotaConfig.guarantees' '{}' is not contained within the 'QuotaConfig.limits' '{}'",
+            list(&quota.guarantees),
+            list(&quota.limits)
+        );
+        Ok(quota)
+    }
+
+    fn allows(&self, amounts: &Quantities) -> bool {
+        self.limits.iter().all(|(name, limit)| amounts.get(&name.as_str().into()) <= *limit)
+    }
+}
+
+/// As Mesos writes amounts: `cpus:4; mem:4096`.
+fn list(amounts: &BTreeMap<String, i64>) -> String {
+    let parts =
+        amounts.iter().map(|(name, thousandths)| format!("{name}:{}", amount(*thousandths)));
+    Vec::from_iter(parts).join("; ")
+}
+
+fn list_quantities(amounts: &Quantities) -> String {
+    list(&amounts.iter().map(|(name, thousandths)| (name.to_string(), thousandths)).collect())
+}
+
+impl Master {
+    pub(crate) fn set_weight(&mut self, role: String, weight: f64) {
+        self.allocator.set_weight(&role, weight);
+        Arc::make_mut(&mut self.weights).insert(role, weight);
+    }
+
+    pub(super) fn apply_weights(&mut self, weights: Vec<(String, f64)>, now: Time) {
+        let named: BTreeMap<_, _> = weights.into_iter().collect();
+        let affects_offers = self
+            .frameworks
+            .iter()
+            .any(|(_, it)| roles_of(&it.info).any(|role| named.contains_key(role)));
+        named.into_iter().for_each(|(role, weight)| self.set_weight(role, weight));
+        if affects_offers {
+            self.rescind(self.offers_by_age(|_| true), now);
+        }
+    }
+
+    pub(super) fn prepare_quotas(&self, call: call::UpdateQuota) -> Result<Prepared, Refusal> {
+        if let Some(QuotaConfig { role, .. }) =
+            call.quota_configs.iter().find(|it| it.role.contains('/'))
+        {
+            let text = format!("Updating quota on nested role '{role}' is not supported yet");
+            return Err(Refusal::bad_request(text));
+        }
+        let check = || {
+            let read = |config: &QuotaConfig| Ok((config.role.clone(), Quota::read(config)?));
+            let quotas = call.quota_configs.iter().map(read).collect::<Result<Vec<_>, String>>()?;
+            if !call.force() {
+                self.check_feasible(&quotas)?;
+            }
+            Ok(quotas)
+        };
+        let quotas = check()
+            .map_err(|why: String| Refusal::bad_request(format!("Invalid QuotaConfig: {why}")))?;
+        let facts = quotas.clone().into_iter().map(|(role, quota)| Fact::Quota { role, quota });
+        Ok(Prepared::new(facts, Action::Quotas(quotas)))
+    }
+
+    fn check_feasible(&self, quotas: &[(String, Quota)]) -> Result<(), String> {
+        for (role, quota) in quotas {
+            let consumed = self.allocator.consumed(role);
+            ensure!(
+                quota.allows(&consumed),
+                "Role '{role}' is already consuming '{}'; this is more than the requested limits \
+                 '{}' {FORCE_HINT}",
+                list_quantities(&consumed),
+                list(&quota.limits)
+            );
+        }
+        let changed = quotas.iter().map(|(role, quota)| (role, quota));
+        let all: BTreeMap<_, _> = self.quotas.iter().chain(changed).collect();
+        let (mut guaranteed, capacity) = (Quantities::default(), self.allocator.scalar_total());
+        all.values().for_each(|quota| guaranteed += &quantities(&quota.guarantees));
+
+        ensure!(
+            capacity.contains(&guaranteed),
+            "total quota guarantees '{}' exceed cluster capacity '{}' {FORCE_HINT}",
+            list_quantities(&guaranteed),
+            list_quantities(capacity)
+        );
+        Ok(())
+    }
+
+    /// In the older call, a guarantee is also a limit.
+    pub(super) fn prepare_set_quota(&self, request: QuotaRequest) -> Result<Prepared, Refusal> {
+        let read = || {
+            let role = request.role();
+            ensure!(
+                !self.quotas.contains_key(role),
+                "Cannot set quota for role '{role}' which already has quota"
+            );
+            let guarantee = resources::from_messages(&request.guarantee)?;
+            let plain = guarantee.iter().all(|it| it.is_scalar() && it.role().is_none());
+            ensure!(plain && !guarantee.is_empty(), "The guarantee must be of unreserved scalars");
+            let entry = |(name, thousandths): (proffer_allocator::Name, i64)| {
+                (name.to_string(), Scalar { value: amount(thousandths) })
+            };
+            let amounts: BTreeMap<_, _> = guarantee.quantities().iter().map(entry).collect();
+            Ok(QuotaConfig { role: role.to_owned(), guarantees: amounts.clone(), limits: amounts })
+        };
+        let config = read().map_err(|why: String| {
+            Refusal::bad_request(format!("Failed to validate set quota request: {why}"))
+        })?;
+        self.prepare_quotas(call::UpdateQuota { force: request.force, quota_configs: vec![config] })
+    }
+
+    pub(super) fn prepare_remove_quota(&self, role: String) -> Result<Prepared, Refusal> {
+        if !self.quotas.contains_key(&role) {
+            let text = format!("Failed to remove quota: Role '{role}' has no quota set");
+            return Err(Refusal::bad_request(text));
+        }
+        let none = QuotaConfig { role, ..Default::default() };
+        self.prepare_quotas(call::UpdateQuota { force: Some(true), quota_configs: vec![none] })
+    }
+
+    pub(crate) fn set_quota(&mut self, role: String, quota: Quota) {
+        let limits = quota.limits.iter().map(|(name, limit)| (name.as_str().into(), *limit));
+        let guarantees = quantities(&quota.guarantees);
+        self.allocator
+            .set_quota(&role, proffer_allocator::Quota { guarantees, limits: limits.collect() });
+        if quota == Quota::default() {
+            Arc::make_mut(&mut self.quotas).remove(&role);
+        } else {
+            Arc::make_mut(&mut self.quotas).insert(role, quota);
+        }
+    }
+
+    pub(super) fn apply_quotas(&mut self, quotas: Vec<(String, Quota)>, now: Time) {
+        quotas.iter().cloned().for_each(|(role, quota)| self.set_quota(role, quota));
+        quotas.iter().for_each(|(role, quota)| self.rescind_for_quota(role, quota, now));
+        self.schedule.all_agents();
+    }
+
+    /// Takes back the role's offers beyond its limits, and then others' to cover its guarantees.
+    fn rescind_for_quota(&mut self, role: &str, quota: &Quota, now: Time) {
+        let amounts =
+            |key| self.allocator.offer(key).map(|it| it.resources.quantities()).unwrap_or_default();
+        let mut within_reach = self.allocator.consumed(role) + &self.allocator.offered(role);
+        let mut rescinded = Vec::new();
+        for key in self.offers_by_age(|offered_to| is_within(offered_to, role)) {
+            if quota.allows(&within_reach) {
+                break;
+            }
+            within_reach -= &amounts(key);
+            rescinded.push(key);
+        }
+        let guarantees = quantities(&quota.guarantees);
+        for key in self.offers_by_age(|offered_to| !is_within(offered_to, role)) {
+            if within_reach.contains(&guarantees) {
+                break;
+            }
+            within_reach += &amounts(key);
+            rescinded.push(key);
+        }
+        self.rescind(rescinded, now);
+    }
+
+    /// The open offers to the roles that pass a test, oldest first.
+    fn offers_by_age(&self, wanted: impl Fn(&str) -> bool) -> Vec<proffer_allocator::OfferKey> {
+        let offers = self.allocator.offers().filter(|(_, offer)| wanted(&offer.role));
+        offers.map(|(key, _)| key).collect()
+    }
+}

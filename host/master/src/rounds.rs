@@ -1,0 +1,143 @@
+//! When rounds run, and over which agents.
+
+use std::time::Duration;
+
+use proffer_allocator::{AgentKey, Request};
+
+use crate::{Config, Master, Rounds, Time};
+
+/// The interval of timed rounds, and the shortest refusal, when the configured interval is zero.
+const INSTANT_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) struct Schedule {
+    mode: Rounds,
+    interval: Duration,
+    instant: bool,
+    /// What events have asked for since the last round.
+    all_agents: bool,
+    agents: Vec<AgentKey>,
+    /// The next timed round.
+    tick: Option<Time>,
+    last_event: Time,
+}
+
+impl Schedule {
+    pub fn new(config: &Config, now: Time) -> Self {
+        let instant = config.allocator.interval.is_zero();
+        let interval = if instant { INSTANT_INTERVAL } else { config.allocator.interval };
+        let mut schedule = Self {
+            mode: config.rounds,
+            interval,
+            instant,
+            all_agents: false,
+            agents: Vec::new(),
+            tick: None,
+            last_event: now,
+        };
+        schedule.wake(now);
+        schedule
+    }
+
+    pub fn interval(&self) -> Duration {
+        self.interval
+    }
+
+    pub fn is_instant(&self) -> bool {
+        self.instant
+    }
+
+    /// Something happened, so timed rounds go on, or start again.
+    pub fn wake(&mut self, now: Time) {
+        self.last_event = now;
+        let far_off = |tick: Time| tick > now.saturating_add(self.interval);
+        if self.mode != Rounds::Manual && self.tick.is_none_or(far_off) {
+            self.tick = Some(self.tick_after(now));
+        }
+    }
+
+    pub fn all_agents(&mut self) {
+        self.all_agents = self.mode != Rounds::Manual;
+    }
+
+    pub fn agent(&mut self, agent: AgentKey) {
+        if self.mode != Rounds::Manual {
+            self.agents.push(agent);
+        }
+    }
+
+    /// What a framework hands back waits for the tick, or it could make the master spin.
+    pub fn handed_back(&mut self, agent: AgentKey) {
+        if self.instant {
+            self.agent(agent);
+        }
+    }
+
+    pub fn next(&self) -> Option<Time> {
+        if self.all_agents || !self.agents.is_empty() { Some(self.last_event) } else { self.tick }
+    }
+
+    /// Ticks lie on a fixed grid, so skipping some does not move the others.
+    fn tick_after(&self, time: Time) -> Time {
+        let past = time.as_nanos() % self.interval.as_nanos();
+        (time - Duration::from_nanos_u128(past)).saturating_add(self.interval)
+    }
+
+    fn plan_tick(&mut self, made_offers: bool, now: Time) {
+        let quiet = now.saturating_sub(self.last_event);
+        self.tick = match self.mode {
+            Rounds::Manual => None,
+            Rounds::Simulated { patience } if !made_offers => {
+                (quiet < patience).then(|| self.tick_after(now.saturating_add(quiet)))
+            }
+            _ => Some(self.tick_after(now)),
+        };
+    }
+}
+
+impl Master {
+    /// Runs a round over all agents now, whatever [`Config::rounds`] says.
+    pub fn run_round(&mut self, now: Time) {
+        self.expire(now);
+        self.schedule.all_agents = false;
+        self.schedule.agents.clear();
+        let made_offers = self.allocate(None, now);
+        self.schedule.plan_tick(made_offers, now);
+    }
+
+    pub(crate) fn run_due_round(&mut self, now: Time) {
+        if self.rollout.take_changed() {
+            self.schedule.wake(now);
+            self.schedule.all_agents();
+        }
+        let mut agents = std::mem::take(&mut self.schedule.agents);
+        agents.sort_unstable();
+        agents.dedup();
+        agents.retain(|agent| self.agents.get(*agent).is_some());
+        let tick_is_due = self.schedule.tick.is_some_and(|at| at <= now);
+        let every_agent = !agents.is_empty() && agents.len() == self.agents.len();
+        if tick_is_due || self.schedule.all_agents || every_agent {
+            self.run_round(now);
+        } else if !agents.is_empty() {
+            self.allocate(Some(&agents), now);
+        }
+    }
+
+    /// Returns whether any offer was made.
+    fn allocate(&mut self, agents: Option<&[AgentKey]>, now: Time) -> bool {
+        let seed = scramble(scramble(self.config.seed).wrapping_add(self.counters.rounds));
+        self.counters.rounds += 1;
+        let request = Request { now, seed, agents };
+        let Some(plan) = self.rollout.plan(self.allocator.cluster(), &request) else {
+            return false;
+        };
+        let offers = self.allocator.commit(plan);
+        self.send_offers(offers) > 0
+    }
+}
+
+/// The finaliser of SplitMix64, so that neighbouring seeds and rounds have nothing in common.
+fn scramble(mut bits: u64) -> u64 {
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}

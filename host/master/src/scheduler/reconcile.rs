@@ -1,0 +1,74 @@
+//! Telling a framework what the master knows of its tasks.
+
+use proffer_allocator::FrameworkKey;
+use proffer_mesos::scheduler::{call, event};
+use proffer_mesos::v1::task_status::Reason;
+use proffer_mesos::v1::{self, OperationState, TaskState};
+
+use crate::durable::Standing;
+use crate::tasks::Verdict;
+use crate::{Master, Time};
+
+impl Master {
+    /// With no tasks named, answers for all that are on the books.
+    pub(super) fn reconcile(
+        &mut self,
+        key: FrameworkKey,
+        asked: Vec<call::reconcile::Task>,
+        now: Time,
+    ) {
+        if asked.is_empty() {
+            let framework = &self.frameworks[key];
+            for status in framework.tasks.values().map(|task| task.reconciled(now)) {
+                self.outbox.tell_scheduler(framework.connection(), event::Update { status });
+            }
+        }
+        for call::reconcile::Task { task_id, agent_id } in asked {
+            if let Some(task) = self.frameworks[key].tasks.get(&task_id) {
+                self.send_status(key, task.reconciled(now));
+            } else if let Some(verdict) = self.judge_unknown_task(agent_id.as_ref()) {
+                self.send_verdict(key, &task_id, agent_id.as_ref(), verdict, now);
+            }
+        }
+    }
+
+    /// `None` while an agent that may have the task has yet to return.
+    fn judge_unknown_task(&self, agent: Option<&v1::AgentId>) -> Option<Verdict<'static>> {
+        let verdict = |state, message| Some(Verdict::new(state, Reason::Reconciliation, message));
+        let unknown = verdict(TaskState::TaskUnknown, "Reconciliation: Task is unknown");
+        let Some(agent) = agent else { return unknown.filter(|_| self.awaited.is_empty()) };
+        if self.agents.key(agent).is_some() {
+            return verdict(TaskState::TaskGone, "Reconciliation: Task is unknown to the agent");
+        }
+        match self.recall(agent).map(|known| known.standing) {
+            None => unknown,
+            Some(Standing::Registered) => None,
+            Some(Standing::Gone { .. }) => {
+                verdict(TaskState::TaskGoneByOperator, "Reconciliation: Task is gone")
+            }
+            Some(Standing::Unreachable { since }) => {
+                let message = "Reconciliation: Task is unreachable";
+                Some(Verdict::unreachable(Reason::Reconciliation, message, since))
+            }
+        }
+    }
+
+    /// An operation is over, and forgotten, as soon as it is accepted.
+    pub(super) fn reconcile_operations(
+        &mut self,
+        key: FrameworkKey,
+        call: call::ReconcileOperations,
+    ) {
+        for operation in call.operations {
+            let status = v1::OperationStatus {
+                operation_id: Some(operation.operation_id),
+                state: OperationState::OperationUnknown.into(),
+                message: Some("Reconciliation: Operation is unknown".into()),
+                agent_id: operation.agent_id,
+                ..Default::default()
+            };
+            let connection = self.frameworks[key].connection();
+            self.outbox.tell_scheduler(connection, event::UpdateOperationStatus { status });
+        }
+    }
+}

@@ -1,0 +1,401 @@
+//! The JSON of the endpoints that came before the v1 APIs. They call an agent a slave.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use proffer_allocator::{Quantities, Resources};
+use proffer_mesos::v1::TaskState::{self, *};
+use proffer_mesos::v1::framework_info::capability::Type as Capability;
+use proffer_mesos::{MESOS_VERSION, Message, legacy, to_json_value, v1};
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::messages::{AGENT_CAPABILITIES, allocated, version_info};
+use super::{AgentView, FrameworkView, Share, Snapshot, Usage, sum_by};
+use crate::executors::Executor;
+use crate::resources::{self, Format, amount};
+use crate::{Offer, Task, Time};
+
+const SUMMARY_STATES: [TaskState; 10] = [
+    TaskStaging,
+    TaskStarting,
+    TaskRunning,
+    TaskKilling,
+    TaskFinished,
+    TaskKilled,
+    TaskFailed,
+    TaskLost,
+    TaskError,
+    TaskUnreachable,
+];
+
+/// The parameters of `/tasks`.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct TaskQuery {
+    /// 100 unless given. A negative one means all.
+    pub limit: Option<i64>,
+    /// How many to skip.
+    pub offset: Option<i64>,
+    /// `asc` for the oldest first.
+    pub order: Option<String>,
+    /// Only this framework's.
+    pub framework_id: Option<String>,
+    /// Only those with this id.
+    pub task_id: Option<String>,
+}
+
+/// `/version`.
+pub fn version() -> Value {
+    to_json_value(&version_info())
+}
+
+impl Snapshot {
+    /// `/state`.
+    pub fn state(&self) -> Value {
+        let info = &self.config.info;
+        let active = self.agents.iter().filter(|agent| agent.is_active()).count();
+        let capabilities = info.capabilities.iter().map(|it| it.r#type().as_str_name());
+        let head = json!({
+            "start_time": self.started.as_secs_f64(),
+            "elected_time": self.started.as_secs_f64(),
+            "id": info.id,
+            "pid": info.pid,
+            "hostname": info.hostname,
+            "capabilities": Vec::from_iter(capabilities),
+            "activated_slaves": active as f64,
+            "deactivated_slaves": (self.agents.len() - active) as f64,
+            "unreachable_slaves": self.unreachable_agents as f64,
+            "leader": info.pid,
+            "leader_info": {"id": info.id, "pid": info.pid, "port": info.port, "hostname": info.hostname},
+            "flags": self.config.flags,
+            "orphan_tasks": [],
+        });
+        let agents = self.list_agents(None, agent_json);
+        join([version(), head, agents, self.frameworks(None)])
+    }
+
+    /// `/state-summary`.
+    pub fn state_summary(&self) -> Value {
+        let mut tallies = FxHashMap::<&v1::AgentId, Tally>::default();
+        let mut frameworks = Vec::new();
+        for framework in self.sorted_frameworks() {
+            let mut tally = Tally::default();
+            for task in framework.all_tasks() {
+                tally.add(task, &task.agent_id.value);
+                tallies.entry(&task.agent_id).or_default().add(task, framework.id());
+            }
+            frameworks.push(join([framework_summary(framework), tally.into_json("slave_ids")]));
+        }
+        let agents = self.agents_with_usage().into_iter().map(|(agent, usage)| {
+            let tally = tallies.remove(&agent.address.id).unwrap_or_default();
+            join([agent_json(agent, &usage), tally.into_json("framework_ids")])
+        });
+        object([
+            ("hostname", self.config.info.hostname().into()),
+            ("slaves", agents.collect()),
+            ("frameworks", frameworks.into()),
+        ])
+    }
+
+    /// `/slaves`, or the one agent with this id.
+    pub fn agents(&self, id: Option<&str>) -> Value {
+        self.list_agents(id, |agent, usage| {
+            join([agent_json(agent, usage), full_resources(agent, usage)])
+        })
+    }
+
+    fn list_agents(&self, id: Option<&str>, render: fn(&AgentView, &Usage) -> Value) -> Value {
+        let wanted = |agent: &v1::AgentId| id.is_none_or(|id| id == agent.value);
+        let agents = self.agents_with_usage().into_iter().filter(|it| wanted(&it.0.address.id));
+        let awaited = self.awaited.iter().filter(|known| wanted(&known.id()));
+        object([
+            ("slaves", agents.map(|(agent, usage)| render(agent, &usage)).collect()),
+            ("recovered_slaves", awaited.map(|known| agent_info_json(&known.info.0)).collect()),
+        ])
+    }
+
+    /// `/frameworks`, or the one framework with this id.
+    pub fn frameworks(&self, id: Option<&str>) -> Value {
+        let wanted = |framework: &&FrameworkView| id.is_none_or(|id| id == framework.id());
+        object([
+            (
+                "frameworks",
+                self.sorted_frameworks().into_iter().filter(wanted).map(framework_json).collect(),
+            ),
+            (
+                "completed_frameworks",
+                self.past_frameworks().filter(wanted).map(framework_json).collect(),
+            ),
+            ("unregistered_frameworks", json!([])),
+        ])
+    }
+
+    /// `/tasks`.
+    pub fn tasks(&self, query: &TaskQuery) -> Value {
+        let matches = |wanted: &Option<String>, id: &str| wanted.as_ref().is_none_or(|it| it == id);
+        let frameworks = self.frameworks.iter().chain(self.past_frameworks());
+        let frameworks = frameworks.filter(|it| matches(&query.framework_id, it.id()));
+        let mut tasks = Vec::from_iter(frameworks.flat_map(FrameworkView::all_tasks));
+        tasks.retain(|task| matches(&query.task_id, &task.id.value));
+        tasks.sort_by_key(|task| (task.launched, &task.id));
+        if query.order.as_deref() != Some("asc") {
+            tasks.reverse();
+        }
+        let offset = usize::try_from(query.offset.unwrap_or(0)).unwrap_or(0);
+        let limit = usize::try_from(query.limit.unwrap_or(100)).unwrap_or(usize::MAX);
+        object([("tasks", tasks.into_iter().skip(offset).take(limit).map(task_json).collect())])
+    }
+
+    /// `/roles`.
+    pub fn roles(&self) -> Value {
+        let by_name = |amounts: &BTreeMap<String, i64>| {
+            Value::from_iter(amounts.iter().map(|(name, it)| (name.clone(), amount(*it))))
+        };
+        let roles = self.role_views().into_iter().map(|(name, role)| {
+            let quota = self.quotas.get(&name).cloned().unwrap_or_default();
+            json!({
+                "name": name,
+                "weight": self.weight(&name),
+                "quota": {
+                    "role": name,
+                    "guarantee": by_name(&quota.guarantees),
+                    "limit": by_name(&quota.limits),
+                    "consumed": quantities_json(&role.consumed),
+                },
+                "resources": quantities_json(&(role.allocated.clone() + &role.offered)),
+                "allocated": quantities_json(&role.allocated),
+                "offered": quantities_json(&role.offered),
+                "reserved": quantities_json(&role.reserved),
+                "frameworks": role.frameworks,
+            })
+        });
+        object([("roles", roles.collect())])
+    }
+
+    /// `/weights`.
+    pub fn weights(&self) -> Value {
+        list(&self.weight_infos())
+    }
+
+    /// `/quota`.
+    pub fn quota(&self) -> Value {
+        to_json_value(&self.quota_status())
+    }
+}
+
+/// Tasks by state, and the agents or frameworks that they belong to.
+#[derive(Default)]
+struct Tally<'a> {
+    counts: BTreeMap<TaskState, usize>,
+    ids: BTreeSet<&'a str>,
+}
+
+impl<'a> Tally<'a> {
+    fn add(&mut self, task: &Task, id: &'a str) {
+        *self.counts.entry(task.state).or_default() += 1;
+        self.ids.insert(id);
+    }
+
+    fn into_json(self, ids: &str) -> Value {
+        let count = |state: TaskState| self.counts.get(&state).copied().unwrap_or(0);
+        let counts = SUMMARY_STATES.map(|state| (state.as_str_name(), count(state).into()));
+        object(counts.into_iter().chain([(ids, json!(self.ids))]))
+    }
+}
+
+fn agent_info_json(info: &v1::AgentInfo) -> Value {
+    let fields = json!({
+        "id": info.id.as_ref().map(|id| &id.value),
+        "hostname": info.hostname,
+        "port": info.port(),
+        "attributes": legacy::attributes(&info.attributes),
+    });
+    join([fields, optional("domain", &info.domain)])
+}
+
+fn agent_json(agent: &AgentView, usage: &Usage) -> Value {
+    let reserved = by_reservation(&agent.total, resources_json);
+    let fields = json!({
+        "pid": agent.address.pid(),
+        "registered_time": agent.registered.as_secs_f64(),
+        "resources": resources_json(&agent.total),
+        "used_resources": shares_json(usage.used.iter().copied()),
+        "offered_resources": shares_json(usage.offered.iter().copied()),
+        "reserved_resources": reserved,
+        "unreserved_resources": resources_json(&agent.total.filter(|it| it.role().is_none())),
+        "active": agent.is_active(),
+        "deactivated": agent.deactivated,
+        "version": MESOS_VERSION,
+        "capabilities": AGENT_CAPABILITIES.map(|it| it.as_str_name()),
+    });
+    join([agent_info_json(&agent.address.info), fields, reregistered(agent.reregistered)])
+}
+
+fn full_resources(agent: &AgentView, usage: &Usage) -> Value {
+    let full = |resources: &Resources| list(&resources::write(resources, None, Format::Endpoint));
+    object([
+        ("reserved_resources_full", by_reservation(&agent.total, full)),
+        ("unreserved_resources_full", full(&agent.total.filter(|it| it.role().is_none()))),
+        ("used_resources_full", list(&allocated(usage.used.iter().copied()))),
+        ("offered_resources_full", list(&allocated(usage.offered.iter().copied()))),
+    ])
+}
+
+fn by_reservation(total: &Resources, render: impl Fn(&Resources) -> Value) -> Value {
+    let roles: BTreeSet<_> = total.iter().filter_map(|it| it.role().map(str::to_owned)).collect();
+    let entry = |role: &String| (role.clone(), render(&total.filter(|it| it.role() == Some(role))));
+    roles.iter().map(entry).collect()
+}
+
+fn framework_summary(framework: &FrameworkView) -> Value {
+    let info = &framework.info;
+    json!({
+        "id": framework.id(),
+        "name": info.name,
+        "used_resources": shares_json(framework.used()),
+        "offered_resources": shares_json(framework.offered()),
+        "capabilities": Vec::from_iter(info.capabilities.iter().map(|it| it.r#type().as_str_name())),
+        "hostname": info.hostname(),
+        "webui_url": info.webui_url(),
+        "active": framework.connected,
+        "connected": framework.connected,
+        "recovered": framework.subscribed.is_none(),
+    })
+}
+
+fn framework_json(framework: &FrameworkView) -> Value {
+    let info = &framework.info;
+    let (first, last) = framework.subscribed.unwrap_or_default();
+    let fields = json!({
+        "user": info.user,
+        "failover_timeout": info.failover_timeout(),
+        "checkpoint": info.checkpoint(),
+        "registered_time": first.as_secs_f64(),
+        "unregistered_time": framework.removed.unwrap_or_default().as_secs_f64(),
+        "resources": shares_json(framework.used().chain(framework.offered())),
+        "offer_constraints": to_json_value(&*framework.constraints),
+    });
+    let lists = object([
+        ("tasks", framework.sorted_tasks().into_iter().map(task_json).collect()),
+        ("unreachable_tasks", framework.unreachable.iter().map(task_json).collect()),
+        ("completed_tasks", framework.completed.iter().map(task_json).collect()),
+        ("offers", framework.offers.iter().map(offer_json).collect()),
+        ("executors", framework.executors.iter().map(executor_json).collect()),
+    ]);
+    let roles = match info.has_capability(Capability::MultiRole) {
+        true => json!({"roles": info.roles}),
+        false => json!({"role": info.role()}),
+    };
+    join([
+        framework_summary(framework),
+        fields,
+        lists,
+        roles,
+        object(info.principal.as_deref().map(|it| ("principal", it.into()))),
+        reregistered((last != first).then_some(last)),
+        labels(&info.labels),
+    ])
+}
+
+fn task_json(task: &Arc<Task>) -> Value {
+    let message = task.to_message();
+    let fields = json!({
+        "id": task.id.value,
+        "name": task.name,
+        "framework_id": message.framework_id.value,
+        "executor_id": message.executor_id.unwrap_or_default().value,
+        "slave_id": task.agent_id.value,
+        "state": task.state.as_str_name(),
+        "role": task.role,
+    });
+    join([
+        fields,
+        object([
+            ("resources", legacy::resources(&message.resources)),
+            ("statuses", message.statuses.iter().map(status_json).collect()),
+        ]),
+        object(message.user.map(|user| ("user", user.into()))),
+        labels(&message.labels),
+        optional("discovery", &message.discovery),
+        optional("container", &message.container),
+    ])
+}
+
+fn status_json(status: &v1::TaskStatus) -> Value {
+    join([
+        json!({"state": status.state().as_str_name(), "timestamp": status.timestamp()}),
+        object(status.healthy.map(|healthy| ("healthy", healthy.into()))),
+        labels(&status.labels),
+        optional("container_status", &status.container_status),
+    ])
+}
+
+fn offer_json(offer: &Offer) -> Value {
+    json!({
+        "id": offer.id().value,
+        "framework_id": offer.framework.id.as_ref().map(|id| &id.value),
+        "allocation_info": {"role": offer.role},
+        "slave_id": offer.agent.id.value,
+        "resources": resources_json(&offer.resources),
+    })
+}
+
+fn executor_json(executor: &Arc<Executor>) -> Value {
+    let info = executor.shown();
+    let command = info.command.clone().unwrap_or_default();
+    let fields = json!({
+        "executor_id": info.executor_id.value,
+        "name": info.name(),
+        "framework_id": info.framework_id.as_ref().map(|id| &id.value),
+        "slave_id": executor.agent_id.value,
+        "command": {"shell": command.shell(), "value": command.value(), "argv": command.arguments, "uris": []},
+        "resources": resources_json(&executor.resources),
+        "role": executor.role,
+    });
+    let kind = info.r#type.map(|_| ("type", info.r#type().as_str_name().into()));
+    join([fields, object(kind), labels(&info.labels)])
+}
+
+fn resources_json(resources: &Resources) -> Value {
+    legacy::resources(&resources::to_messages(resources))
+}
+
+fn shares_json<'a>(shares: impl IntoIterator<Item = Share<'a>>) -> Value {
+    resources_json(&sum_by(shares, |_| ()).remove(&()).unwrap_or_default())
+}
+
+fn quantities_json(quantities: &Quantities) -> Value {
+    quantities.iter().map(|(name, thousandths)| (name.to_string(), amount(thousandths))).collect()
+}
+
+fn reregistered(time: Option<Time>) -> Value {
+    object(time.map(|time| ("reregistered_time", time.as_secs_f64().into())))
+}
+
+fn labels(labels: &Option<v1::Labels>) -> Value {
+    object(labels.as_ref().map(|it| ("labels", list(&it.labels))))
+}
+
+fn optional(name: &str, message: &Option<impl Message>) -> Value {
+    object(message.as_ref().map(|message| (name, to_json_value(message))))
+}
+
+fn list(messages: &[impl Message]) -> Value {
+    messages.iter().map(to_json_value).collect()
+}
+
+/// Unlike `json!`, this moves its values in, which matters for long lists.
+fn object<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
+    fields.into_iter().collect()
+}
+
+fn join(objects: impl IntoIterator<Item = Value>) -> Value {
+    let mut all = Map::new();
+    for object in objects {
+        if let Value::Object(fields) = object {
+            all.extend(fields);
+        }
+    }
+    all.into()
+}

@@ -1,0 +1,229 @@
+//! The state at one moment. Taking it copies pointers; all rendering happens afterwards.
+
+mod legacy;
+mod messages;
+mod metrics;
+mod roles;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use legacy::{TaskQuery, version};
+use proffer_allocator::{AgentKey, FrameworkKey, Resources};
+use proffer_mesos::operator::response::{get_agents, get_frameworks};
+use proffer_mesos::scheduler::OfferConstraints;
+use proffer_mesos::v1;
+use rustc_hash::FxHashMap;
+
+use crate::durable::{KnownAgent, Quota, Standing};
+use crate::executors::Executor;
+use crate::history::History;
+use crate::{AgentAddress, Config, Counters, Master, Offer, Task, Time};
+
+/// The master's state at one moment, for another thread to render.
+pub struct Snapshot {
+    config: Arc<Config>,
+    started: Time,
+    taken: Time,
+    counters: Counters,
+    agents: Vec<AgentView>,
+    awaited: Vec<Arc<KnownAgent>>,
+    unreachable_agents: usize,
+    frameworks: Vec<FrameworkView>,
+    completed_frameworks: Vec<Arc<FrameworkView>>,
+    weights: Arc<BTreeMap<String, f64>>,
+    quotas: Arc<BTreeMap<String, Quota>>,
+    subscribers: usize,
+}
+
+struct AgentView {
+    address: Arc<AgentAddress>,
+    connected: bool,
+    deactivated: bool,
+    registered: Time,
+    reregistered: Option<Time>,
+    total: Resources,
+}
+
+pub(crate) struct FrameworkView {
+    info: Arc<v1::FrameworkInfo>,
+    constraints: Arc<OfferConstraints>,
+    connected: bool,
+    subscribed: Option<(Time, Time)>,
+    removed: Option<Time>,
+    tasks: Vec<Arc<Task>>,
+    unreachable: Vec<Arc<Task>>,
+    completed: History<Arc<Task>>,
+    executors: Vec<Arc<Executor>>,
+    offers: Vec<Offer>,
+}
+
+/// Resources that a task, an executor or an offer has.
+#[derive(Clone, Copy)]
+struct Share<'a> {
+    agent: &'a v1::AgentId,
+    role: &'a str,
+    resources: &'a Resources,
+}
+
+/// What is used and on offer somewhere.
+#[derive(Default)]
+struct Usage<'a> {
+    used: Vec<Share<'a>>,
+    offered: Vec<Share<'a>>,
+}
+
+impl Master {
+    /// The state now.
+    pub fn snapshot(&self, now: Time) -> Snapshot {
+        let unreachable =
+            |it: &&Arc<KnownAgent>| matches!(it.standing, Standing::Unreachable { .. });
+        Snapshot {
+            config: self.config.clone(),
+            started: self.started,
+            taken: now,
+            counters: self.counters.clone(),
+            agents: self.agents.iter().map(|(key, _)| self.view_agent(key)).collect(),
+            awaited: self.awaited.values().cloned().collect(),
+            unreachable_agents: self.absent.values().filter(unreachable).count(),
+            frameworks: self
+                .frameworks
+                .iter()
+                .map(|(key, _)| self.view_framework(key, None))
+                .collect(),
+            completed_frameworks: self.completed_frameworks.iter().cloned().collect(),
+            weights: self.weights.clone(),
+            quotas: self.quotas.clone(),
+            subscribers: self.operators.len(),
+        }
+    }
+
+    fn view_agent(&self, key: AgentKey) -> AgentView {
+        let agent = &self.agents[key];
+        AgentView {
+            address: agent.address.clone(),
+            connected: agent.link.is_some(),
+            deactivated: agent.deactivated,
+            registered: agent.registered,
+            reregistered: agent.reregistered,
+            total: self.allocator.agent(key).total().clone(),
+        }
+    }
+
+    pub(crate) fn view_framework(&self, key: FrameworkKey, removed: Option<Time>) -> FrameworkView {
+        let framework = &self.frameworks[key];
+        let work = framework.agents.iter().filter_map(|agent| self.agents[*agent].work.get(&key));
+        let offers = self.allocator.offers_of(key).filter_map(|offer| self.describe_offer(offer));
+        FrameworkView {
+            info: framework.info.clone(),
+            constraints: framework.constraints.clone(),
+            connected: framework.stream.is_some(),
+            subscribed: framework.subscribed,
+            removed,
+            tasks: framework.tasks.values().cloned().collect(),
+            unreachable: framework.unreachable.values().cloned().collect(),
+            completed: framework.completed.clone(),
+            executors: work.flat_map(|work| work.executors.values().cloned()).collect(),
+            offers: offers.map(|(_, offer)| offer).collect(),
+        }
+    }
+
+    /// A framework as operators' events show it, without its offers and resources.
+    pub(crate) fn framework_message(&self, key: FrameworkKey) -> get_frameworks::Framework {
+        let framework = &self.frameworks[key];
+        let mut message =
+            messages::framework(&framework.info, framework.stream.is_some(), framework.subscribed);
+        message.unregistered_time = Some(v1::TimeInfo::default());
+        message
+    }
+
+    /// An agent that is being given its link.
+    pub(crate) fn arriving_agent_message(&self, key: AgentKey) -> get_agents::Agent {
+        AgentView { connected: true, ..self.view_agent(key) }.to_message(&Usage::default())
+    }
+}
+
+impl Snapshot {
+    /// In the order in which they joined.
+    fn sorted_agents(&self) -> Vec<&AgentView> {
+        let mut agents = Vec::from_iter(&self.agents);
+        agents.sort_by_key(|agent| (agent.registered, &agent.address.id));
+        agents
+    }
+
+    fn sorted_frameworks(&self) -> Vec<&FrameworkView> {
+        let mut frameworks = Vec::from_iter(&self.frameworks);
+        frameworks.sort_by_key(|framework| framework.id());
+        frameworks
+    }
+
+    fn past_frameworks(&self) -> impl Iterator<Item = &FrameworkView> {
+        self.completed_frameworks.iter().map(|framework| &**framework)
+    }
+
+    /// Each agent with what is used and on offer there.
+    fn agents_with_usage(&self) -> Vec<(&AgentView, Usage<'_>)> {
+        let mut usage = FxHashMap::<_, Usage>::default();
+        for framework in &self.frameworks {
+            framework.used().for_each(|it| usage.entry(it.agent).or_default().used.push(it));
+            framework.offered().for_each(|it| usage.entry(it.agent).or_default().offered.push(it));
+        }
+        let agents = self.sorted_agents().into_iter();
+        agents.map(|agent| (agent, usage.remove(&agent.address.id).unwrap_or_default())).collect()
+    }
+}
+
+impl AgentView {
+    fn is_active(&self) -> bool {
+        self.connected && !self.deactivated
+    }
+}
+
+impl FrameworkView {
+    fn id(&self) -> &str {
+        self.info.id.as_ref().map_or("", |id| &id.value)
+    }
+
+    fn used(&self) -> impl Iterator<Item = Share<'_>> {
+        let tasks = self.tasks.iter().filter(|task| task.holds_resources());
+        let tasks =
+            tasks.map(|it| Share { agent: &it.agent_id, role: &it.role, resources: &it.resources });
+        let executors = self.executors.iter();
+        tasks.chain(executors.map(|it| Share {
+            agent: &it.agent_id,
+            role: &it.role,
+            resources: &it.resources,
+        }))
+    }
+
+    fn offered(&self) -> impl Iterator<Item = Share<'_>> {
+        self.offers.iter().map(|it| Share {
+            agent: &it.agent.id,
+            role: &it.role,
+            resources: &it.resources,
+        })
+    }
+
+    /// Oldest first.
+    fn sorted_tasks(&self) -> Vec<&Arc<Task>> {
+        let mut tasks = Vec::from_iter(&self.tasks);
+        tasks.sort_by_key(|task| (task.launched, &task.id));
+        tasks
+    }
+
+    fn all_tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
+        self.tasks.iter().chain(&self.unreachable).chain(self.completed.iter())
+    }
+}
+
+/// Adds shares up, by a key. A shared volume is one copy, however many use it.
+fn sum_by<'a, K: Ord>(
+    shares: impl IntoIterator<Item = Share<'a>>,
+    key: impl Fn(&Share<'a>) -> K,
+) -> BTreeMap<K, Resources> {
+    let mut lists = BTreeMap::<K, Vec<_>>::new();
+    for share in shares {
+        lists.entry(key(&share)).or_default().extend(share.resources.iter());
+    }
+    lists.into_iter().map(|(key, list)| (key, list.into_iter().collect())).collect()
+}

@@ -1,0 +1,46 @@
+use std::collections::BTreeSet;
+
+use proffer_allocator::{AgentKey, FrameworkKey};
+use rustc_hash::FxHashMap;
+
+use crate::{Connection, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Timer {
+    Heartbeat(Connection),
+    /// A framework without a stream is removed.
+    Failover(FrameworkKey),
+    Ping(AgentKey),
+    /// The stored agents that have not returned become unreachable.
+    Recovery,
+}
+
+#[derive(Default)]
+pub(crate) struct Timers {
+    queue: BTreeSet<(Time, Timer)>,
+    deadlines: FxHashMap<Timer, Time>,
+}
+
+impl Timers {
+    pub fn set(&mut self, timer: Timer, at: Time) {
+        self.cancel(timer);
+        self.deadlines.insert(timer, at);
+        self.queue.insert((at, timer));
+    }
+
+    pub fn cancel(&mut self, timer: Timer) {
+        if let Some(at) = self.deadlines.remove(&timer) {
+            self.queue.remove(&(at, timer));
+        }
+    }
+
+    pub fn next(&self) -> Option<Time> {
+        self.queue.first().map(|(at, _)| *at)
+    }
+
+    pub fn pop_due(&mut self, now: Time) -> Option<Timer> {
+        let &(_, timer) = self.queue.first().filter(|(at, _)| *at <= now)?;
+        self.cancel(timer);
+        Some(timer)
+    }
+}

@@ -9,7 +9,19 @@ macro_rules! prebuilt {
 }
 
 /// Each stock policy's name and module, the default first.
-pub static MODULES: &[(&str, &[u8])] = prebuilt!["drf", "cpu-and-mem"];
+pub static MODULES: &[(&str, &[u8])] = prebuilt![
+    "drf",
+    "backoff",
+    "cpu-and-mem",
+    "executor-fit",
+    "fair-share",
+    "fifo",
+    "gpu-guard",
+    "pack",
+    "priority",
+    "random",
+    "spread"
+];
 
 /// The module of the stock policy with this name.
 pub fn module(name: &str) -> Option<&'static [u8]> {

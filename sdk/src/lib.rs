@@ -26,7 +26,8 @@
 //! ```
 //!
 //! A policy carries nothing from one round to the next, and has no clock, files or entropy. What it
-//! needs to know about the past is in the views.
+//! needs to know about the past is in the views: [`Round`], [`Agent`], [`Role`], [`Framework`] and
+//! [`Offer`]. The [`testing`] module builds them for `cargo test`.
 
 // Lets `settings!` name this crate in its own tests.
 #[cfg(test)]
@@ -38,12 +39,19 @@ pub mod defaults;
 #[doc(hidden)]
 pub mod guest;
 mod macros;
+mod memo;
 mod policy;
 mod rank;
+#[doc(hidden)]
+#[cfg(not(target_arch = "wasm32"))]
+pub mod source;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod testing;
 mod verdict;
 mod views;
 
-pub use policy::Policy;
+pub use memo::Memo;
+pub use policy::{Policy, require};
 pub use rank::Rank;
 pub use verdict::{Seconds, Verdict};
 pub use views::{
@@ -56,7 +64,7 @@ pub mod prelude {
     pub use std::time::Duration;
 
     pub use crate::{
-        Agent, Capability, Framework, HalfLife, Offer, Policy, Rank, Resources, Role, Round, Stage,
-        Verdict, defaults,
+        Agent, Capability, Framework, HalfLife, Memo, Offer, Policy, Rank, Resources, Role, Round,
+        Stage, Verdict, defaults, require,
     };
 }

@@ -67,7 +67,8 @@ macro_rules! export {
 
 /// Declares a policy's struct with a default beside each setting.
 ///
-/// `proffer policy check` then shows each default and doc comment to operators.
+/// `proffer policy check` then shows each default and doc comment to operators. A field marked
+/// `#[serde(skip)]` is no setting: use that for a [`Memo`](crate::Memo).
 ///
 /// ```
 /// proffer_sdk::settings! {
@@ -85,14 +86,18 @@ macro_rules! settings {
     (
         $(#[$meta:meta])*
         $visibility:vis struct $name:ident {
-            $($(#[doc = $doc:literal])* $seen:vis $field:ident: $type:ty = $default:expr),* $(,)?
+            $(
+                $(#[doc = $doc:literal])*
+                $(#[serde($($serde:tt)*)])?
+                $seen:vis $field:ident: $type:ty = $default:expr
+            ),* $(,)?
         }
     ) => {
         $(#[$meta])*
         #[derive($crate::guest::serde::Deserialize, $crate::guest::serde::Serialize)]
         #[serde(crate = "proffer_sdk::guest::serde", default)]
         $visibility struct $name {
-            $($(#[doc = $doc])* $seen $field: $type,)*
+            $($(#[doc = $doc])* $(#[serde($($serde)*)])? $seen $field: $type,)*
         }
 
         impl ::std::default::Default for $name {

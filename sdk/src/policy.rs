@@ -36,3 +36,22 @@ pub trait Policy {
         Ok(())
     }
 }
+
+/// One check of [`Policy::validate`]: refuses with `message` unless `condition` holds.
+///
+/// ```
+/// # use proffer_sdk::prelude::*;
+/// # use proffer_sdk::testing::configure;
+/// # proffer_sdk::settings! { struct NeedsMemory { min_mem: f64 = 512.0 } }
+/// impl Policy for NeedsMemory {
+///     fn validate(&self) -> Result<(), String> {
+///         require(self.min_mem >= 0.0, "min_mem cannot be negative")
+///     }
+/// }
+///
+/// let refusal = configure::<NeedsMemory>(r#"{"min_mem": -1}"#).err();
+/// assert_eq!(refusal.unwrap(), "min_mem cannot be negative");
+/// ```
+pub fn require(condition: bool, message: &str) -> Result<(), String> {
+    if condition { Ok(()) } else { Err(message.into()) }
+}

@@ -1,6 +1,8 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use crate::abi::COMMON_NAMES;
+
 /// A filter's answer: skip this offer, or make it on these terms.
 ///
 /// ```
@@ -19,12 +21,12 @@ pub struct Verdict(Answer);
 #[derive(Clone, Debug, PartialEq)]
 enum Answer {
     Skip(Cow<'static, str>),
-    Offer(Option<Box<Terms>>),
+    Offer(Terms),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Terms {
-    pub caps: Vec<(String, f64)>,
+    pub caps: Vec<(Cow<'static, str>, f64)>,
     pub expires_in: Option<f64>,
     pub refusal_at_most: Option<f64>,
 }
@@ -33,7 +35,7 @@ impl Verdict {
     /// Makes the offer.
     #[inline]
     pub fn offer() -> Self {
-        Self(Answer::Offer(None))
+        Self(Answer::Offer(Terms::default()))
     }
 
     /// Passes this framework over. `proffer explain` shows the reason.
@@ -44,19 +46,22 @@ impl Verdict {
 
     /// Offers no more than `amount` of the resource `name`; what is left goes to the next
     /// framework. Other resources are untouched, and a volume is never split.
+    #[inline]
     pub fn at_most(self, name: &str, amount: f64) -> Self {
         self.narrow(|terms| match terms.caps.iter_mut().find(|cap| cap.0 == name) {
             Some(cap) => cap.1 = lower(Some(cap.1), amount),
-            None => terms.caps.push((name.to_owned(), amount)),
+            None => terms.caps.push((keep(name), amount)),
         })
     }
 
     /// Rescinds the offer if it is still unanswered after this long.
+    #[inline]
     pub fn expires_in(self, time: impl Seconds) -> Self {
         self.narrow(|terms| terms.expires_in = Some(lower(terms.expires_in, time.seconds())))
     }
 
     /// Shortens the filter that declining this offer, or using only part of it, would set.
+    #[inline]
     pub fn refusal_at_most(self, time: impl Seconds) -> Self {
         self.narrow(|terms| {
             terms.refusal_at_most = Some(lower(terms.refusal_at_most, time.seconds()));
@@ -70,6 +75,7 @@ impl Verdict {
     }
 
     /// Why the offer is skipped, if it is.
+    #[inline]
     pub fn reason(&self) -> Option<&str> {
         match &self.0 {
             Answer::Skip(reason) => Some(reason),
@@ -95,20 +101,29 @@ impl Verdict {
     #[inline]
     pub(crate) fn terms(&self) -> Option<&Terms> {
         match &self.0 {
-            Answer::Offer(terms) => terms.as_deref(),
+            Answer::Offer(terms) => Some(terms),
             Answer::Skip(_) => None,
         }
     }
 
+    #[inline]
     fn narrow(mut self, change: impl FnOnce(&mut Terms)) -> Self {
         if let Answer::Offer(terms) = &mut self.0 {
-            change(terms.get_or_insert_default());
+            change(terms);
         }
         self
     }
 }
 
+/// A copy of a resource's name, which for the common ones costs no allocation.
+#[inline]
+fn keep(name: &str) -> Cow<'static, str> {
+    let common = COMMON_NAMES.into_iter().find(|common| *common == name);
+    common.map_or_else(|| name.to_owned().into(), Cow::Borrowed)
+}
+
 /// Unlike `f64::min` this keeps a NaN, so that the host reports the mistake.
+#[inline]
 fn lower(old: Option<f64>, new: f64) -> f64 {
     old.filter(|old| old.is_nan() || *old < new).unwrap_or(new)
 }

@@ -24,11 +24,12 @@ impl Policy for CpuAndMem {
     }
 
     fn validate(&self) -> Result<(), String> {
-        if self.min_cpus < 0.0 || self.min_mem < 0.0 {
-            return Err("min_cpus and min_mem cannot be negative".into());
-        }
-        Ok(())
+        require(self.min_cpus >= 0.0, "min_cpus cannot be negative")?;
+        require(self.min_mem >= 0.0, "min_mem cannot be negative")
     }
 }
 
 proffer_sdk::export!(CpuAndMem);
+
+#[cfg(test)]
+mod tests;

@@ -14,7 +14,10 @@ use crate::{Agent, Framework, Offer, Policy, Role, Round, Verdict, abi};
 
 /// Builds the policy from the round's settings.
 pub fn configure<P: Policy + DeserializeOwned>(round: &Round) -> Result<P, String> {
-    let settings = round.settings();
+    from_settings(round.settings())
+}
+
+pub(crate) fn from_settings<P: Policy + DeserializeOwned>(settings: &[u8]) -> Result<P, String> {
     // A struct with no fields is read from `null`, not from `{}`.
     let policy: P = match parse(settings) {
         Err(error) if settings == b"{}" => parse(b"null").map_err(|_| error)?,

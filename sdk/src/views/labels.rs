@@ -15,6 +15,12 @@ impl<'a> Labels<'a> {
         self.get(key)?.trim().parse().ok().filter(|number: &f64| number.is_finite())
     }
 
+    /// Whether there are none.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Every key with its value, in the order given.
     pub fn iter(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
         self.pairs().map(|(key, value)| (as_text(key), as_text(value)))

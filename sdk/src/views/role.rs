@@ -27,6 +27,12 @@ impl<'a> Role<'a> {
         (address != 0).then(|| Role(self.0.follow(address)))
     }
 
+    /// Whether it is the role `path` or lies below it, as `eng/web` does below `eng`.
+    pub fn is_within(&self, path: &str) -> bool {
+        let own = self.0.memory.bytes(field!(self.0, Role.path));
+        own.strip_prefix(path.as_bytes()).is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
+    }
+
     /// The weight that the operator gave it; 1 by default.
     #[inline]
     pub fn weight(&self) -> f64 {

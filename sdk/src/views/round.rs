@@ -102,22 +102,17 @@ impl<'a> Round<'a> {
     /// leaving out those [excluded from shares](Self::excluded_from_shares).
     #[inline]
     pub fn dominant_share(&self, resources: &Resources) -> f64 {
-        let mut dominant = 0.0;
-        let mut weigh = |thousandths: i64, total: f64| {
-            if thousandths > 0 && total > 0.0 {
-                let share = from_thousandths(thousandths) / total;
-                if share > dominant {
-                    dominant = share;
-                }
-            }
-        };
-        for (index, total) in self.shared_totals.iter().enumerate() {
-            weigh(resources.common(index), *total);
-        }
-        for other in resources.others() {
-            weigh(other.thousandths, self.shared_total(self.record.memory.text(other.name)));
-        }
-        dominant
+        self.fold_shares(
+            resources,
+            |dominant, share| if share > dominant { share } else { dominant },
+        )
+    }
+
+    /// The sum of the fractions of which [`dominant_share`](Self::dominant_share) is the largest:
+    /// one number for the size of a bundle.
+    #[inline]
+    pub fn summed_share(&self, resources: &Resources) -> f64 {
+        self.fold_shares(resources, |sum, share| sum + share)
     }
 
     /// Like [`dominant_share`](Self::dominant_share), for past usage.
@@ -158,6 +153,23 @@ impl<'a> Round<'a> {
 
     pub(crate) fn settings(&self) -> &'a [u8] {
         self.record.memory.bytes(field!(self.record, Round.settings))
+    }
+
+    #[inline]
+    fn fold_shares(&self, resources: &Resources, combine: impl Fn(f64, f64) -> f64) -> f64 {
+        let mut result = 0.0;
+        let mut weigh = |thousandths: i64, total: f64| {
+            if thousandths > 0 && total > 0.0 {
+                result = combine(result, from_thousandths(thousandths) / total);
+            }
+        };
+        for (index, total) in self.shared_totals.iter().enumerate() {
+            weigh(resources.common(index), *total);
+        }
+        for other in resources.others() {
+            weigh(other.thousandths, self.shared_total(self.record.memory.text(other.name)));
+        }
+        result
     }
 
     fn shared_total(&self, name: &str) -> f64 {

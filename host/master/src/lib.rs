@@ -17,6 +17,7 @@ mod conversion;
 mod counters;
 mod durable;
 mod executors;
+pub mod explain;
 mod frameworks;
 mod history;
 mod master;

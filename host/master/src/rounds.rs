@@ -136,7 +136,7 @@ impl Master {
 }
 
 /// The finaliser of SplitMix64, so that neighbouring seeds and rounds have nothing in common.
-fn scramble(mut bits: u64) -> u64 {
+pub(crate) fn scramble(mut bits: u64) -> u64 {
     bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
     bits ^ (bits >> 31)

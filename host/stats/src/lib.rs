@@ -132,6 +132,19 @@ impl Difference {
         Self { identical, ..means.with_spread(variance_of_mean(&gaps), samples as f64 - 1.0) }
     }
 
+    /// Like [`Self::paired`], for one of several metrics that are judged at once. Its interval is
+    /// wider (Bonferroni's rule), so that all of them hold together with 95% confidence.
+    pub fn paired_among(baseline: &[f64], candidate: &[f64], metrics: usize) -> Self {
+        let alone = Self::paired(baseline, candidate);
+        let quantile = |tail: f64| distrs::StudentsT::ppf(1.0 - tail, alone.samples as f64 - 1.0);
+        let interval = alone.interval.map(|Interval { high, .. }| {
+            let widening = quantile(0.025 / metrics as f64) / quantile(0.025);
+            let margin = (high - alone.difference) * widening;
+            Interval { low: alone.difference - margin, high: alone.difference + margin }
+        });
+        Self { interval, ..alone }
+    }
+
     /// From two independent samples, whose sizes and spreads may differ (Welch's method).
     pub fn two_sample(baseline: &[f64], candidate: &[f64]) -> Self {
         let samples = baseline.len().min(candidate.len());

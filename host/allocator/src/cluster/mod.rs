@@ -108,6 +108,8 @@ pub struct Member<'a> {
     pub used: &'a Quantities,
     /// What it uses or has on offer.
     pub allocated: &'a Quantities,
+    /// When it joined the role, in seconds.
+    pub arrived: f64,
     /// When it was last offered anything, in seconds.
     pub last_offer: Option<f64>,
 }
@@ -216,6 +218,7 @@ impl Cluster {
             declines_in_a_row: seat.history.declines_in_a_row,
             used: &seat.used.amounts,
             allocated: &seat.allocated.amounts,
+            arrived: seat.history.arrived,
             last_offer: Some(seat.history.last_offer).filter(|time| time.is_finite()),
         }
     }

@@ -73,6 +73,7 @@ pub enum Cause {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Rival {
+    pub key: FrameworkKey,
     pub id: Arc<str>,
     pub name: String,
     pub role: Arc<str>,
@@ -206,6 +207,7 @@ impl Explainer<'_> {
     fn rival(&self, seat: SeatKey) -> Rival {
         let profile = &self.cluster.seat(seat).profile;
         Rival {
+            key: self.cluster.seat(seat).framework,
             id: profile.id.clone(),
             name: profile.name.clone(),
             role: self.cluster.role_of(seat).clone(),

@@ -64,6 +64,11 @@ pub struct Planned {
 }
 
 impl Planned {
+    /// Equal for offers of one agent to one framework in one role, of which a plan has at most one.
+    pub fn cmp_place(&self, other: &Self) -> std::cmp::Ordering {
+        (self.agent, self.seat).cmp(&(other.agent, other.seat))
+    }
+
     /// The role that it is made in.
     pub fn role<'a>(&self, cluster: &'a Cluster) -> &'a str {
         cluster.role_of(self.seat)

@@ -1,0 +1,278 @@
+//! What an operator can do to a master's policies.
+
+use std::time::Duration;
+
+use proffer_allocator::guest::Fault;
+use proffer_mesos::duration;
+
+use super::{Action, Arm, Entry, Experiment, Guard, GuardTerms, Policy, PolicyId, Rollout, Shadow};
+use crate::{Master, Time};
+
+/// How many rollbacks in a row are possible.
+const MAX_EARLIER: usize = 10;
+
+/// Who makes a change, and what they believe they are changing.
+#[derive(Clone, Debug, Default)]
+pub struct Operator {
+    /// For the history.
+    pub principal: Option<String>,
+    /// The change is refused if the rollout has moved on from this revision.
+    pub if_revision: Option<u64>,
+}
+
+/// Why a change was refused. Nothing was changed.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum ChangeError {
+    #[error(
+        "the policies changed meanwhile: you saw revision {seen}, and at revision {revision} \
+         {deciding} decides. Look at the history, then try again"
+    )]
+    Stale { seen: u64, revision: u64, deciding: String },
+    #[error("there is no earlier policy to roll back to: activate one by name")]
+    NothingEarlier,
+    #[error("an experiment is running: stop it or promote one of its policies first")]
+    ExperimentRunning,
+    #[error("no experiment is running")]
+    NoExperiment,
+    #[error("no policy is in shadow")]
+    NoShadow,
+    #[error(
+        "{0} is still under guard: wait for the guard to pass, or activate a policy without one"
+    )]
+    Guarded(String),
+    #[error("{0} is active already, so a guard would have nothing to return to")]
+    NothingToGuard(String),
+    #[error("{0}")]
+    Terms(&'static str),
+    #[error("{policy} failed its first round, and {kept} still decides: {fault}")]
+    FirstRound { policy: String, kept: String, fault: Fault },
+}
+
+impl Master {
+    /// Makes one change to the policies, and proves it by a round if another policy now decides.
+    /// Returns the rollout as it was, for [`Rollout::undo`].
+    pub fn change_policy(
+        &mut self,
+        operator: &Operator,
+        now: Time,
+        change: impl FnOnce(&mut Rollout) -> Result<(), ChangeError>,
+    ) -> Result<Rollout, ChangeError> {
+        let rollout = self.rollout_mut();
+        let revision = rollout.state.revision;
+        if let Some(seen) = operator.if_revision.filter(|seen| *seen != revision) {
+            let deciding = rollout.state.deciding().to_string();
+            return Err(ChangeError::Stale { seen, revision, deciding });
+        }
+        let before = rollout.clone();
+        change(rollout)?;
+        rollout.sign(revision, operator);
+        let policy = rollout.state.deciding().to_string();
+        if rollout.take_changed() {
+            (rollout.is_unproven, rollout.first_fault) = (true, None);
+            self.run_round(now);
+        }
+        let rollout = self.rollout_mut();
+        let Some(fault) = rollout.first_fault.take() else { return Ok(before) };
+        rollout.undo(before);
+        Err(ChangeError::FirstRound { policy, kept: rollout.state.deciding().to_string(), fault })
+    }
+}
+
+impl Rollout {
+    /// Notes in the history of an empty store what the master starts with.
+    pub fn record_start(&mut self, now: Time) {
+        let detail = Some("the master's first policy".into());
+        self.record(Action::Activate, self.state.active.clone(), detail, now);
+        self.state.activation = self.history.last().cloned();
+    }
+
+    /// Makes a policy the active one, ejected or not.
+    pub fn activate(
+        &mut self,
+        policy: Policy,
+        terms: Option<GuardTerms>,
+        now: Time,
+    ) -> Result<(), ChangeError> {
+        if self.state.experiment.is_some() {
+            return Err(ChangeError::ExperimentRunning);
+        }
+        // What is still under guard has not earned the place of the last good policy.
+        let previous =
+            self.state.guard.as_ref().map_or(&self.state.active, |guard| &guard.previous);
+        let guard = match terms {
+            Some(_) if *previous == policy.id => {
+                return Err(ChangeError::NothingToGuard(previous.to_string()));
+            }
+            Some(terms) => Some(Guard::new(previous.clone(), terms, now)?),
+            None => None,
+        };
+        let detail = terms.map(|GuardTerms { lasts, stall_after }| {
+            let [lasts, stall_after] = [lasts, stall_after].map(duration::format);
+            format!("guarded for {lasts}, against stalls of {stall_after}")
+        });
+        let id = self.load(policy);
+        self.step_forward(Action::Activate, id, detail, now);
+        self.state.guard = guard;
+        self.unload_unused();
+        Ok(())
+    }
+
+    /// Returns to the policy before the active one, or from an experiment to the active one.
+    pub fn rollback(&mut self, now: Time) -> Result<(), ChangeError> {
+        if self.state.experiment.is_some() {
+            return self.stop_experiment(now);
+        }
+        let earlier = self.state.earlier.last().cloned().ok_or(ChangeError::NothingEarlier)?;
+        self.step_back(Action::Rollback, earlier, None, now);
+        Ok(())
+    }
+
+    /// Has a policy plan each round beside the deciding one, in place of any other shadow.
+    pub fn start_shadow(&mut self, policy: Policy, now: Time) {
+        let id = self.load(policy);
+        self.record(Action::ShadowStarted, id.clone(), None, now);
+        self.state.shadow = Some(Shadow::new(id, self.state.revision, now));
+        self.unload_unused();
+    }
+
+    /// Ends the shadow.
+    pub fn stop_shadow(&mut self, now: Time) -> Result<(), ChangeError> {
+        let shadow = self.state.shadow.take().ok_or(ChangeError::NoShadow)?;
+        let detail = format!("{} of {} rounds differed", shadow.rounds_differing, shadow.rounds);
+        self.record(Action::ShadowStopped, shadow.policy, Some(detail), now);
+        self.unload_unused();
+        Ok(())
+    }
+
+    /// Alternates two policies, in an order that `seed` fixes.
+    pub fn start_experiment(
+        &mut self,
+        [a, b]: [Policy; 2],
+        period: Duration,
+        washout: Duration,
+        seed: u64,
+        now: Time,
+    ) -> Result<(), ChangeError> {
+        if self.state.experiment.is_some() {
+            return Err(ChangeError::ExperimentRunning);
+        }
+        if self.state.guard.is_some() {
+            return Err(ChangeError::Guarded(self.state.active.to_string()));
+        }
+        let experiment = Experiment::new([a.id.clone(), b.id.clone()], period, washout, seed, now)?;
+        let detail = format!("against {}, in periods of {}", a.id, duration::format(period));
+        self.load(a);
+        let b = self.load(b);
+        self.record(Action::ExperimentStarted, b, Some(detail), now);
+        self.state.experiment = Some(experiment);
+        self.round_is_due = true;
+        Ok(())
+    }
+
+    /// Ends the experiment, and returns to the active policy.
+    pub fn stop_experiment(&mut self, now: Time) -> Result<(), ChangeError> {
+        let experiment = self.state.experiment.as_ref().ok_or(ChangeError::NoExperiment)?;
+        self.abandon_experiment(experiment.results().summary, now);
+        Ok(())
+    }
+
+    /// Ends the experiment, and activates one of its policies: the one named, or else the clear
+    /// winner, or else the second.
+    pub fn promote(&mut self, arm: Option<Arm>, now: Time) -> Result<(), ChangeError> {
+        let experiment = self.state.experiment.take().ok_or(ChangeError::NoExperiment)?;
+        let results = experiment.results();
+        let id = experiment.policy(arm.or(results.winner).unwrap_or(Arm::B)).clone();
+        self.state.ended_experiment = Some(experiment);
+        self.step_forward(Action::Promote, id, Some(results.summary), now);
+        self.unload_unused();
+        Ok(())
+    }
+
+    /// Returns to an earlier clone of this rollout, as when a change could not be stored. Faults
+    /// that happened meanwhile stay on record.
+    pub fn undo(&mut self, mut before: Rollout) {
+        before.state.faults = std::mem::take(&mut self.state.faults);
+        (self.state, self.loaded, self.history) = (before.state, before.loaded, before.history);
+        (self.round_is_due, self.must_save) = (true, true);
+    }
+
+    pub(super) fn abandon_experiment(&mut self, why: String, now: Time) {
+        self.state.ended_experiment = self.state.experiment.take();
+        self.record(Action::ExperimentStopped, self.state.active.clone(), Some(why), now);
+        self.round_is_due = true;
+        self.unload_unused();
+    }
+
+    /// Makes `to` active, and forgets the policies that came after it.
+    pub(super) fn step_back(
+        &mut self,
+        action: Action,
+        to: PolicyId,
+        why: Option<String>,
+        now: Time,
+    ) {
+        let earlier = &mut self.state.earlier;
+        earlier.truncate(earlier.iter().rposition(|id| *id == to).unwrap_or(earlier.len()));
+        self.loaded.extend(self.stock.clone().filter(|stock| stock.id == to));
+        self.replace_active(action, to, why, now);
+        self.unload_unused();
+    }
+
+    pub(super) fn record(
+        &mut self,
+        action: Action,
+        policy: PolicyId,
+        detail: Option<String>,
+        now: Time,
+    ) {
+        self.state.revision += 1;
+        let (revision, at) = (self.state.revision, now.as_secs_f64());
+        self.history.push(Entry { revision, at, action, policy, replaced: None, by: None, detail });
+        self.must_save = true;
+    }
+
+    fn step_forward(&mut self, action: Action, id: PolicyId, detail: Option<String>, now: Time) {
+        let state = &mut self.state;
+        if state.active != id && !state.ejected.contains(&state.active) {
+            state.earlier.push(state.active.clone());
+            state.earlier.drain(..state.earlier.len().saturating_sub(MAX_EARLIER));
+        }
+        state.ejected.retain(|ejected| *ejected != id);
+        // A policy in shadow of itself would only use up a processor.
+        state.shadow.take_if(|shadow| shadow.policy == id);
+        state.faults.iter_mut().filter(|fault| fault.policy == id).for_each(|it| it.counts = false);
+        self.replace_active(action, id, detail, now);
+    }
+
+    fn replace_active(&mut self, action: Action, id: PolicyId, detail: Option<String>, now: Time) {
+        let replaced = std::mem::replace(&mut self.state.active, id.clone());
+        self.record(action, id, detail, now);
+        self.state.activation = self.history.last_mut().map(|entry| {
+            entry.replaced = Some(replaced);
+            entry.clone()
+        });
+        self.state.guard = None;
+        self.round_is_due = true;
+    }
+
+    /// Puts the operator's name to the entries after `revision`.
+    fn sign(&mut self, revision: u64, operator: &Operator) {
+        let entries = self.history.iter_mut().chain(&mut self.state.activation);
+        entries
+            .filter(|it| it.revision > revision)
+            .for_each(|it| it.by = operator.principal.clone());
+    }
+
+    fn load(&mut self, policy: Policy) -> PolicyId {
+        let id = policy.id.clone();
+        self.loaded.retain(|loaded| loaded.id != id);
+        self.loaded.push(policy);
+        id
+    }
+
+    fn unload_unused(&mut self) {
+        let mut needed: Vec<_> = self.state.policies().collect();
+        self.loaded.retain(|policy| needed.extract_if(.., |id| **id == policy.id).count() > 0);
+    }
+}

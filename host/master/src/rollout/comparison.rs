@@ -1,0 +1,270 @@
+//! A second plan of the same round, from the same snapshot and seed, made on another thread.
+
+use std::sync::Arc;
+
+use proffer_allocator::guest::Fault;
+use proffer_allocator::{AgentKey, Cluster, FrameworkKey, Plan, Planned, Quantities, Request};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Policy, Rollout, plan_patiently};
+use crate::{Time, explain};
+
+/// With this many comparisons unfinished, a shadow or guard skips rounds.
+const MAX_UNFINISHED: usize = 4;
+
+#[derive(Clone, Default)]
+pub(super) struct Queue {
+    waiting: Vec<Comparison>,
+    /// By purpose.
+    unfinished: [usize; 2],
+}
+
+#[derive(Clone, Copy)]
+enum Purpose {
+    Shadow,
+    Guard,
+}
+
+/// Work for another thread: [`run`](Self::run) it, and give [`Rollout::finish`] the result.
+#[derive(Clone)]
+pub struct Comparison {
+    purpose: Purpose,
+    /// The revision at which its shadow or guard began.
+    owner: u64,
+    round: Arc<Round>,
+    other: Policy,
+    wants_difference: bool,
+}
+
+/// A round as the deciding policy met it.
+struct Round {
+    cluster: Cluster,
+    now: Time,
+    seed: u64,
+    agents: Option<Vec<AgentKey>>,
+    policy: Policy,
+    offers: Vec<Planned>,
+}
+
+/// What a [`Comparison`] found.
+pub struct Compared {
+    purpose: Purpose,
+    owner: u64,
+    pub(super) at: Time,
+    pub(super) outcome: Result<Outcome, Fault>,
+}
+
+pub(super) struct Outcome {
+    pub fuel: u64,
+    pub differs: bool,
+    pub difference: Option<Difference>,
+    /// Each framework that either plan offers anything.
+    pub receipts: Vec<Receipt>,
+}
+
+pub(super) struct Receipt {
+    pub key: FrameworkKey,
+    pub id: Arc<str>,
+    pub name: String,
+    /// Under the deciding policy, and under the other.
+    pub offers: [u64; 2],
+    pub amounts: [Quantities; 2],
+}
+
+/// The first place where two plans part, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    /// Seconds since the epoch.
+    pub at: f64,
+    /// The agent's host name.
+    pub agent: String,
+    /// The agent's id.
+    pub agent_id: String,
+    /// The framework's name.
+    pub framework: String,
+    /// The framework's id.
+    pub framework_id: String,
+    /// The framework's role.
+    pub role: String,
+    /// What the deciding policy did, or why it did nothing.
+    pub active: String,
+    /// The same of the shadow.
+    pub shadow: String,
+}
+
+impl Rollout {
+    /// The comparisons that rounds have asked for since the last call.
+    pub fn take_comparisons(&mut self) -> Vec<Comparison> {
+        std::mem::take(&mut self.comparisons.waiting)
+    }
+
+    /// Takes the result of a comparison. A guard acts on it at the next [`Self::advance`].
+    pub fn finish(&mut self, compared: Compared, now: Time) {
+        self.comparisons.unfinished[compared.purpose as usize] -= 1;
+        let guard = self.guard_revision();
+        match (compared.purpose, &mut self.state.shadow) {
+            (Purpose::Shadow, Some(shadow)) if shadow.revision == compared.owner => {
+                self.must_save |= shadow.add(compared);
+                self.figures_changed(now);
+            }
+            (Purpose::Guard, _) if guard == Some(compared.owner) => self.judge(compared),
+            _ => {}
+        }
+    }
+
+    fn guard_revision(&self) -> Option<u64> {
+        self.state.guard.as_ref().and(self.state.activation.as_ref()).map(|entry| entry.revision)
+    }
+
+    pub(super) fn compare(&mut self, cluster: &Cluster, request: &Request, plan: &Plan) {
+        let has_room = self.comparisons.unfinished.map(|count| count < MAX_UNFINISHED);
+        let mut wanted = Vec::new();
+        if let Some(shadow) = &mut self.state.shadow {
+            if has_room[Purpose::Shadow as usize] {
+                let wants_difference = shadow.first_difference.is_none();
+                wanted.push((
+                    Purpose::Shadow,
+                    shadow.revision,
+                    shadow.policy.clone(),
+                    wants_difference,
+                ));
+            } else {
+                shadow.rounds_skipped += 1;
+            }
+        }
+        if let Some((guard, revision)) = self.state.guard.as_ref().zip(self.guard_revision())
+            && has_room[Purpose::Guard as usize]
+        {
+            wanted.push((Purpose::Guard, revision, guard.previous.clone(), false));
+        }
+        let Some(policy) = self.deciding().filter(|_| !wanted.is_empty()) else { return };
+        let round = Arc::new(Round {
+            cluster: cluster.clone(),
+            now: request.now,
+            seed: request.seed,
+            agents: request.agents.map(<[_]>::to_vec),
+            policy: policy.clone(),
+            offers: plan.offers.clone(),
+        });
+        for (purpose, owner, id, wants_difference) in wanted {
+            let Some(other) = self.policy(&id).cloned() else { continue };
+            self.comparisons.unfinished[purpose as usize] += 1;
+            let round = round.clone();
+            self.comparisons.waiting.push(Comparison {
+                purpose,
+                owner,
+                round,
+                other,
+                wants_difference,
+            });
+        }
+    }
+}
+
+impl Comparison {
+    /// Whether a guard waits for it. A slow shadow should not hold those up.
+    pub fn is_for_guard(&self) -> bool {
+        matches!(self.purpose, Purpose::Guard)
+    }
+
+    /// Plans the round under the other policy. It takes as long as a round.
+    pub fn run(self) -> Compared {
+        let Self { purpose, owner, round, other, wants_difference } = self;
+        let outcome =
+            plan_patiently(&round.cluster, &*other.module, &round.request()).map(|plan| {
+                let first = first_unmatched(&round.offers, &plan.offers);
+                let first = first.or_else(|| first_unmatched(&plan.offers, &round.offers));
+                Outcome {
+                    fuel: plan.fuel,
+                    differs: first.is_some(),
+                    difference: first
+                        .filter(|_| wants_difference)
+                        .map(|at| round.difference(at, &other, &plan)),
+                    receipts: round.receipts(&plan),
+                }
+            });
+        Compared { purpose, owner, at: round.now, outcome }
+    }
+}
+
+impl Round {
+    fn request(&self) -> Request<'_> {
+        Request { now: self.now, seed: self.seed, agents: self.agents.as_deref() }
+    }
+
+    fn receipts(&self, other: &Plan) -> Vec<Receipt> {
+        let mut receipts = FxHashMap::<_, ([u64; 2], [Quantities; 2])>::default();
+        for (side, offers) in [&self.offers, &other.offers].into_iter().enumerate() {
+            for offer in offers {
+                let (count, amounts) = receipts.entry(offer.framework).or_default();
+                count[side] += 1;
+                amounts[side] += &offer.resources.quantities();
+            }
+        }
+        let named = receipts.into_iter().filter_map(|(key, (offers, amounts))| {
+            let member = self.cluster.members_of(key).next()?;
+            Some(Receipt { key, id: member.id.clone(), name: member.name.into(), offers, amounts })
+        });
+        named.collect()
+    }
+
+    fn difference(&self, at: &Planned, other: &Policy, other_plan: &Plan) -> Difference {
+        let (cluster, role) = (&self.cluster, at.role(&self.cluster));
+        let tell = |policy: &Policy, offers: &[Planned]| {
+            if let Some(offer) = offers.iter().find(|offer| offer.cmp_place(at).is_eq()) {
+                return describe(offer);
+            }
+            match proffer_allocator::explain(
+                cluster,
+                &*policy.module,
+                &self.request(),
+                at.framework,
+            ) {
+                Ok(all) => {
+                    let mut here =
+                        all.iter().filter(|it| it.agent == at.agent && *it.role == *role);
+                    let causes = here.next().map_or(&[][..], |explanation| &explanation.causes);
+                    format!(
+                        "no offer: {}",
+                        explain::sentence(causes, at.framework, &policy.id, self.now)
+                    )
+                }
+                Err(fault) => format!("no offer, and when asked why, {fault}"),
+            }
+        };
+        let (agent, member) = (cluster.agent(at.agent), cluster.members_of(at.framework).next());
+        Difference {
+            at: self.now.as_secs_f64(),
+            agent: agent.name().into(),
+            agent_id: agent.id().into(),
+            framework: member.map(|it| it.name.into()).unwrap_or_default(),
+            framework_id: member.map(|it| it.id.to_string()).unwrap_or_default(),
+            role: role.into(),
+            active: tell(&self.policy, &self.offers),
+            shadow: tell(other, &other_plan.offers),
+        }
+    }
+}
+
+/// The first of `these` that `those` does not hold.
+fn first_unmatched<'a>(these: &'a [Planned], those: &[Planned]) -> Option<&'a Planned> {
+    let mut sorted: Vec<_> = those.iter().collect();
+    sorted.sort_unstable_by(|a, b| a.cmp_place(b));
+    these.iter().find(|offer| {
+        let twin = sorted.binary_search_by(|other| other.cmp_place(offer)).map(|at| sorted[at]);
+        !twin.is_ok_and(|twin| describes_the_same(twin, offer))
+    })
+}
+
+fn describes_the_same(a: &Planned, b: &Planned) -> bool {
+    (&a.resources, a.expires_in, a.refusal_at_most)
+        == (&b.resources, b.expires_in, b.refusal_at_most)
+}
+
+fn describe(offer: &Planned) -> String {
+    let term = |words, time: Option<_>| time.map(|it| format!(", {words} {}", explain::span(it)));
+    let expiry = term("to be held at most", offer.expires_in).unwrap_or_default();
+    let refusal = term("to be refused at most", offer.refusal_at_most).unwrap_or_default();
+    format!("offers {}{expiry}{refusal}", offer.resources)
+}

@@ -1,0 +1,128 @@
+//! What happens when a policy fails a round.
+
+use std::time::Duration;
+
+use proffer_allocator::guest::Fault;
+use proffer_allocator::{Cluster, Plan, Request};
+use serde::{Deserialize, Serialize};
+
+use super::{Action, PolicyId, Rollout};
+use crate::Time;
+
+/// This many faults within [`EJECTION_WINDOW`] eject a policy.
+pub const EJECTION_FAULTS: usize = 3;
+/// See [`EJECTION_FAULTS`].
+pub const EJECTION_WINDOW: Duration = Duration::from_secs(600);
+
+const MAX_FAULTS_KEPT: usize = 20;
+const MAX_EJECTED_KEPT: usize = 20;
+
+/// One plan that was dropped.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FaultRecord {
+    /// Seconds since the epoch.
+    pub at: f64,
+    /// Whose plan.
+    pub policy: PolicyId,
+    /// `fuel`, `deadline`, `memory`, `panic`, `trap`, `answer` or `host`.
+    pub kind: String,
+    /// What went wrong.
+    pub message: String,
+    /// Whether it counts towards ejection: not if it was the host's fault, or if an operator has
+    /// activated the policy since.
+    pub counts: bool,
+}
+
+impl FaultRecord {
+    pub(super) fn new(policy: PolicyId, fault: &Fault, now: Time) -> Self {
+        Self {
+            at: now.as_secs_f64(),
+            policy,
+            kind: fault.kind().into(),
+            message: fault.to_string(),
+            counts: !matches!(fault, Fault::Host(_)),
+        }
+    }
+}
+
+impl Rollout {
+    /// Plans the round that the deciding policy failed.
+    pub(super) fn fall_back(
+        &mut self,
+        fault: Fault,
+        cluster: &Cluster,
+        request: &Request,
+    ) -> Option<Plan> {
+        let failed = self.state.deciding().clone();
+        let mut fallbacks = Vec::from_iter(self.last_good(&failed).cloned());
+        let stock = self.stock.as_ref().map(|stock| &stock.id);
+        fallbacks.extend(stock.filter(|id| **id != failed && !fallbacks.contains(id)).cloned());
+        self.charge(failed, &fault, request.now);
+        for id in fallbacks {
+            match self.try_policy(&id, cluster, request) {
+                Ok(plan) => return Some(plan),
+                Err(fault) => self.charge(id, &fault, request.now),
+            }
+        }
+        if !std::mem::replace(&mut self.alarm, true) {
+            tracing::error!("no policy could plan the round, so nothing is being offered");
+        }
+        self.totals.failed_rounds += 1;
+        None
+    }
+
+    fn last_good(&self, failed: &PolicyId) -> Option<&PolicyId> {
+        let state = &self.state;
+        let guarded = state.guard.iter().map(|guard| &guard.previous);
+        let mut known = guarded.chain([&state.active]).chain(state.earlier.iter().rev());
+        known.find(|id| *id != failed && !state.ejected.contains(id))
+    }
+
+    fn charge(&mut self, id: PolicyId, fault: &Fault, now: Time) {
+        let record = FaultRecord::new(id.clone(), fault, now);
+        // With the alarm raised, the same fault comes every round.
+        if !self.alarm {
+            tracing::warn!(policy = %id, kind = fault.kind(), "dropped a plan: {fault}");
+            self.must_save = true;
+        }
+        self.totals.faults += 1;
+        let (counts, faults) = (record.counts, &mut self.state.faults);
+        faults.push(record);
+        faults.drain(..faults.len().saturating_sub(MAX_FAULTS_KEPT));
+        if !counts {
+            return;
+        }
+        let window_start = now.as_secs_f64() - EJECTION_WINDOW.as_secs_f64();
+        let recent =
+            faults.iter().filter(|it| it.counts && it.policy == id && it.at > window_start);
+        let is_repeated = recent.count() >= EJECTION_FAULTS;
+
+        let why = format!("{id} faulted: {fault}");
+        if self.state.experiment.is_some() {
+            // Its periods would be credited with what the fallback did.
+            self.abandon_experiment(why, now);
+        } else if self.state.guard.is_some() && id == self.state.active {
+            self.trip_guard(why, now);
+        } else if is_repeated {
+            self.eject(id, format!("{why} ({EJECTION_FAULTS} faults within 10 minutes)"), now);
+        }
+    }
+
+    /// The last resort is never ejected, as nothing could take its place.
+    fn eject(&mut self, id: PolicyId, why: String, now: Time) {
+        let stock = self.stock.as_ref().map(|stock| &stock.id);
+        if stock == Some(&id) {
+            return;
+        }
+        if id == self.state.active {
+            let Some(successor) = self.last_good(&id).or(stock).cloned() else { return };
+            self.step_back(Action::Eject, successor, Some(why), now);
+        } else {
+            self.record(Action::Eject, id.clone(), Some(why), now);
+        }
+        let state = &mut self.state;
+        state.earlier.retain(|earlier| *earlier != id);
+        state.ejected.push(id);
+        state.ejected.drain(..state.ejected.len().saturating_sub(MAX_EJECTED_KEPT));
+    }
+}

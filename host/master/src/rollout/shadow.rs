@@ -1,0 +1,115 @@
+//! The running account of a policy that plans but never offers.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::comparison::Receipt;
+use super::{Compared, Difference, FaultRecord, PolicyId};
+use crate::Time;
+
+/// How many frameworks have a balance. The one that gained or lost least makes way.
+const MAX_BALANCES: usize = 200;
+
+/// A policy in shadow, and how its plans have differed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shadow {
+    /// Which policy.
+    pub policy: PolicyId,
+    /// The entry of the history that started it.
+    pub revision: u64,
+    /// Seconds since the epoch.
+    pub since: f64,
+    /// Rounds that both policies planned.
+    pub rounds: u64,
+    /// Those in which any offer, or its terms, differed.
+    pub rounds_differing: u64,
+    /// Rounds that it was too slow for.
+    pub rounds_skipped: u64,
+    /// Used in the rounds that it planned.
+    pub fuel: u64,
+    /// Rounds that it failed.
+    pub faults: u64,
+    /// The latest of them.
+    pub last_fault: Option<FaultRecord>,
+    /// Where the plans first parted.
+    pub first_difference: Option<Difference>,
+    /// Each framework whose offers have differed, by id.
+    pub frameworks: Vec<Balance>,
+}
+
+/// What a framework would have gained under the shadow. A loss is negative.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Balance {
+    /// The framework's id.
+    pub id: String,
+    /// The framework's name.
+    pub name: String,
+    /// In number of offers.
+    pub offers: i64,
+    /// In the amounts of those offers.
+    pub resources: BTreeMap<String, f64>,
+}
+
+impl Shadow {
+    pub(super) fn new(policy: PolicyId, revision: u64, now: Time) -> Self {
+        Self {
+            policy,
+            revision,
+            since: now.as_secs_f64(),
+            rounds: 0,
+            rounds_differing: 0,
+            rounds_skipped: 0,
+            fuel: 0,
+            faults: 0,
+            last_fault: None,
+            first_difference: None,
+            frameworks: Vec::new(),
+        }
+    }
+
+    /// Says whether this is the first difference or the first fault.
+    pub(super) fn add(&mut self, compared: Compared) -> bool {
+        let outcome = match compared.outcome {
+            Ok(outcome) => outcome,
+            Err(fault) => {
+                self.faults += 1;
+                let record = FaultRecord::new(self.policy.clone(), &fault, compared.at);
+                return self.last_fault.replace(FaultRecord { counts: false, ..record }).is_none();
+            }
+        };
+        self.rounds += 1;
+        self.rounds_differing += u64::from(outcome.differs);
+        self.fuel += outcome.fuel;
+        let unequal =
+            |it: &&Receipt| it.offers[0] != it.offers[1] || it.amounts[0] != it.amounts[1];
+        outcome.receipts.iter().filter(unequal).for_each(|receipt| self.settle(receipt));
+        if self.frameworks.len() > MAX_BALANCES {
+            self.frameworks.sort_by_key(|balance| -balance.offers.abs());
+            self.frameworks.truncate(MAX_BALANCES);
+            self.frameworks.sort_by(|a, b| a.id.cmp(&b.id));
+        }
+        let is_first = self.first_difference.is_none() && outcome.differs;
+        self.first_difference = self.first_difference.take().or(outcome.difference);
+        is_first
+    }
+
+    fn settle(&mut self, receipt: &Receipt) {
+        let found =
+            self.frameworks.binary_search_by(|balance| balance.id.as_str().cmp(&receipt.id));
+        let at = found.unwrap_or_else(|at| {
+            let (id, name) = (receipt.id.to_string(), receipt.name.clone());
+            self.frameworks.insert(at, Balance { id, name, offers: 0, resources: BTreeMap::new() });
+            at
+        });
+        let balance = &mut self.frameworks[at];
+        balance.offers += receipt.offers[1] as i64 - receipt.offers[0] as i64;
+        for (amounts, sign) in receipt.amounts.iter().zip([-1.0, 1.0]) {
+            for (name, thousandths) in amounts.iter() {
+                let sum = balance.resources.entry(name.to_string()).or_default();
+                *sum = (*sum * 1000.0 + sign * thousandths as f64).round() / 1000.0;
+            }
+        }
+        balance.resources.retain(|_, sum| *sum != 0.0);
+    }
+}

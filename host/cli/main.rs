@@ -34,6 +34,9 @@ enum Command {
         /// The shell to write it for
         shell: clap_complete::Shell,
     },
+    /// Compile a module for the master that started this process
+    #[command(hide = true)]
+    CompileModule { seconds: u64, bytes: u64 },
 }
 
 fn main() -> ExitCode {
@@ -49,6 +52,9 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Policy(command) => command.run(),
+        Command::CompileModule { seconds, bytes } => {
+            Ok(proffer_runtime::compile_for_parent(seconds, bytes)?)
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "proffer", &mut script);

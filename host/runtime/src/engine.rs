@@ -1,0 +1,111 @@
+//! The process's one wasmtime engine, and the clock behind its deadlines.
+
+use std::num::NonZero;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use wasmtime::{
+    Config, Enabled, Engine, InstanceAllocationStrategy, OperatorCost, PoolingAllocationConfig,
+    Strategy, WasmBacktraceDetails, WasmFeatures,
+};
+
+use crate::Refusal;
+use crate::limits::{MAX_MEMORY, MAX_STACK, MAX_TABLE_ELEMENTS};
+
+/// The stack for a thread that runs policies. A module recurses on its caller's stack, and if that
+/// ends before the module's own limit does, the process aborts.
+pub const STACK_SIZE: usize = 16 * MAX_STACK;
+
+/// A thread with a stack of [`STACK_SIZE`].
+pub fn thread(name: impl Into<String>) -> std::thread::Builder {
+    std::thread::Builder::new().name(name.into()).stack_size(STACK_SIZE)
+}
+
+/// How often the epoch advances.
+pub(crate) const TICK: Duration = Duration::from_millis(100);
+
+/// WebAssembly 2.0 without `externref`, and two later additions that compilers emit.
+const PROPOSALS: WasmFeatures = WasmFeatures::WASM2
+    .difference(WasmFeatures::GC_TYPES)
+    .union(WasmFeatures::EXTENDED_CONST)
+    .union(WasmFeatures::TAIL_CALL);
+
+/// The engine that runs every module.
+pub(crate) fn shared() -> Result<&'static Engine, Refusal> {
+    static ENGINE: LazyLock<Result<Engine, String>> =
+        LazyLock::new(|| start().map_err(|error| format!("{error:#}")));
+    ENGINE.as_ref().map_err(|error| Refusal::Host(format!("cannot start the sandbox: {error}")))
+}
+
+fn start() -> wasmtime::Result<Engine> {
+    let engine =
+        Engine::new(config().allocation_strategy(InstanceAllocationStrategy::Pooling(pool())))?;
+    let ticking = engine.clone();
+    std::thread::Builder::new().name("policy-deadline".into()).spawn(move || {
+        loop {
+            std::thread::sleep(TICK);
+            ticking.increment_epoch();
+        }
+    })?;
+    Ok(engine)
+}
+
+/// All that shapes compiled code, so that a child's output suits its parent.
+pub(crate) fn config() -> Config {
+    let mut config = Config::new();
+    config
+        .strategy(Strategy::Cranelift)
+        .wasm_features(WasmFeatures::all(), false)
+        .wasm_features(PROPOSALS, true)
+        .cranelift_nan_canonicalization(true)
+        .consume_fuel(true)
+        .operator_cost(operator_cost())
+        .epoch_interruption(true)
+        .max_wasm_stack(MAX_STACK)
+        .wasm_backtrace_max_frames(None)
+        .wasm_backtrace_details(WasmBacktraceDetails::Disable)
+        .generate_address_map(false);
+    config
+}
+
+/// Wasmtime's costs, raised where an instruction leaves compiled code: at 1 each, a loop of those
+/// would take a hundred times as long to run out of fuel as any other.
+fn operator_cost() -> OperatorCost {
+    let mut cost = OperatorCost::new();
+    cost.MemoryGrow = 200;
+    cost.TableGrow = 200;
+    cost.RefFunc = 50;
+    cost.TableCopy = 50;
+    cost.TableFill = 50;
+    cost.TableInit = 50;
+    cost.ElemDrop = 50;
+    cost.MemoryCopy = 10;
+    cost.MemoryFill = 10;
+    cost.MemoryInit = 10;
+    cost.DataDrop = 10;
+    cost
+}
+
+/// A pool keeps a finished round's pages mapped and wipes them, which is several times cheaper than
+/// faulting them in again. It also bounds the address space that instances reserve.
+fn pool() -> PoolingAllocationConfig {
+    // Simulations run one instance on each core; a master adds shadows, trials and explanations.
+    let instances = 64 + cores() as u32;
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_core_instances(instances)
+        .total_memories(instances)
+        .total_tables(instances)
+        .max_memories_per_module(1)
+        .max_tables_per_module(1)
+        .max_memory_size(MAX_MEMORY)
+        .table_elements(MAX_TABLE_ELEMENTS)
+        .max_unused_warm_slots(4)
+        .linear_memory_keep_resident(16 << 20)
+        .table_keep_resident(4 << 10)
+        .pagemap_scan(Enabled::Auto);
+    pool
+}
+
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get)
+}

@@ -1,0 +1,215 @@
+//! One instance of a module, alive for one round.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use proffer_allocator::guest::{Fault, Guest, Ranked, tame};
+use proffer_sdk::abi::{self, Span};
+use wasmtime::{InstancePre, Memory, Store, Trap, TypedFunc};
+
+use crate::engine::TICK;
+use crate::fuel::{Bucket, ITEMS_PER_CALL};
+use crate::imports::State;
+use crate::limits::{FUEL_AT_START, MAX_DOCUMENT_BYTES, MAX_MEMORY, MAX_OWN_MEMORY};
+use crate::log::{Log, RoundLog};
+use crate::memory::{Limiter, PAGE, bytes_at};
+
+pub(crate) const BEGIN: &str = "proffer_begin";
+pub(crate) const FILTER: &str = "proffer_filter";
+pub(crate) const DESCRIBE: &str = "proffer_describe";
+/// In the order of [`Ranked`].
+pub(crate) const RANKS: [&str; 3] =
+    ["proffer_rank_agents", "proffer_rank_roles", "proffer_rank_frameworks"];
+
+/// The size of one entry in a call's list.
+pub(crate) const ADDRESS_BYTES: u32 = size_of::<u32>() as u32;
+pub(crate) const RANK_BYTES: u32 = size_of::<abi::Rank>() as u32;
+
+pub(crate) struct Instance {
+    store: Store<State>,
+    instance: wasmtime::Instance,
+    memory: Memory,
+    ranks: [TypedFunc<(u32, u32, u32), ()>; 3],
+    filter: TypedFunc<(u32, u32, u32), u32>,
+    bucket: Bucket,
+    /// What is left of the pages that the host added last.
+    spare: Range<usize>,
+}
+
+impl Instance {
+    pub fn new(
+        module: &InstancePre<State>,
+        log: Arc<Log>,
+        deadline: Duration,
+    ) -> Result<Self, Fault> {
+        let state = State { limiter: Limiter::default(), log: RoundLog::new(log), memory: None };
+        Self::start(module, Store::new(module.module().engine(), state), deadline)
+            .map_err(|error| fault(error, "its start function"))
+    }
+
+    fn start(
+        module: &InstancePre<State>,
+        mut store: Store<State>,
+        deadline: Duration,
+    ) -> wasmtime::Result<Self> {
+        store.limiter(|state| &mut state.limiter);
+        store.set_fuel(FUEL_AT_START)?;
+        // The first tick may be due at once.
+        store.set_epoch_deadline(deadline.div_duration_f64(TICK).ceil() as u64 + 1);
+        let instance = module.instantiate(&mut store)?;
+
+        let memory = instance.get_memory(&mut store, "memory");
+        store.data_mut().memory = memory;
+        let [agents, roles, frameworks] =
+            RANKS.map(|name| instance.get_typed_func(&mut store, name));
+        Ok(Self {
+            memory: memory.ok_or_else(|| wasmtime::format_err!("it exports no memory"))?,
+            ranks: [agents?, roles?, frameworks?],
+            filter: instance.get_typed_func(&mut store, FILTER)?,
+            bucket: Bucket::new(),
+            spare: 0..0,
+            instance,
+            store,
+        })
+    }
+
+    /// What `proffer_describe` returns, if the module exports it.
+    pub fn describe(&mut self) -> Result<Option<&[u8]>, Fault> {
+        let Some(describe) = self.instance.get_func(&mut self.store, DESCRIBE) else {
+            return Ok(None);
+        };
+        let address = describe
+            .typed::<(), u32>(&self.store)
+            .and_then(|describe| describe.call(&mut self.store, ()))
+            .map_err(|error| self.stop(error, DESCRIBE))?;
+        let memory = self.memory.data(&self.store);
+        let json = bytes_at(memory, address, size_of::<Span>() as u32)
+            .map(bytemuck::pod_read_unaligned)
+            .and_then(|span: Span| bytes_at(memory, span.address, span.len))
+            .ok_or_else(|| Fault::BadAnswer(format!("{DESCRIBE} points outside its memory")))?;
+        if json.len() > MAX_DOCUMENT_BYTES {
+            let most = MAX_DOCUMENT_BYTES >> 10;
+            return Err(Fault::BadAnswer(format!("{DESCRIBE} returned over {most} KiB")));
+        }
+        Ok(Some(json))
+    }
+
+    fn fuel_left(&self) -> u64 {
+        self.store.get_fuel().expect("the engine counts fuel")
+    }
+
+    fn set_fuel(&mut self, fuel: u64) {
+        self.store.set_fuel(fuel).expect("the engine counts fuel");
+    }
+
+    #[inline]
+    fn earn(&mut self, items: u32) {
+        if !self.bucket.draw_on_advance(items) {
+            let balance = self.bucket.refill(items, self.fuel_left());
+            self.set_fuel(balance);
+        }
+    }
+
+    /// Wasmtime may leave work before a trap uncounted, so a faulty call is charged all it had.
+    #[cold]
+    fn stop(&mut self, error: wasmtime::Error, export: &str) -> Fault {
+        let fault = fault(error, export);
+        if fault != Fault::NeedsAllAgents {
+            self.set_fuel(0);
+        }
+        fault
+    }
+
+    fn add_pages(&mut self, bytes: usize) -> Result<(), Fault> {
+        let size = self.memory.data_size(&self.store);
+        // Zero is the null address, even in a module that has no memory of its own.
+        let start = size.max(8);
+        let added = (start - size).saturating_add(bytes).div_ceil(PAGE).saturating_mul(PAGE);
+        let claimed = &mut self.store.data_mut().limiter.claimed;
+        *claimed = claimed.saturating_add(added);
+        if *claimed > MAX_MEMORY - MAX_OWN_MEMORY {
+            return Err(Fault::Host("the round's records do not fit in a module's memory".into()));
+        }
+        let grown = self.memory.grow(&mut self.store, (added / PAGE) as u64);
+        grown.map_err(|error| fault(error, "the host"))?;
+        self.spare = start..size + added;
+        Ok(())
+    }
+}
+
+impl Guest for Instance {
+    fn claim(&mut self, bytes: usize) -> Result<u32, Fault> {
+        let bytes = bytes.clamp(1, MAX_MEMORY).next_multiple_of(8);
+        if bytes > self.spare.len() {
+            self.add_pages(bytes)?;
+        }
+        let address = self.spare.start;
+        self.spare.start += bytes;
+        Ok(address as u32)
+    }
+
+    fn memory(&mut self) -> &mut [u8] {
+        self.memory.data_mut(&mut self.store)
+    }
+
+    fn begin(&mut self, round: u32, records: usize) -> Result<(), Fault> {
+        let balance = self.bucket.list_records(records, self.fuel_left());
+        self.set_fuel(balance);
+        self.instance
+            .get_typed_func::<u32, ()>(&mut self.store, BEGIN)
+            .and_then(|begin| begin.call(&mut self.store, round))
+            .map_err(|error| self.stop(error, BEGIN))
+    }
+
+    fn rank(&mut self, what: Ranked, mut list: Span, mut ranks: u32) -> Result<(), Fault> {
+        while list.len > 0 {
+            let len = list.len.min(ITEMS_PER_CALL);
+            self.earn(len);
+            self.ranks[what as usize]
+                .call(&mut self.store, (list.address, len, ranks))
+                .map_err(|error| self.stop(error, RANKS[what as usize]))?;
+            list = Span { address: list.address + len * ADDRESS_BYTES, len: list.len - len };
+            ranks += len * RANK_BYTES;
+        }
+        Ok(())
+    }
+
+    fn filter(&mut self, offers: Span, verdict: u32) -> Result<u32, Fault> {
+        let mut skipped = 0;
+        loop {
+            let len = (offers.len - skipped).min(ITEMS_PER_CALL);
+            self.earn(len);
+            let position = self
+                .filter
+                .call(&mut self.store, (offers.address + skipped * ADDRESS_BYTES, len, verdict))
+                .map_err(|error| self.stop(error, FILTER))?;
+            if position > len {
+                let cause = format!("{FILTER} chose offer {position} from a list of {len}");
+                return Err(Fault::BadAnswer(cause));
+            }
+            skipped += position;
+            if position < len || skipped == offers.len {
+                return Ok(skipped);
+            }
+        }
+    }
+
+    fn fuel_used(&self) -> u64 {
+        self.bucket.used(self.fuel_left())
+    }
+}
+
+fn fault(error: wasmtime::Error, place: &str) -> Fault {
+    match error.downcast_ref::<Trap>() {
+        Some(Trap::OutOfFuel) => Fault::OutOfFuel,
+        Some(Trap::Interrupt) => Fault::Deadline,
+        Some(trap) => {
+            let cause = trap.to_string();
+            Fault::Trap(format!("{} in {place}", cause.trim_start_matches("wasm trap: ")))
+        }
+        None => error
+            .downcast()
+            .unwrap_or_else(|error| Fault::Host(tame(format!("{error:#}").as_bytes()))),
+    }
+}

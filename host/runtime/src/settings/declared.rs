@@ -1,0 +1,101 @@
+//! The settings that a module says it has.
+
+use std::fmt;
+
+use proffer_allocator::guest::{Fault, tame};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::typed;
+use crate::Refusal;
+
+/// One setting of a module.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    /// The key in `KEY=VALUE`.
+    pub name: String,
+    /// What its value must be.
+    #[serde(rename = "type", default)]
+    pub kind: Kind,
+    /// What each element of a list or value of a map must be.
+    #[serde(default, skip_serializing_if = "Kind::is_any")]
+    pub items: Kind,
+    /// One line; may be empty.
+    #[serde(default)]
+    pub description: String,
+    /// Its value when it is not set, if the module tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default: Option<Value>,
+}
+
+/// The type of a setting.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum Kind {
+    Boolean,
+    Integer,
+    Number,
+    Text,
+    List,
+    Map,
+    /// Also any type that a later SDK may name.
+    #[default]
+    #[serde(other)]
+    Any,
+}
+
+impl Setting {
+    /// Reads what `proffer_describe` returns.
+    pub(crate) fn parse_all(json: &[u8]) -> Result<Vec<Self>, Fault> {
+        #[derive(Deserialize)]
+        struct Description {
+            settings: Vec<Setting>,
+            defaults: Option<Map<String, Value>>,
+        }
+
+        let Description { mut settings, defaults } = serde_json::from_slice(json)
+            .map_err(|error| Fault::BadAnswer(tame(error.to_string().as_bytes())))?;
+        for setting in &mut settings {
+            setting.default = defaults.as_ref().and_then(|all| all.get(&setting.name)).cloned();
+            setting.name = tame(setting.name.as_bytes());
+            setting.description = tame(setting.description.as_bytes());
+        }
+        Ok(settings)
+    }
+
+    pub(super) fn coerce(&self, value: &Value) -> Result<Value, Refusal> {
+        typed::coerce(value, self.kind, self.items).ok_or_else(|| {
+            let mut expected = self.kind.expectation().to_owned();
+            if !self.items.is_any() {
+                expected += &format!(" with each value {}", self.items.expectation());
+            }
+            let value = tame(value.to_string().as_bytes());
+            Refusal::WrongType { name: self.name.clone(), expected, value }
+        })
+    }
+}
+
+impl Kind {
+    fn is_any(&self) -> bool {
+        *self == Self::Any
+    }
+
+    fn expectation(self) -> &'static str {
+        match self {
+            Self::Boolean => "true or false",
+            Self::Integer => "a whole number",
+            Self::Number => "a number",
+            Self::Text => "text",
+            Self::List => "a list (`a,b` or JSON)",
+            Self::Map => "a map (`a:1,b:2` or JSON)",
+            Self::Any => "a value",
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,128 @@
+//! A policy's settings: as an operator types them, and as the policy declares them.
+
+mod declared;
+mod typed;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Deref;
+
+pub use declared::{Kind, Setting};
+use proffer_allocator::guest::tame;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::limits::MAX_DOCUMENT_BYTES;
+use crate::{Refusal, nearest};
+
+/// Values by name. What was typed stays text until a module says what type it should have.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Settings(BTreeMap<String, Value>);
+
+impl Settings {
+    /// From `KEY=VALUE` pairs. Of two with one key, the later counts.
+    pub fn from_pairs(pairs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Refusal> {
+        let entry = |pair: &str| match pair.split_once('=') {
+            Some((key, value)) if !key.trim().is_empty() => {
+                Ok((key.trim().to_owned(), value.into()))
+            }
+            _ => Err(Refusal::MalformedSettings(format!(
+                "`{}` is not a setting; write KEY=VALUE, as in min_mem=512",
+                tame(pair.as_bytes())
+            ))),
+        };
+        pairs.into_iter().map(|pair| entry(pair.as_ref())).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// From `KEY=VALUE,KEY=VALUE`. A comma belongs to the value unless a `KEY=` follows it.
+    pub fn from_list(list: &str) -> Result<Self, Refusal> {
+        Self::from_pairs(typed::split_pairs(list))
+    }
+
+    /// From a JSON object.
+    pub fn from_json(json: &[u8]) -> Result<Self, Refusal> {
+        serde_json::from_slice(json).map_err(|error| {
+            let error = tame(error.to_string().as_bytes());
+            Refusal::MalformedSettings(format!("the settings are not a JSON object: {error}"))
+        })
+    }
+
+    /// The JSON object that a module is given: compact, its keys in order.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("JSON values can be written as JSON")
+    }
+
+    /// Adds `other`, whose values replace these.
+    pub fn extend(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    /// The same settings, each known to `policy` and of the type that it declares.
+    pub(crate) fn checked(
+        &self,
+        policy: &str,
+        declared: Option<&[Setting]>,
+    ) -> Result<Self, Refusal> {
+        let typed = self.iter().map(|(name, value)| {
+            let value = match declared {
+                Some(declared) => find(policy, declared, name)?.coerce(value)?,
+                None => typed::guess(value),
+            };
+            Ok((name.clone(), value))
+        });
+        self.check_size()?;
+        let checked = Self(typed.collect::<Result<_, _>>()?);
+        checked.check_size().map(|()| checked)
+    }
+
+    fn check_size(&self) -> Result<(), Refusal> {
+        if self.to_json().len() <= MAX_DOCUMENT_BYTES {
+            return Ok(());
+        }
+        let most = MAX_DOCUMENT_BYTES >> 10;
+        Err(Refusal::MalformedSettings(format!("the settings take over {most} KiB as JSON")))
+    }
+}
+
+fn find<'a>(policy: &str, declared: &'a [Setting], name: &str) -> Result<&'a Setting, Refusal> {
+    declared.iter().find(|setting| setting.name == name).ok_or_else(|| {
+        let names: Vec<_> = declared.iter().map(|setting| setting.name.as_str()).collect();
+        let hint = match nearest(name, names.iter().copied()) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None if names.is_empty() => "it takes none".to_owned(),
+            None => format!("it has {}", tame(names.join(", ").as_bytes())),
+        };
+        Refusal::UnknownSetting { policy: policy.to_owned(), name: tame(name.as_bytes()), hint }
+    })
+}
+
+impl Deref for Settings {
+    type Target = BTreeMap<String, Value>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl From<Map<String, Value>> for Settings {
+    fn from(object: Map<String, Value>) -> Self {
+        Self(object.into_iter().collect())
+    }
+}
+
+/// As [`from_list`](Settings::from_list) reads them.
+impl fmt::Display for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.iter().enumerate().try_for_each(|(index, (name, value))| {
+            let comma = if index == 0 { "" } else { "," };
+            match value {
+                Value::String(text) => write!(f, "{comma}{name}={text}"),
+                other => write!(f, "{comma}{name}={other}"),
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -16,8 +16,8 @@ mod spec;
 #[cfg(test)]
 mod tests;
 
-pub use allocator::{Allocator, DeclineFilter, Ending, Holder, Offer, OfferKey};
-pub use cluster::{Agent, AgentKey, Cluster, FrameworkKey, Member, RoleSummary};
+pub use allocator::{Allocator, Ending, Holder, Offer, OfferKey};
+pub use cluster::{Agent, AgentKey, Cluster, DeclineFilter, FrameworkKey, Member, RoleSummary};
 pub use proffer_sdk::Capability;
 pub use resources::{
     Name, Quantities, Ranges, Reservation, Resource, Resources, Value, Volume, is_within,

@@ -113,7 +113,7 @@ fn a_policy_shortens_an_offer_and_its_refusal() {
     let offer = round(&mut allocator, &policy, 0)[0].0;
     assert_eq!([29, 30].map(|now| allocator.expired_offers(at(now)).len()), [0, 1]);
     decline(&mut allocator, offer, 1e12, 1);
-    assert_eq!(allocator.filters(key)[0].until, at(11));
+    assert_eq!(allocator.filters(Some(key), at(1))[0].until, at(11));
     assert_eq!(allocator.next_expiry(), Some(at(11)));
 }
 

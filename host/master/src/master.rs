@@ -198,11 +198,9 @@ impl Master {
     }
 
     /// Drops a framework's decline filters, and makes a round due.
-    pub fn clear_filters(&mut self, key: FrameworkKey) {
-        if self.frameworks.get(key).is_some() {
-            self.allocator.clear_filters(key);
-            self.schedule.all_agents();
-        }
+    pub fn clear_filters(&mut self, key: FrameworkKey) -> usize {
+        self.schedule.all_agents();
+        self.allocator.clear_filters(key)
     }
 
     /// Sends a heartbeat on a stream, and plans the next.

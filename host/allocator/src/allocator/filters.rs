@@ -1,6 +1,5 @@
 //! Decline filters, and the rest of a seat's standing on an agent.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Allocator, Offer};
@@ -9,19 +8,6 @@ use crate::{AgentKey, FrameworkKey, Resources, Time};
 
 const DEFAULT_REFUSAL: Duration = Duration::from_secs(5);
 const LONGEST_REFUSAL: Duration = Duration::from_secs(365 * 24 * 3600);
-
-/// A framework's refusal of some resources on one agent.
-#[derive(Clone, Debug)]
-pub struct DeclineFilter {
-    /// The role in which it declined.
-    pub role: Arc<str>,
-    /// Where.
-    pub agent: AgentKey,
-    /// It is offered nothing that this contains.
-    pub refused: Resources,
-    /// When the filter ends.
-    pub until: Time,
-}
 
 impl Allocator {
     /// Refuses what was left of an offer that has ended, by Mesos's rules: zero seconds sets no
@@ -42,24 +28,6 @@ impl Allocator {
             standing.filters.retain(|old| old.until > until || !refused.contains(&old.refused));
             standing.filters.push(Filter { refused, until });
         });
-    }
-
-    /// A framework's decline filters, those that end first before the others.
-    pub fn filters(&self, framework: FrameworkKey) -> Vec<DeclineFilter> {
-        let mut all = Vec::new();
-        for &seat in self.seats_of(framework) {
-            for &agent in &self.indexes[seat.index()].agents {
-                let filters = &self.agent(agent).standings[&seat].filters;
-                all.extend(filters.iter().map(|Filter { refused, until }| DeclineFilter {
-                    role: self.role_of(seat).clone(),
-                    agent,
-                    refused: refused.clone(),
-                    until: *until,
-                }));
-            }
-        }
-        all.sort_by_key(|filter| (filter.until, filter.agent));
-        all
     }
 
     /// Removes a framework's decline filters, and says how many there were.

@@ -10,7 +10,6 @@ use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
-pub use filters::DeclineFilter;
 pub use holdings::Holder;
 pub use offers::{Ending, Offer, OfferKey};
 use rustc_hash::{FxHashMap, FxHashSet};

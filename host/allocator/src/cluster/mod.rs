@@ -18,7 +18,7 @@ pub(crate) use tally::{Entry, Tally};
 use texts::Texts;
 pub(crate) use usage::{AccountKey, Ledger};
 
-use crate::{Config, Quantities, Quota};
+use crate::{Config, Quantities, Quota, Resources, Time};
 
 macro_rules! keys {
     ($($(#[$meta:meta])* $visibility:vis $name:ident;)*) => {$(
@@ -114,6 +114,19 @@ pub struct Member<'a> {
     pub last_offer: Option<f64>,
 }
 
+/// A framework's refusal of some resources on one agent.
+#[derive(Clone, Copy, Debug)]
+pub struct DeclineFilter<'a> {
+    /// Who declined, and in which role.
+    pub member: Member<'a>,
+    /// Where.
+    pub agent: &'a Agent,
+    /// It is offered nothing that this contains.
+    pub refused: &'a Resources,
+    /// When the filter ends.
+    pub until: Time,
+}
+
 impl Cluster {
     /// The master's flags.
     pub fn config(&self) -> &Config {
@@ -161,6 +174,28 @@ impl Cluster {
     /// One framework, once for each role that it is in.
     pub fn members_of(&self, framework: FrameworkKey) -> impl Iterator<Item = Member<'_>> {
         self.seats_of(framework).iter().map(|key| self.member(self.seat(*key)))
+    }
+
+    /// The decline filters in force, of one framework or of all, those that end first before the
+    /// others.
+    pub fn filters(&self, framework: Option<FrameworkKey>, now: Time) -> Vec<DeclineFilter<'_>> {
+        let mut all = Vec::new();
+        for (_, agent) in self.agents() {
+            for (seat, standing) in &agent.standings {
+                let member = self.member(self.seat(*seat));
+                if framework.is_none_or(|framework| framework == member.framework) {
+                    let filters = standing.filters.iter().filter(|filter| filter.until > now);
+                    all.extend(filters.map(|it| DeclineFilter {
+                        member,
+                        agent,
+                        refused: &it.refused,
+                        until: it.until,
+                    }));
+                }
+            }
+        }
+        all.sort_by_key(|it| (it.until, it.agent.id(), it.member.id, it.member.role));
+        all
     }
 
     /// Every role that has a framework, a reservation, a weight or a quota, and those above them.

@@ -2,9 +2,9 @@
 
 #[allow(dead_code, reason = "the commands that talk to a master follow")]
 mod connect;
-#[allow(dead_code, reason = "the master and agent commands follow")]
 mod listen;
 mod logging;
+mod master;
 mod output;
 mod policy;
 mod stock;
@@ -26,6 +26,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a master
+    Master(Box<master::Args>),
     /// Write, try out and operate policies
     #[command(subcommand)]
     Policy(policy::Command),
@@ -41,7 +43,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let cli = Cli::parse_from(with_dashed_flags(std::env::args_os()));
-    let is_daemon = false;
+    let is_daemon = matches!(cli.command, Command::Master(_));
     cli.logging.start(is_daemon);
     run(cli.command).unwrap_or_else(|error| {
         eprintln!("error: {}", output::lines(&format!("{error:#}")));
@@ -51,6 +53,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Master(args) => args.run(),
         Command::Policy(command) => command.run(),
         Command::CompileModule { seconds, bytes } => {
             Ok(proffer_runtime::compile_for_parent(seconds, bytes)?)

@@ -16,8 +16,7 @@ use super::PATIENCE;
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 static CLIENT: LazyLock<Client> = LazyLock::new(|| {
-    #[allow(deprecated, reason = "the tests talk over loopback")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    proffer_client::install_crypto();
     // A kept connection could lead to a master that a test has since killed.
     let client = Client::builder().pool_max_idle_per_host(0);
     client.no_proxy().redirect(redirect::Policy::none()).build().unwrap()

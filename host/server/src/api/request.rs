@@ -1,0 +1,62 @@
+//! What the calls of the v1 APIs share: one method, two encodings, a limit on size.
+
+use axum::extract::{FromRequest, Request};
+use axum::http::header::{ACCEPT, ALLOW, AsHeaderName, CONTENT_TYPE};
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use proffer_mesos::{Encoding, Message};
+
+use crate::refusal::Refusal;
+use crate::{blocking, body};
+
+const MAX_CALL_BYTES: usize = 16 << 20;
+
+/// A larger body takes long enough to decode to hold up other connections.
+const MAX_DECODED_IN_PLACE: usize = 64 << 10;
+
+/// A decoded call.
+pub(crate) struct Posted<M> {
+    pub call: M,
+    pub headers: Headers,
+}
+
+pub(crate) struct Headers(pub HeaderMap);
+
+impl Headers {
+    /// A value that is not ASCII reads as empty, which no caller takes for valid.
+    pub fn text(&self, name: impl AsHeaderName) -> Option<&str> {
+        self.0.get(name).map(|value| value.to_str().unwrap_or_default())
+    }
+
+    pub fn accepted_encoding(&self) -> Result<Encoding, Refusal> {
+        Ok(Encoding::from_accept(self.text(ACCEPT))?)
+    }
+}
+
+impl<S: Sync, M: Message + 'static> FromRequest<S> for Posted<M> {
+    type Rejection = Response;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Response> {
+        if request.method() != Method::POST {
+            let message = format!(
+                "405 Method Not Allowed. Expecting one of {{ 'POST' }}, but received '{}'.",
+                request.method()
+            );
+            let refusal = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, message);
+            return Err(([(ALLOW, "POST")], refusal).into_response());
+        }
+        decode(request).await.map_err(IntoResponse::into_response)
+    }
+}
+
+async fn decode<M: Message + 'static>(request: Request) -> Result<Posted<M>, Refusal> {
+    let (head, body) = request.into_parts();
+    let headers = Headers(head.headers);
+    let body = body::read(body, MAX_CALL_BYTES).await?;
+    let encoding = Encoding::from_content_type(headers.text(CONTENT_TYPE))?;
+    let call = match body.len() {
+        ..=MAX_DECODED_IN_PLACE => encoding.decode(&body),
+        _ => blocking(move || encoding.decode(&body)).await,
+    };
+    Ok(Posted { call: call?, headers })
+}

@@ -1,0 +1,52 @@
+//! `POST /api/v1/scheduler`.
+
+use axum::response::{IntoResponse, Response};
+use proffer_access::Caller;
+use proffer_master::validate_call;
+use proffer_mesos::scheduler::{Call, call};
+
+use super::events;
+use super::request::Posted;
+use crate::refusal::{Refusal, status};
+use crate::term::Term;
+
+const STREAM_ID: &str = "mesos-stream-id";
+
+pub(crate) async fn call(
+    term: Term,
+    caller: Caller,
+    Posted { call, headers }: Posted<Call>,
+) -> Result<Response, Refusal> {
+    let origin = Origin {
+        stream_id: headers.text(STREAM_ID).map(str::to_owned),
+        principal: caller.principal().map(str::to_owned),
+    };
+    if call.r#type() != call::Type::Subscribe {
+        let handled =
+            term.engine.call(move |master, now| master.handle_call(call, origin.caller(), now));
+        return Ok(status(handled.await??).into_response());
+    }
+
+    validate_call(&call)?;
+    let encoding = headers.accepted_encoding()?;
+    let stream_id = uuid::Uuid::new_v4().to_string();
+    let subscribing = term.engine.connect(move |master, connection, now| {
+        master.handle_subscribe(connection, stream_id.clone(), call, origin.caller(), now)?;
+        Ok(stream_id)
+    });
+    let (inbox, stream_id) = subscribing.await?;
+    Ok(([(STREAM_ID, stream_id)], events::respond(encoding, None, inbox)).into_response())
+}
+
+/// Who calls, in a form that can be sent to the engine.
+struct Origin {
+    stream_id: Option<String>,
+    principal: Option<String>,
+}
+
+impl Origin {
+    fn caller(&self) -> proffer_master::Caller<'_> {
+        let (stream_id, principal) = (self.stream_id.as_deref(), self.principal.as_deref());
+        proffer_master::Caller { stream_id, principal }
+    }
+}

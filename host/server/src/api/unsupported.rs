@@ -1,0 +1,38 @@
+//! Names what Mesos serves and Proffer does not.
+
+use axum::http::{StatusCode, Uri};
+
+use crate::refusal::Refusal;
+
+/// Answers a request that matches no route.
+pub(crate) async fn refuse(uri: Uri) -> Refusal {
+    match uri.path().split('/').nth(1).unwrap_or_default() {
+        // The driver posts each message to a path named after its protobuf type.
+        message if message.starts_with("mesos.") => {
+            let refusal = not_implemented(
+                "the libmesos driver or Mesos's own agent: \
+                 schedulers use the v1 HTTP API at /api/v1/scheduler, and agents are `proffer agent`",
+            );
+            // The driver shows its user no reply.
+            tracing::warn!(?message, "{}", refusal.message);
+            refusal
+        }
+        "maintenance" | "machine" => not_implemented(
+            "maintenance: to stop offering an agent, POST DEACTIVATE_AGENT to /api/v1",
+        ),
+        "teardown" => replaced_by("TEARDOWN"),
+        "reserve" => replaced_by("RESERVE_RESOURCES"),
+        "unreserve" => replaced_by("UNRESERVE_RESOURCES"),
+        "create-volumes" => replaced_by("CREATE_VOLUMES"),
+        "destroy-volumes" => replaced_by("DESTROY_VOLUMES"),
+        _ => Refusal::new(StatusCode::NOT_FOUND, "404 Not Found."),
+    }
+}
+
+pub(super) fn replaced_by(call: &str) -> Refusal {
+    not_implemented(&format!("changes through this endpoint: POST {call} to /api/v1"))
+}
+
+fn not_implemented(what: &str) -> Refusal {
+    Refusal::new(StatusCode::NOT_IMPLEMENTED, format!("Proffer does not support {what}"))
+}

@@ -1,0 +1,57 @@
+//! Sorts the master's outputs into mailboxes and the journal.
+
+use proffer_master::{Connection, Master, Output, Time};
+use rustc_hash::FxHashMap;
+
+use super::mailbox::{Outbox, Posted};
+use crate::journal::Journal;
+
+pub(super) struct Dispatcher {
+    outboxes: FxHashMap<Connection, Outbox>,
+    /// Those whose readers have yet to be woken.
+    fresh: Vec<Connection>,
+    journal: Journal,
+}
+
+impl Dispatcher {
+    pub fn new(journal: Journal) -> Self {
+        Dispatcher { outboxes: FxHashMap::default(), fresh: Vec::new(), journal }
+    }
+
+    pub fn add(&mut self, connection: Connection, outbox: Outbox) {
+        self.outboxes.insert(connection, outbox);
+    }
+
+    pub fn disconnect(&mut self, master: &mut Master, connection: Connection, now: Time) {
+        if self.outboxes.remove(&connection).is_some() {
+            master.handle_disconnect(connection, now);
+        }
+    }
+
+    /// Takes all that the master has to say.
+    pub fn collect(&mut self, master: &mut Master, now: Time) {
+        while let Some(output) = master.poll_output() {
+            match output {
+                Output::Offers { to, .. }
+                | Output::Scheduler { to, .. }
+                | Output::Agent { to, .. }
+                | Output::Operator { to, .. } => {
+                    match self.outboxes.get(&to).map(|outbox| outbox.post(output, now)) {
+                        Some(Posted::First) => self.fresh.push(to),
+                        Some(Posted::Overflow) => self.disconnect(master, to, now),
+                        Some(Posted::Behind) | None => {}
+                    }
+                }
+                Output::Close(connection) => drop(self.outboxes.remove(&connection)),
+                Output::Persist(change) => self.journal.note(change),
+                Output::Observed(_) => {}
+            }
+        }
+    }
+
+    /// Wakes each reader once, however much it was sent.
+    pub fn deliver(&mut self) {
+        let outboxes = self.fresh.drain(..).filter_map(|fresh| self.outboxes.get(&fresh));
+        outboxes.for_each(Outbox::wake);
+    }
+}

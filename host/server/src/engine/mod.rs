@@ -1,0 +1,135 @@
+//! The one thread that owns the [`Master`].
+//!
+//! Everything else reaches it through an [`Engine`], by queueing closures. The thread takes them in
+//! batches, runs what is due after each batch, and leaves outputs in a mailbox per connection. It
+//! never decodes, encodes, renders or waits for a disk or a socket.
+
+mod dispatch;
+mod mailbox;
+mod round_times;
+mod worker;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use proffer_master::{Connection, Master, Snapshot, Time};
+use tokio::sync::{mpsc, oneshot};
+
+use self::dispatch::Dispatcher;
+pub(crate) use self::mailbox::{Inbox, MAX_STALL};
+pub(crate) use self::round_times::RoundTimes;
+pub(crate) use self::worker::{Clock, Worker};
+use crate::Error;
+use crate::election::Lease;
+use crate::journal::Journal;
+use crate::refusal::Refusal;
+
+/// How many inputs may wait. Beyond that their senders wait, and so stop reading their sockets.
+const QUEUE_LENGTH: usize = 4096;
+
+/// What the engine's thread owns.
+struct State {
+    master: Master,
+    dispatcher: Dispatcher,
+    round_times: RoundTimes,
+}
+
+type Job = Box<dyn FnOnce(&mut State, Time) + Send>;
+
+/// The engine has stopped, because this master no longer leads or is shutting down.
+#[derive(Debug, thiserror::Error)]
+#[error("This master has stopped leading")]
+pub(crate) struct Stopped;
+
+/// A handle on the engine's thread.
+#[derive(Clone)]
+pub(crate) struct Engine {
+    jobs: mpsc::Sender<Job>,
+    last_connection: Arc<AtomicU64>,
+    lease: Lease,
+    max_backlog: usize,
+}
+
+impl Engine {
+    /// Starts the thread. `watch` runs on it after each round or timer, and must not block.
+    pub fn start(
+        master: Master,
+        clock: Clock,
+        journal: Journal,
+        lease: Lease,
+        max_backlog: usize,
+        watch: impl FnMut(&mut Master, Time) + Send + 'static,
+    ) -> Result<(Engine, Worker), Error> {
+        let (jobs, queue) = mpsc::channel(QUEUE_LENGTH);
+        let dispatcher = Dispatcher::new(journal);
+        let state = State { master, dispatcher, round_times: RoundTimes::default() };
+        let worker = Worker::start(state, queue, clock, lease.clone(), watch)?;
+        Ok((Engine { jobs, last_connection: Arc::default(), lease, max_backlog }, worker))
+    }
+
+    /// Runs `job` on the master. Once queued it runs, even if this future is dropped.
+    pub async fn call<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Master, Time) -> T + Send + 'static,
+    ) -> Result<T, Stopped> {
+        self.ask(|state, now| job(&mut state.master, now)).await
+    }
+
+    /// Queues `job`, and does not wait for it to run.
+    pub async fn send(
+        &self,
+        job: impl FnOnce(&mut Master, Time) + Send + 'static,
+    ) -> Result<(), Stopped> {
+        self.queue(|state, now| job(&mut state.master, now)).await
+    }
+
+    /// Opens a connection, unless `introduce`, which tells the master of it, refuses.
+    /// Dropping the inbox tells the master that the connection has broken.
+    pub async fn connect<T: Send + 'static>(
+        &self,
+        introduce: impl FnOnce(&mut Master, Connection, Time) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<(Inbox, T), Refusal> {
+        let connection = Connection(self.last_connection.fetch_add(1, Ordering::Relaxed) + 1);
+        let (outbox, inbox) = mailbox::open(connection, self.clone());
+        let opening = self.ask(move |state, now| {
+            let introduction = introduce(&mut state.master, connection, now);
+            introduction.inspect(|_| state.dispatcher.add(connection, outbox))
+        });
+        Ok((inbox, opening.await??))
+    }
+
+    /// The cluster as it is now, to render elsewhere.
+    pub async fn snapshot(&self) -> Result<Snapshot, Stopped> {
+        self.call(|master, now| master.snapshot(now)).await
+    }
+
+    pub async fn round_times(&self) -> Result<RoundTimes, Stopped> {
+        self.ask(|state, _| state.round_times.clone()).await
+    }
+
+    /// For `Drop`, which cannot wait for room in the queue.
+    fn disconnect(&self, connection: Connection) {
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let engine = self.clone();
+        let forget = move |state: &mut State, now| {
+            state.dispatcher.disconnect(&mut state.master, connection, now);
+        };
+        runtime.spawn(async move { engine.queue(forget).await });
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut State, Time) -> T + Send + 'static,
+    ) -> Result<T, Stopped> {
+        let (reply, answer) = oneshot::channel();
+        self.queue(|state, now| drop(reply.send(job(state, now)))).await?;
+        answer.await.map_err(|_| Stopped)
+    }
+
+    async fn queue(
+        &self,
+        job: impl FnOnce(&mut State, Time) + Send + 'static,
+    ) -> Result<(), Stopped> {
+        self.jobs.send(Box::new(job)).await.map_err(|_| Stopped)
+    }
+}

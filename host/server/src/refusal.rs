@@ -1,0 +1,75 @@
+//! A request that fails, answered in plain text as Mesos does.
+
+use axum::http::header::RETRY_AFTER;
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use proffer_mesos::{DecodeError, MediaTypeError};
+
+use crate::engine::Stopped;
+
+#[derive(Debug)]
+pub(crate) struct Refusal {
+    pub status: StatusCode,
+    pub message: String,
+    /// Nothing was done, and the same request may succeed in a moment.
+    retry: bool,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, message: impl ToString) -> Self {
+        Refusal { status, message: message.to_string(), retry: false }
+    }
+
+    pub fn unavailable(message: impl ToString) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    }
+
+    pub fn no_leader() -> Self {
+        Refusal { retry: true, ..Self::unavailable("No leader elected") }
+    }
+}
+
+/// The status that the master or the codec gives as a number.
+pub(crate) fn status(code: u16) -> StatusCode {
+    StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, self.message).into_response();
+        if self.retry {
+            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
+    }
+}
+
+impl From<proffer_master::Refusal> for Refusal {
+    fn from(refusal: proffer_master::Refusal) -> Self {
+        Self::new(status(refusal.status), refusal.message)
+    }
+}
+
+impl From<proffer_access::Denied> for Refusal {
+    fn from(denied: proffer_access::Denied) -> Self {
+        Self::new(denied.status(), denied)
+    }
+}
+
+impl From<MediaTypeError> for Refusal {
+    fn from(error: MediaTypeError) -> Self {
+        Self::new(status(error.status()), error)
+    }
+}
+
+impl From<DecodeError> for Refusal {
+    fn from(error: DecodeError) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, error)
+    }
+}
+
+impl From<Stopped> for Refusal {
+    fn from(stopped: Stopped) -> Self {
+        Self::unavailable(stopped)
+    }
+}

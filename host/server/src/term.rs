@@ -1,0 +1,107 @@
+//! One term of leadership: a master built from the store, and the engine that runs it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use proffer_master::{Config, Master, Snapshot};
+use proffer_mesos::v1;
+use tokio::sync::{Mutex, Semaphore};
+use tokio::task::JoinHandle;
+
+use crate::election::Lease;
+use crate::engine::{Clock, Engine, Stopped, Worker};
+use crate::journal::{self, Journal};
+use crate::store::{Store, StoreError};
+use crate::{Error, Options, blocking, policies};
+
+/// How many snapshots are rendered at once. More would take cores and memory from offers.
+const RENDERERS: usize = 2;
+
+#[derive(Clone)]
+pub(crate) struct Term(Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub info: v1::MasterInfo,
+    pub engine: Engine,
+    pub journal: Journal,
+    /// Held from checking an operator's change until it is stored and applied.
+    pub changing: Mutex<()>,
+    renderers: Arc<Semaphore>,
+}
+
+impl Deref for Term {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Term {
+    /// `info.id` starts the ids that this term gives out, so no two terms may share it.
+    pub async fn start(
+        options: &Options,
+        info: v1::MasterInfo,
+        store: Store,
+        lease: Lease,
+    ) -> Result<(Term, Running), Error> {
+        let (policy, stored) = (options.policy.clone(), store.clone());
+        let (rollout, records) = blocking(move || {
+            Ok::<_, Error>((policies::restore(&policy, &stored)?, journal::restore(&stored)?))
+        })
+        .await?;
+
+        let seed = uuid::Uuid::new_v4().as_u64_pair().1;
+        let config = Config { info: info.clone(), seed, ..options.master.clone() };
+        let clock = Clock::start();
+        let master = Master::new(config, rollout, records, clock.now());
+        let (journal, writer) = Journal::start(store);
+        let (engine, worker) =
+            Engine::start(master, clock, journal.clone(), lease, options.max_backlog, |_, _| {})?;
+
+        let running = Running { worker, journal: journal.clone(), writer };
+        let renderers = Arc::new(Semaphore::new(RENDERERS));
+        let shared = Shared { info, engine, journal, changing: Mutex::default(), renderers };
+        Ok((Term(Arc::new(shared)), running))
+    }
+
+    /// Takes a snapshot, and renders it away from the engine and the network's threads.
+    pub async fn render<T: Send + 'static>(
+        &self,
+        render: impl FnOnce(&Snapshot) -> T + Send + 'static,
+    ) -> Result<T, Stopped> {
+        let turn = self.renderers.clone().acquire_owned().await;
+        let snapshot = self.engine.snapshot().await?;
+        Ok(blocking(move || (render(&snapshot), drop(turn)).0).await)
+    }
+}
+
+/// The thread and the task of a term.
+pub(crate) struct Running {
+    worker: Worker,
+    journal: Journal,
+    writer: JoinHandle<Result<(), StoreError>>,
+}
+
+impl Running {
+    /// Runs until `end`, or until the term cannot go on. Then closes every stream and link, and
+    /// writes what the store still lacks.
+    pub async fn until(mut self, end: impl Future<Output = ()>) -> Result<(), Error> {
+        let mut written = None;
+        let outcome = tokio::select! {
+            () = end => Ok(()),
+            error = self.worker.failed() => Err(error),
+            early = &mut self.writer => {
+                written = Some(early);
+                Ok(())
+            }
+        };
+        self.worker.stop().await;
+        self.journal.end();
+        let written = match written {
+            Some(early) => early,
+            None => self.writer.await,
+        };
+        outcome.and(written.map_err(|_| Error::Panicked)?.map_err(Error::Store))
+    }
+}

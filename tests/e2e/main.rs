@@ -3,3 +3,4 @@
 #[allow(missing_docs)]
 pub mod harness;
 mod master;
+mod wire;

@@ -210,6 +210,18 @@ fn a_framework_that_stops_reading_is_dropped_and_stalls_no_one() {
 }
 
 #[test]
+fn a_framework_that_reads_gets_an_answer_larger_than_the_backlog_limit() {
+    let master = master(&["--max-subscriber-backlog", "1"]);
+    let mut scheduler = Scheduler::subscribe(&master, json!({}));
+    let ids: Vec<_> = (0..5000).map(|number| format!("{number:0250}")).collect();
+    let tasks: Vec<_> = ids.iter().map(|id| json!({"task_id": {"value": id}})).collect();
+    scheduler.call("RECONCILE", json!({"tasks": tasks}));
+    for id in ids {
+        assert_eq!(scheduler.event()["update"]["status"]["task_id"]["value"], id);
+    }
+}
+
+#[test]
 fn subscribers_beyond_a_limit_are_refused_until_one_leaves() {
     let master = master(&["--max-operator-event-stream-subscribers=1", "--max-frameworks=1"]);
     let watch = || master.request("POST", "/api/v1").json(&json!({"type": "SUBSCRIBE"})).open();

@@ -212,7 +212,6 @@ impl Master {
         }
         self.withdraw_offers(key, now);
         self.timers.set(Timer::Failover(key), now.saturating_add(timeout));
-        self.announce(|master| events::framework_changed(master.framework_message(key), false));
     }
 
     /// For a framework that has no stream to hear of it.

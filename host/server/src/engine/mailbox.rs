@@ -29,6 +29,11 @@ struct Mailbox {
 struct Queue {
     outputs: VecDeque<(Output, usize)>,
     bytes: usize,
+    /// When the latest input was handled, and how many bytes it caused.
+    last_step: (Time, usize),
+    /// The most that one input has caused since the queue was empty. It does not count against
+    /// the limit, or no framework with very many tasks could reconcile them.
+    largest_step: usize,
     /// Set by the first post after the reader last took something.
     ignored_since: Option<Time>,
     closed: bool,
@@ -65,7 +70,7 @@ impl Outbox {
         let bytes = size(&output);
         let mut queue = self.mailbox.queue();
         let ignored_for = now.saturating_sub(*queue.ignored_since.get_or_insert(now));
-        if queue.bytes > self.max_bytes || ignored_for > MAX_STALL {
+        if queue.bytes > self.max_bytes + queue.largest_step || ignored_for > MAX_STALL {
             tracing::warn!(
                 backlog_bytes = queue.bytes,
                 ?ignored_for,
@@ -74,6 +79,9 @@ impl Outbox {
             *queue = Queue::default();
             return Posted::Overflow;
         }
+        let step = bytes + if queue.last_step.0 == now { queue.last_step.1 } else { 0 };
+        queue.last_step = (now, step);
+        queue.largest_step = if queue.bytes == 0 { step } else { step.max(queue.largest_step) };
         queue.bytes += bytes;
         queue.outputs.push_back((output, bytes));
         if queue.outputs.len() == 1 { Posted::First } else { Posted::Behind }
@@ -149,5 +157,31 @@ impl Drop for Inbox {
         if !self.mailbox.queue().closed {
             self.engine.disconnect(self.connection);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn overflows(outbox: &Outbox, seconds: u64) -> bool {
+        let event = Output::Scheduler { to: Connection(1), event: Box::default() };
+        matches!(outbox.post(event, Time::from_secs(seconds)), Posted::Overflow)
+    }
+
+    #[test]
+    fn a_reader_that_takes_nothing_is_dropped_however_little_waits() {
+        let outbox = Outbox { mailbox: Arc::default(), max_bytes: 1 << 30 };
+        let dropped = [100, 130, 160, 161].map(|seconds| overflows(&outbox, seconds));
+        assert_eq!(dropped, [false, false, false, true]);
+        assert_eq!(outbox.mailbox.queue().bytes, 0);
+    }
+
+    #[test]
+    fn only_the_largest_step_is_excused_from_the_limit() {
+        let max_bytes = 10 * size_of::<proffer_mesos::scheduler::Event>();
+        let outbox = Outbox { mailbox: Arc::default(), max_bytes };
+        assert!(!(0..100).any(|_| overflows(&outbox, 1)));
+        assert_eq!((0..100).position(|_| overflows(&outbox, 2)), Some(11));
     }
 }

@@ -11,9 +11,9 @@ proffer_sdk::settings! {
         roles: BTreeMap<String, f64> = BTreeMap::new(),
         /// Each framework's priority in its role, by name. This overrides its label.
         frameworks: BTreeMap<String, f64> = BTreeMap::new(),
-        /// The label in which a framework may state its own priority. Unset, none is read.
-        label: Option<String> = Some("priority".into()),
-        /// Seconds without an offer that raise a priority by 1. Unset, nothing ages.
+        /// The label in which a framework may state its own priority. Empty, none is read.
+        label: String = "priority".into(),
+        /// Seconds without an offer that raise a priority by 1. With none, nothing ages.
         ageing: Option<f64> = Some(60.0),
         #[serde(skip)]
         of_roles: Memo<f64> = Memo::default(),
@@ -41,7 +41,8 @@ impl Policy for Priority {
 
     fn rank_framework(&self, round: &Round, framework: &Framework) -> Rank {
         let priority = self.of_frameworks.get(framework.key(), || {
-            let labelled = || framework.labels().number(self.label.as_ref()?);
+            let labelled =
+                || framework.labels().number(&self.label).filter(|_| !self.label.is_empty());
             self.frameworks.get(framework.name()).copied().or_else(labelled).unwrap_or(0.0)
         });
         let waited = framework.since_offer().unwrap_or_else(|| framework.since_arrival());

@@ -11,7 +11,7 @@ fn order(settings: &str, large: FrameworkBuilder, small: FrameworkBuilder) -> Ve
 fn a_label_outranks_a_lower_share_unless_labels_are_off() {
     let large = || framework("large").label("priority", "1");
     assert_eq!(order("{}", large(), framework("small")), ["large", "small"]);
-    assert_eq!(order(r#"{"label": null}"#, large(), framework("small")), ["small", "large"]);
+    assert_eq!(order(r#"{"label": ""}"#, large(), framework("small")), ["small", "large"]);
 }
 
 #[test]

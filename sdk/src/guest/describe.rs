@@ -70,16 +70,17 @@ pub fn describe<P: DeserializeOwned>(
     let quoted = |text: &str| serde_json::to_string(text).unwrap_or_default();
     let found = Findings::default();
     // Each probe ends in an error once it has seen what it came for.
-    let _ = P::deserialize(Probe { found: &found, field: None });
+    let _ = P::deserialize(Probe { found: &found, field: None, is_item: false });
     let mut settings = String::new();
     for name in found.fields.take() {
-        let _ = P::deserialize(Probe { found: &found, field: Some(name) });
+        let _ = P::deserialize(Probe { found: &found, field: Some(name), is_item: false });
         let description = descriptions.iter().find(|it| it.0 == *name).map_or("", |it| it.1);
         settings += &format!(
-            r#"{}{{"name":{},"type":"{}","description":{}}}"#,
+            r#"{}{{"name":{},"type":"{}","items":"{}","description":{}}}"#,
             if settings.is_empty() { "" } else { "," },
             quoted(name),
-            found.kind.take(),
+            found.kind.take().unwrap_or("any"),
+            found.items.take().unwrap_or("any"),
             quoted(description.trim()),
         );
     }
@@ -89,7 +90,8 @@ pub fn describe<P: DeserializeOwned>(
 #[derive(Default)]
 struct Findings {
     fields: Cell<&'static [&'static str]>,
-    kind: Cell<&'static str>,
+    kind: Cell<Option<&'static str>>,
+    items: Cell<Option<&'static str>>,
 }
 
 /// Notes what a type asks to be deserialised from; given a `field`, what that field asks for.
@@ -97,13 +99,33 @@ struct Findings {
 struct Probe<'a> {
     found: &'a Findings,
     field: Option<&'static str>,
+    /// Whether it stands for an element of a list or a value of a map.
+    is_item: bool,
+}
+
+impl Probe<'_> {
+    fn note<T>(self, kind: &'static str) -> Result<T, Error> {
+        if self.is_item { &self.found.items } else { &self.found.kind }.set(Some(kind));
+        Err(Error::custom(""))
+    }
+
+    /// Notes a list or a map, and has `look_inside` find out what it holds.
+    fn note_container<T>(
+        self,
+        kind: &'static str,
+        look_inside: impl FnOnce(Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if !self.is_item {
+            let _ = look_inside(Self { is_item: true, ..self });
+        }
+        self.note(kind)
+    }
 }
 
 macro_rules! note_kind {
     ($($kind:literal: $($method:ident($($argument:ty),*))*;)*) => {$($(
         fn $method<V: Visitor<'de>>(self, $(_: $argument,)* _: V) -> Result<V::Value, Error> {
-            self.found.kind.set($kind);
-            Err(Error::custom(""))
+            self.note($kind)
         }
     )*)*};
 }
@@ -118,13 +140,19 @@ impl<'de> de::Deserializer<'de> for Probe<'_> {
         "number": deserialize_f32() deserialize_f64();
         "text": deserialize_char() deserialize_str() deserialize_string()
             deserialize_enum(&'static str, &'static [&'static str]);
-        "list": deserialize_seq() deserialize_tuple(usize)
-            deserialize_tuple_struct(&'static str, usize);
-        "map": deserialize_map();
+        "list": deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize);
         "any": deserialize_any();
     }
 
     serde::forward_to_deserialize_any! { bytes byte_buf unit unit_struct identifier ignored_any }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.note_container("list", |item| visitor.visit_seq(item))
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.note_container("map", |item| visitor.visit_map(Self { field: Some(""), ..item }))
+    }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         visitor.visit_some(self)
@@ -148,7 +176,19 @@ impl<'de> de::Deserializer<'de> for Probe<'_> {
             return visitor.visit_map(self);
         }
         self.found.fields.set(fields);
-        self.deserialize_map(visitor)
+        self.note("map")
+    }
+}
+
+impl<'de> de::SeqAccess<'de> for Probe<'_> {
+    type Error = Error;
+
+    fn next_element_seed<T: DeserializeSeed<'de>>(
+        &mut self,
+        seed: T,
+    ) -> Result<Option<T::Value>, Error> {
+        // A list that never ends would hang a type that needs no input, so one element is all.
+        seed.deserialize(*self).and(Err(Error::custom("")))
     }
 }
 
@@ -197,9 +237,9 @@ mod tests {
             described,
             json!({
                 "settings": [
-                    {"name": "cap", "type": "integer", "description": "How many at once."},
-                    {"name": "half_life", "type": "text", "description": ""},
-                    {"name": "ranks", "type": "map", "description": ""},
+                    {"name": "cap", "type": "integer", "items": "any", "description": "How many at once."},
+                    {"name": "half_life", "type": "text", "items": "any", "description": ""},
+                    {"name": "ranks", "type": "map", "items": "number", "description": ""},
                 ],
                 "defaults": {"cap": null, "half_life": "day", "ranks": {}},
             })
@@ -213,8 +253,8 @@ mod tests {
             described,
             json!({
                 "settings": [
-                    {"name": "min_mem", "type": "number", "description": ""},
-                    {"name": "names", "type": "list", "description": ""},
+                    {"name": "min_mem", "type": "number", "items": "any", "description": ""},
+                    {"name": "names", "type": "list", "items": "text", "description": ""},
                 ],
                 "defaults": null,
             })

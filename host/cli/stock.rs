@@ -1,7 +1,5 @@
 //! The stock policies' modules. They are prebuilt, so building the binary needs no wasm target.
 
-#![allow(dead_code, reason = "the commands that load policies follow")]
-
 macro_rules! prebuilt {
     ($($name:literal),* $(,)?) => {
         &[$(($name, include_bytes!(concat!("../../policies/prebuilt/", $name, ".wasm")))),*]

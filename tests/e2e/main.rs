@@ -3,4 +3,5 @@
 #[allow(missing_docs)]
 pub mod harness;
 mod master;
+mod reports;
 mod wire;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, ensure};
+use proffer_runtime::Manifest;
 use serde::Deserialize;
 
 use crate::output;
@@ -38,6 +39,7 @@ impl Args {
         let module = compile(&self.dir)?;
         let wasm =
             std::fs::read(&module).with_context(|| format!("cannot read {}", module.display()))?;
+        Manifest::read(&wasm).context("no master would load what cargo built")?;
         if self.json {
             output::json(
                 &serde_json::json!({"module": module.to_string_lossy(), "bytes": wasm.len()}),

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use proffer_client::{Client, Credential, Options};
@@ -47,4 +48,9 @@ fn credential_from_environment() -> anyhow::Result<Option<Credential>> {
 /// Runs a command's requests to their end.
 pub fn block_on<T>(requests: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(requests)
+}
+
+/// Runs a command that fails only by an error.
+pub fn succeed(requests: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {
+    block_on(requests).map(|()| ExitCode::SUCCESS)
 }

@@ -1,7 +1,9 @@
 //! The one binary: master, agent, and every operator's and author's command.
 
-#[allow(dead_code, reason = "the commands that talk to a master follow")]
 mod connect;
+mod experiment;
+mod explain;
+mod filters;
 mod listen;
 mod logging;
 mod master;
@@ -31,6 +33,14 @@ enum Command {
     /// Write, try out and operate policies
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Say why a framework has no offer from each agent
+    Explain(explain::Args),
+    /// List or clear decline filters
+    #[command(subcommand)]
+    Filters(filters::Command),
+    /// Let two policies take turns on the live cluster, and see which does better
+    #[command(subcommand)]
+    Experiment(experiment::Command),
     /// Print a script that completes these commands in your shell
     Completions {
         /// The shell to write it for
@@ -55,6 +65,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Master(args) => args.run(),
         Command::Policy(command) => command.run(),
+        Command::Explain(args) => connect::succeed(explain::run(args)),
+        Command::Filters(command) => connect::succeed(filters::run(command)),
+        Command::Experiment(command) => connect::succeed(experiment::run(command)),
         Command::CompileModule { seconds, bytes } => {
             Ok(proffer_runtime::compile_for_parent(seconds, bytes)?)
         }

@@ -151,6 +151,7 @@ impl Args {
             stock: stock::MODULES.to_vec(),
             initial: local::wasm(policy)?.into_owned(),
             settings,
+            trusted_keys: Default::default(),
         };
         Ok(Options {
             address: SocketAddr::new(self.ip, self.port),

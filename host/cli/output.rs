@@ -1,9 +1,8 @@
 //! What commands print. Names and reasons come from users and policies, and must stay text.
 
-#![allow(dead_code, reason = "the commands that print tables follow")]
-
 use std::fmt::Display;
 use std::io::Write;
+use std::time::{Duration, UNIX_EPOCH};
 
 use comfy_table::{Table, presets};
 
@@ -38,4 +37,26 @@ pub fn text(untrusted: &str) -> String {
 /// Like [`text`], but keeps line breaks.
 pub fn lines(untrusted: &str) -> String {
     untrusted.lines().map(text).collect::<Vec<_>>().join("\n")
+}
+
+/// Prints one line that holds a user's or a policy's text.
+pub fn line(untrusted: impl AsRef<str>) {
+    print(text(untrusted.as_ref()));
+}
+
+/// A length of time, to about two figures.
+pub fn span(seconds: f64) -> String {
+    proffer_master::explain::span(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+}
+
+/// Seconds since the epoch, as a date and time in UTC.
+pub fn moment(seconds: f64) -> String {
+    // Any u32 is a year that can be written.
+    let time = UNIX_EPOCH + Duration::from_secs(u64::from(seconds as u32));
+    humantime::format_rfc3339_seconds(time).to_string()
+}
+
+/// Enough of a digest to name a module by.
+pub fn digest(digest: &str) -> String {
+    digest.chars().take(12).collect()
 }

@@ -3,12 +3,32 @@
 mod build;
 mod check;
 pub mod local;
+mod modules;
 mod new;
+pub mod remote;
+pub mod rollout;
+pub mod status;
 
 use std::process::ExitCode;
 
+use crate::connect::succeed;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Make a policy the one that decides, from the next round on
+    Activate(rollout::ActivateArgs),
+    /// Return to the policy that was active before this one
+    Rollback(remote::Change),
+    /// Have a policy plan each round beside the active one, and offer nothing
+    Shadow(rollout::ShadowArgs),
+    /// Show the active policy, its faults, and any guard or shadow
+    Status(remote::Query),
+    /// Show who changed the policy, when and why
+    History(status::HistoryArgs),
+    /// Show the stock policies, and those that the master has stored
+    List(remote::Query),
+    /// Remove a stored module that is not in use
+    Remove(modules::RemoveArgs),
     /// Make a crate with a small policy, a unit test and a script
     New(new::Args),
     /// Compile a policy, and print the path of its module
@@ -20,6 +40,13 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Activate(args) => succeed(rollout::activate(args)),
+            Self::Rollback(change) => succeed(rollout::rollback(change)),
+            Self::Shadow(args) => succeed(rollout::shadow(args)),
+            Self::Status(query) => succeed(status::status(query)),
+            Self::History(args) => succeed(status::history(args)),
+            Self::List(query) => succeed(modules::list(query)),
+            Self::Remove(args) => succeed(modules::remove(args)),
             Self::New(args) => args.run(),
             Self::Build(args) => args.run(),
             Self::Check(args) => check::run(args),

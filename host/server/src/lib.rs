@@ -6,16 +6,20 @@
 mod api;
 mod app;
 mod body;
+pub mod documents;
 pub mod election;
 mod engine;
+mod failure;
 mod journal;
 mod policies;
 mod refusal;
 mod routes;
 mod server;
+pub mod signing;
 pub mod store;
 mod term;
 
+pub use failure::Failure;
 pub use policies::PolicyOptions;
 pub use server::{Error, Options, run};
 

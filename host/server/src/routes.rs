@@ -29,6 +29,7 @@ fn table() -> Routes<App> {
         .any("/quota", Need::Read, endpoints::quota)
         .any("/flags", Need::Read, endpoints::flags)
         .any("/metrics/snapshot", Need::Read, endpoints::metrics)
+        .merge(crate::policies::routes())
 }
 
 pub(crate) fn router(app: App) -> Router {

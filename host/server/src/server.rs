@@ -57,7 +57,7 @@ pub enum Error {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("cannot use the policy: {0}")]
-    Policy(proffer_runtime::Refusal),
+    Policy(crate::Failure),
     #[error("cannot start a thread: {0}")]
     Thread(io::Error),
     #[error("this master is no longer the leader")]

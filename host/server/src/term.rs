@@ -11,6 +11,7 @@ use tokio::task::JoinHandle;
 use crate::election::Lease;
 use crate::engine::{Clock, Engine, Stopped, Worker};
 use crate::journal::{self, Journal};
+use crate::policies::{Background, Policies};
 use crate::store::{Store, StoreError};
 use crate::{Error, Options, blocking, policies};
 
@@ -24,6 +25,7 @@ pub(crate) struct Shared {
     pub info: v1::MasterInfo,
     pub engine: Engine,
     pub journal: Journal,
+    pub policies: Arc<Policies>,
     /// Held from checking an operator's change until it is stored and applied.
     pub changing: Mutex<()>,
     renderers: Arc<Semaphore>,
@@ -46,8 +48,9 @@ impl Term {
         lease: Lease,
     ) -> Result<(Term, Running), Error> {
         let (policy, stored) = (options.policy.clone(), store.clone());
-        let (rollout, records) = blocking(move || {
-            Ok::<_, Error>((policies::restore(&policy, &stored)?, journal::restore(&stored)?))
+        let ((rollout, policies), records) = blocking(move || {
+            let records = journal::restore(&stored)?;
+            Ok::<_, Error>((policies::restore(&policy, stored).map_err(Error::Policy)?, records))
         })
         .await?;
 
@@ -56,12 +59,15 @@ impl Term {
         let clock = Clock::start();
         let master = Master::new(config, rollout, records, clock.now());
         let (journal, writer) = Journal::start(store);
+        let (background, watch) = Background::new();
         let (engine, worker) =
-            Engine::start(master, clock, journal.clone(), lease, options.max_backlog, |_, _| {})?;
+            Engine::start(master, clock, journal.clone(), lease, options.max_backlog, watch)?;
+        background.start(&engine, policies.clone());
 
         let running = Running { worker, journal: journal.clone(), writer };
         let renderers = Arc::new(Semaphore::new(RENDERERS));
-        let shared = Shared { info, engine, journal, changing: Mutex::default(), renderers };
+        let shared =
+            Shared { info, engine, journal, policies, changing: Mutex::default(), renderers };
         Ok((Term(Arc::new(shared)), running))
     }
 

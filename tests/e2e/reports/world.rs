@@ -228,7 +228,12 @@ impl World {
             record.rescinded += 1;
         }
         if let Some(update) = event.update {
-            assert_ne!(update.status.state(), v1::TaskState::TaskError, "{:?}", update.status.message);
+            assert_ne!(
+                update.status.state(),
+                v1::TaskState::TaskError,
+                "{:?}",
+                update.status.message
+            );
             record.updates.push(update.status);
         }
     }

@@ -1,0 +1,59 @@
+//! `proffer explain`: why a framework has no offer from each agent.
+
+use proffer_client::segment;
+use proffer_master::explain::{Group, Report};
+
+use crate::output::{self, span};
+use crate::policy::remote::Query;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The framework's id or name
+    framework: String,
+    /// How many agents to list under each cause
+    #[arg(long, default_value_t = 10, value_name = "N")]
+    limit: usize,
+    #[command(flatten)]
+    query: Query,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let path = format!(
+        "/proffer/v1/explanation?framework={}&limit={}",
+        segment(&args.framework),
+        args.limit
+    );
+    let report: Report = args.query.connect.client()?.get(&path).await?;
+    args.query.show(&report, print)
+}
+
+fn print(report: &Report) {
+    let last = report.seconds_since_offer.map(|it| format!("had its last offer {} ago", span(it)));
+    output::line(format!(
+        "{} ({}) {}, and has {} open. The policy is {}.",
+        report.framework,
+        report.framework_id,
+        last.as_deref().unwrap_or("has never had an offer"),
+        if report.open_offers == 0 { "none".into() } else { report.open_offers.to_string() },
+        report.policy,
+    ));
+    if report.groups.is_empty() {
+        output::line("The cluster has no agents, or the framework is in no role.");
+    }
+    let has_many_roles = report.groups.iter().any(|group| group.role != report.groups[0].role);
+    for Group { text, role, count, agents, .. } in &report.groups {
+        let role = if has_many_roles { format!(", in role {role}") } else { String::new() };
+        output::line("");
+        output::line(format!("{count} agent{}{role}: {text}", if *count == 1 { "" } else { "s" }));
+        for agent in agents {
+            let more = agent.detail.strip_prefix(text).unwrap_or(&agent.detail);
+            let more = more.trim_start_matches([',', ':', ';', ' ']);
+            let free = if agent.free.is_empty() { "nothing" } else { &agent.free };
+            let more = if more.is_empty() { String::new() } else { format!(" ({more})") };
+            output::line(format!("  {} has {free} free{more}", agent.name));
+        }
+        if *count > agents.len() {
+            output::line(format!("  and {} more", count - agents.len()));
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! `proffer policy activate`, `rollback` and `shadow`.
+
+use std::time::Duration;
+
+use proffer_mesos::duration;
+use proffer_server::documents::{Activate, Choice, Plain, StartShadow, Status};
+
+use super::remote::{self, Change};
+use super::status::{guard_line, named};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct ActivateArgs {
+    /// A stock name, a name or digest that the master has stored, or a .wasm file
+    policy: String,
+    /// A setting of the policy
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Roll back unasked if the policy faults or starves a framework within this time
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+    guard: Option<Duration>,
+    /// How long a framework may miss offers under guard [default: 30s, or half the guard]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse, requires = "guard")]
+    stall_after: Option<Duration>,
+    #[command(flatten)]
+    change: Change,
+}
+
+#[derive(clap::Args)]
+pub struct ShadowArgs {
+    /// A stock name, a name or digest that the master has stored, or a .wasm file
+    #[arg(required_unless_present = "stop")]
+    policy: Option<String>,
+    /// A setting of the policy
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// End the shadow
+    #[arg(long, conflicts_with_all = ["policy", "set"])]
+    stop: bool,
+    #[command(flatten)]
+    change: Change,
+}
+
+pub async fn activate(args: ActivateArgs) -> anyhow::Result<()> {
+    let (client, if_revision) = args.change.begin().await?;
+    let Choice { policy, settings } = remote::choose(&client, &args.policy, &args.set).await?;
+    let [guard_seconds, stall_after_seconds] =
+        [args.guard, args.stall_after].map(|it| it.map(|it| it.as_secs_f64()));
+    let request = Activate { policy, settings, guard_seconds, stall_after_seconds, if_revision };
+    let status = client.post("/proffer/v1/policy/activate", &request).await?;
+    args.change.query.show(&status, announce)
+}
+
+pub async fn rollback(change: Change) -> anyhow::Result<()> {
+    let (client, if_revision) = change.begin().await?;
+    let status = client.post("/proffer/v1/policy/rollback", &Plain { if_revision }).await?;
+    change.query.show(&status, announce)
+}
+
+pub async fn shadow(args: ShadowArgs) -> anyhow::Result<()> {
+    let (client, if_revision) = args.change.begin().await?;
+    let status: Status = match &args.policy {
+        Some(policy) => {
+            let Choice { policy, settings } = remote::choose(&client, policy, &args.set).await?;
+            client
+                .post("/proffer/v1/shadow/start", &StartShadow { policy, settings, if_revision })
+                .await?
+        }
+        None => client.post("/proffer/v1/shadow/stop", &Plain { if_revision }).await?,
+    };
+    args.change.query.show(&status, |status| match &status.shadow {
+        Some(shadow) => output::line(format!(
+            "{} plans in the shadow of {}. `proffer policy status` shows how they differ.",
+            named(&shadow.policy),
+            status.active,
+        )),
+        None => output::line("The shadow has ended."),
+    })
+}
+
+/// Says what decides after a change, and what that replaced.
+pub fn announce(status: &Status) {
+    let latest = status.activation.as_ref().filter(|entry| entry.revision == status.revision);
+    let replaced =
+        latest.and_then(|entry| entry.replaced.as_ref()).filter(|it| **it != status.active);
+    let replaced = replaced.map(|it| format!(", in place of {}", named(it))).unwrap_or_default();
+    output::line(format!("{} is active{replaced}.", named(&status.active)));
+    if let Some(guard) = &status.guard {
+        output::line(format!("It is guarded {}.", guard_line(guard, status.now)));
+    }
+}

@@ -1,0 +1,132 @@
+//! `proffer policy status` and `history`.
+
+use proffer_master::rollout::{Balance, Entry, Guard, PolicyId, Shadow};
+use proffer_server::documents::Status;
+
+use super::remote::{self, Query};
+use crate::output::{self, span};
+
+/// How many faults, and how many frameworks of a shadow, are printed. `--json` has them all.
+const MOST_LISTED: usize = 10;
+
+#[derive(clap::Args)]
+pub struct HistoryArgs {
+    /// How many of the latest entries to show
+    #[arg(long, default_value_t = 100, value_name = "N")]
+    limit: usize,
+    #[command(flatten)]
+    query: Query,
+}
+
+pub async fn status(query: Query) -> anyhow::Result<()> {
+    query.show(&remote::status(&query.connect.client()?).await?, print_status)
+}
+
+pub async fn history(args: HistoryArgs) -> anyhow::Result<()> {
+    let path = format!("/proffer/v1/policy/history?limit={}", args.limit);
+    let entries: Vec<Entry> = args.query.connect.client()?.get(&path).await?;
+    args.query.show(&entries, |entries| {
+        let row = |entry: &Entry| {
+            [
+                entry.revision.to_string(),
+                output::moment(entry.at),
+                entry.action.to_string(),
+                named(&entry.policy),
+                entry.by.clone().unwrap_or_default(),
+                entry.detail.clone().unwrap_or_default(),
+            ]
+        };
+        output::table(
+            &["REVISION", "TIME", "ACTION", "POLICY", "BY", "DETAIL"],
+            entries.iter().map(row),
+        );
+    })
+}
+
+/// A policy as it is typed, with enough of its digest to name it by.
+pub fn named(policy: &PolicyId) -> String {
+    format!("{policy} ({})", output::digest(&policy.digest))
+}
+
+pub fn guard_line(guard: &Guard, now: f64) -> String {
+    format!(
+        "for {} more: a fault, or a stall of {}, returns to {}",
+        span(guard.until - now),
+        span(guard.stall_after_seconds),
+        guard.previous,
+    )
+}
+
+fn print_status(status: &Status) {
+    if status.alarm {
+        field("ALARM", "no policy could plan the last round, so nothing is being offered");
+    }
+    field("active", named(&status.active));
+    match (&status.experiment, &status.activation) {
+        (Some(experiment), _) if experiment.turn.is_some() => {
+            field("", format!("in an experiment of {} against {}", experiment.a, experiment.b));
+            field("", &experiment.results.summary);
+        }
+        (_, Some(entry)) => {
+            let by = entry.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+            let why = entry.detail.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+            field("", format!("{} {} ago{by}{why}", entry.action, span(status.now - entry.at)));
+        }
+        _ => {}
+    }
+    field("revision", status.revision.to_string());
+    field("rounds", cost(status.rounds, status.fuel));
+    status.guard.iter().for_each(|guard| field("guarded", guard_line(guard, status.now)));
+    status.previous.iter().for_each(|previous| field("previous", named(previous)));
+    status.ejected.iter().for_each(|ejected| field("ejected", named(ejected)));
+    for fault in status.faults.iter().rev().take(MOST_LISTED) {
+        field(
+            "fault",
+            format!("{} ago, {}: {}", span(status.now - fault.at), fault.policy, fault.message),
+        );
+    }
+    status.shadow.iter().for_each(|shadow| print_shadow(shadow, status.now));
+}
+
+fn print_shadow(shadow: &Shadow, now: f64) {
+    output::line("");
+    field("shadow", format!("{}, for {}", named(&shadow.policy), span(now - shadow.since)));
+    field("rounds", cost(shadow.rounds, shadow.fuel));
+    let Shadow { rounds_differing, rounds_skipped, faults, .. } = shadow;
+    field(
+        "",
+        format!(
+            "{rounds_differing} differed; {rounds_skipped} more were skipped, and {faults} faulted"
+        ),
+    );
+    if let Some(fault) = &shadow.last_fault {
+        field("fault", format!("{} ago: {}", span(now - fault.at), fault.message));
+    }
+    let Some(first) = &shadow.first_difference else { return };
+    let place = format!("for {} in role {} on {}", first.framework, first.role, first.agent);
+    field("first", format!("difference {} ago, {place}", span(now - first.at)));
+    field("  active", &first.active);
+    field("  shadow", &first.shadow);
+
+    let mut balances: Vec<_> = shadow.frameworks.iter().collect();
+    balances.sort_by_key(|balance| -balance.offers.abs());
+    let row = |balance: &&Balance| {
+        let amounts = balance.resources.iter().map(|(name, amount)| format!("{name} {amount:+}"));
+        let amounts = amounts.collect::<Vec<_>>().join(", ");
+        [balance.name.clone(), format!("{:+}", balance.offers), amounts, balance.id.clone()]
+    };
+    if !balances.is_empty() {
+        output::line("");
+        let headings = ["UNDER THE SHADOW", "OFFERS", "RESOURCES OFFERED", "ID"];
+        output::table(&headings, balances.iter().take(MOST_LISTED).map(row));
+    }
+}
+
+fn cost(rounds: u64, fuel: u64) -> String {
+    fuel.checked_div(rounds)
+        .map_or("none yet".into(), |each| format!("{rounds}, at {each} fuel each"))
+}
+
+fn field(name: &str, value: impl AsRef<str>) {
+    output::line(format!("{name:<10}{}", value.as_ref()));
+}

@@ -1,0 +1,116 @@
+//! A request to one of our own routes that fails, answered as `{"error": "..."}`.
+
+use axum::Json;
+use axum::extract::{FromRequest, FromRequestParts, Query, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use proffer_master::rollout::ChangeError;
+use serde::de::DeserializeOwned;
+
+use crate::body;
+use crate::engine::Stopped;
+use crate::refusal::Refusal;
+use crate::signing::SignatureError;
+use crate::store::StoreError;
+
+/// Room for the largest settings, twice.
+const MAX_DOCUMENT_BYTES: usize = 1 << 20;
+
+/// Why something could not be done with a policy.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    status: StatusCode,
+    message: String,
+}
+
+impl Failure {
+    pub(crate) fn new(status: StatusCode, message: impl ToString) -> Self {
+        Self { status, message: message.to_string() }
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.status, Json(serde_json::json!({ "error": self.message }))).into_response()
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(Refusal { status, message, .. }: Refusal) -> Self {
+        Self { status, message }
+    }
+}
+
+impl From<proffer_master::Refusal> for Failure {
+    fn from(refusal: proffer_master::Refusal) -> Self {
+        Refusal::from(refusal).into()
+    }
+}
+
+impl From<Stopped> for Failure {
+    fn from(stopped: Stopped) -> Self {
+        Refusal::from(stopped).into()
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+}
+
+impl From<SignatureError> for Failure {
+    fn from(error: SignatureError) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, error)
+    }
+}
+
+impl From<proffer_runtime::Refusal> for Failure {
+    fn from(refusal: proffer_runtime::Refusal) -> Self {
+        match refusal.is_hosts_fault() {
+            true => Self::new(StatusCode::INTERNAL_SERVER_ERROR, refusal),
+            false => Self::new(StatusCode::UNPROCESSABLE_ENTITY, refusal),
+        }
+    }
+}
+
+impl From<ChangeError> for Failure {
+    fn from(error: ChangeError) -> Self {
+        let status = match error {
+            ChangeError::Terms(_) => StatusCode::BAD_REQUEST,
+            ChangeError::FirstRound { .. } => StatusCode::UNPROCESSABLE_ENTITY,
+            _ => StatusCode::CONFLICT,
+        };
+        Self::new(status, error)
+    }
+}
+
+/// A JSON body. An empty one is `{}`.
+pub(crate) struct Document<T>(pub T);
+
+impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Document<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
+        let body = body::read(request.into_body(), MAX_DOCUMENT_BYTES).await?;
+        serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map(Self).map_err(
+            |error| {
+                Failure::new(StatusCode::BAD_REQUEST, format!("cannot read the request: {error}"))
+            },
+        )
+    }
+}
+
+/// A query string.
+pub(crate) struct Parameters<T>(pub T);
+
+impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Parameters<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
+        let query = Query::try_from_uri(&parts.uri);
+        query.map(|Query(it)| Self(it)).map_err(|it| Failure::new(it.status(), it.body_text()))
+    }
+}

@@ -1,0 +1,86 @@
+//! What the rollout asks for but must not wait for: storing it, and its shadow and guard's plans.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use proffer_master::rollout::Comparison;
+use proffer_master::{Master, Time};
+use tokio::sync::mpsc;
+
+use super::{Policies, records};
+use crate::blocking;
+use crate::engine::Engine;
+use crate::failure::Failure;
+
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+
+/// The receiving ends. The tasks end with the engine, which holds the others.
+pub(crate) struct Background {
+    unsaved: mpsc::Receiver<()>,
+    /// The shadow's and the guard's. The rollout bounds how many wait.
+    comparisons: [mpsc::UnboundedReceiver<Comparison>; 2],
+}
+
+impl Background {
+    /// Also gives what the engine must run after each round.
+    pub fn new() -> (Self, impl FnMut(&mut Master, Time) + Send + 'static) {
+        let (save, unsaved) = mpsc::channel(1);
+        let [(for_shadow, shadow), (for_guard, guard)] =
+            [(); 2].map(|()| mpsc::unbounded_channel());
+        let watch = move |master: &mut Master, _| {
+            for comparison in master.rollout_mut().take_comparisons() {
+                let queue = if comparison.is_for_guard() { &for_guard } else { &for_shadow };
+                let _ = queue.send(comparison);
+            }
+            if master.rollout().has_unsaved() {
+                let _ = save.try_send(());
+            }
+        };
+        (Self { unsaved, comparisons: [shadow, guard] }, watch)
+    }
+
+    pub fn start(self, engine: &Engine, policies: Arc<Policies>) {
+        for queue in self.comparisons {
+            tokio::spawn(compare(queue, engine.clone()));
+        }
+        tokio::spawn(keep_saved(self.unsaved, engine.clone(), policies));
+    }
+}
+
+async fn compare(mut queue: mpsc::UnboundedReceiver<Comparison>, engine: Engine) {
+    while let Some(comparison) = queue.recv().await {
+        let compared = blocking(move || comparison.run()).await;
+        let _ = engine.send(|master, now| master.rollout_mut().finish(compared, now)).await;
+    }
+}
+
+async fn keep_saved(mut unsaved: mpsc::Receiver<()>, engine: Engine, policies: Arc<Policies>) {
+    while unsaved.recv().await.is_some() {
+        let turn = policies.changing.lock().await;
+        let saved = save(&engine, &policies).await;
+        drop(turn);
+        if let Some(error) = saved.err().filter(|_| !unsaved.is_closed()) {
+            tracing::error!("cannot store the state of the policies: {error}");
+            tokio::time::sleep(RETRY_AFTER).await;
+        }
+    }
+}
+
+/// Stores the rollout if it has changed, and logs the history that is then durable. The caller
+/// holds `changing`.
+pub(super) async fn save(engine: &Engine, policies: &Policies) -> Result<(), Failure> {
+    let take = |master: &mut Master, _| {
+        master.rollout().has_unsaved().then(|| master.rollout_mut().take_unsaved())
+    };
+    let Some((state, history)) = engine.call(take).await? else { return Ok(()) };
+    let (store, batch) = (policies.store.clone(), records::put_state(&state, &history));
+    if let Err(error) = blocking(move || store.write(batch)).await {
+        engine.send(|master, _| master.rollout_mut().return_unsaved(history)).await?;
+        return Err(error.into());
+    }
+    for entry in history {
+        let (by, detail) = (entry.by.as_deref(), entry.detail.as_deref());
+        tracing::info!(revision = entry.revision, policy = %entry.policy, by, detail, "{}", entry.action);
+    }
+    Ok(())
+}

@@ -1,0 +1,181 @@
+//! The routes that show and change which policy decides.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::http::StatusCode;
+use proffer_access::Caller;
+use proffer_master::Time;
+use proffer_master::rollout::{ChangeError, Entry, GuardTerms, Operator, Policy, Rollout};
+use serde::Deserialize;
+use tracing::Instrument;
+
+use super::library::Loaded;
+use super::{background, in_turn, records};
+use crate::blocking;
+use crate::documents::{Activate, Choice, Plain, Promote, StartExperiment, StartShadow, Status};
+use crate::failure::{Document, Failure, Parameters};
+use crate::term::Term;
+
+const DEFAULT_STALL: Duration = Duration::from_secs(30);
+const DEFAULT_HISTORY: usize = 100;
+const LONGEST_TIME: Duration = Duration::from_secs(365 * 86_400);
+
+type Answer = Result<Json<Status>, Failure>;
+
+pub(super) async fn status(term: Term) -> Answer {
+    Ok(Json(term.engine.call(|master, now| Status::of(master.rollout(), now)).await?))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Page {
+    /// How many entries. 100 by default.
+    limit: Option<usize>,
+    /// Only those below this revision.
+    before: Option<u64>,
+}
+
+pub(super) async fn history(
+    term: Term,
+    Parameters(page): Parameters<Page>,
+) -> Result<Json<Vec<Entry>>, Failure> {
+    // So that it is as new as any status that was seen before.
+    let turn = term.policies.changing.lock().await;
+    let _ = background::save(&term.engine, &term.policies).await;
+    drop(turn);
+    let revision = term.engine.call(|master, _| master.rollout().state().revision).await?;
+    let newest = page.before.map_or(revision, |before| before.saturating_sub(1).min(revision));
+    let limit = page.limit.unwrap_or(DEFAULT_HISTORY);
+    Ok(Json(blocking(move || records::read_history(&term.policies.store, newest, limit)).await?))
+}
+
+pub(super) async fn activate(
+    term: Term,
+    caller: Caller,
+    Document(body): Document<Activate>,
+) -> Answer {
+    let guard = match (time(body.guard_seconds)?, time(body.stall_after_seconds)?) {
+        (Some(lasts), stall) => {
+            Some(GuardTerms { lasts, stall_after: stall.unwrap_or(DEFAULT_STALL.min(lasts / 2)) })
+        }
+        (None, Some(_)) => {
+            return Err(ChangeError::Terms("a stall is only watched for by a guard").into());
+        }
+        (None, None) => None,
+    };
+    let (loaded, policy) =
+        admit(&term, Choice { policy: body.policy, settings: body.settings }).await?;
+    let act = move |rollout: &mut Rollout, now| rollout.activate(policy, guard, now);
+    change(term, caller, body.if_revision, vec![loaded], act).await
+}
+
+pub(super) async fn rollback(
+    term: Term,
+    caller: Caller,
+    Document(body): Document<Plain>,
+) -> Answer {
+    change(term, caller, body.if_revision, Vec::new(), Rollout::rollback).await
+}
+
+pub(super) async fn start_shadow(
+    term: Term,
+    caller: Caller,
+    Document(body): Document<StartShadow>,
+) -> Answer {
+    let (loaded, policy) =
+        admit(&term, Choice { policy: body.policy, settings: body.settings }).await?;
+    let act = |rollout: &mut Rollout, now| {
+        rollout.start_shadow(policy, now);
+        Ok(())
+    };
+    change(term, caller, body.if_revision, vec![loaded], act).await
+}
+
+pub(super) async fn stop_shadow(
+    term: Term,
+    caller: Caller,
+    Document(body): Document<Plain>,
+) -> Answer {
+    change(term, caller, body.if_revision, Vec::new(), Rollout::stop_shadow).await
+}
+
+pub(super) async fn start_experiment(
+    term: Term,
+    caller: Caller,
+    Document(body): Document<StartExperiment>,
+) -> Answer {
+    let period = time(Some(body.period_seconds))?.unwrap_or_default();
+    let washout = time(body.washout_seconds)?.unwrap_or(period / 5);
+    let (a, b) = (admit(&term, body.a).await?, admit(&term, body.b).await?);
+    let seed = uuid::Uuid::new_v4().as_u64_pair().1;
+    let act = move |rollout: &mut Rollout, now| {
+        rollout.start_experiment([a.1, b.1], period, washout, seed, now)
+    };
+    change(term, caller, body.if_revision, vec![a.0, b.0], act).await
+}
+
+pub(super) async fn stop_experiment(
+    term: Term,
+    caller: Caller,
+    Document(body): Document<Plain>,
+) -> Answer {
+    change(term, caller, body.if_revision, Vec::new(), Rollout::stop_experiment).await
+}
+
+pub(super) async fn promote(
+    term: Term,
+    caller: Caller,
+    Document(body): Document<Promote>,
+) -> Answer {
+    change(term, caller, body.if_revision, Vec::new(), move |it, now| it.promote(body.arm, now))
+        .await
+}
+
+async fn admit(term: &Term, choice: Choice) -> Result<(Loaded, Policy), Failure> {
+    let policies = term.policies.clone();
+    let admit = move || {
+        let loaded = policies.library.load(&choice.policy)?;
+        loaded.admit(&choice.settings).map(|policy| (loaded, policy))
+    };
+    in_turn(&term.policies.compilers, admit).await
+}
+
+/// Stores the modules, makes the change, has it decide a round, and stores it, in that order. So an
+/// answer of 200 means both that it decides and that it will survive a crash.
+async fn change(
+    term: Term,
+    caller: Caller,
+    if_revision: Option<u64>,
+    modules: Vec<Loaded>,
+    act: impl FnOnce(&mut Rollout, Time) -> Result<(), ChangeError> + Send + 'static,
+) -> Answer {
+    let operator = Operator { principal: caller.principal().map(Into::into), if_revision };
+    let span = tracing::info_span!("swap", by = operator.principal);
+    let work = async move {
+        let _turn = term.policies.changing.lock().await;
+        let policies = term.policies.clone();
+        blocking(move || modules.iter().try_for_each(|module| policies.library.keep(module)))
+            .await?;
+        let changed = term.engine.call(move |master, now| {
+            let before = master.change_policy(&operator, now, |rollout| act(rollout, now))?;
+            Ok::<_, ChangeError>((before, Status::of(master.rollout(), now)))
+        });
+        let (before, status) = changed.await??;
+        if let Err(error) = background::save(&term.engine, &term.policies).await {
+            term.engine.send(|master, _| master.rollout_mut().undo(before)).await?;
+            let message = format!("the change could not be stored, and was taken back: {error}");
+            return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, message));
+        }
+        Ok(Json(status))
+    };
+    // Its own task, so that a client that hangs up cannot stop it half way.
+    let done = tokio::spawn(work.instrument(span)).await;
+    done.unwrap_or_else(|error| Err(Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error)))
+}
+
+fn time(seconds: Option<f64>) -> Result<Option<Duration>, ChangeError> {
+    let read = |seconds| Duration::try_from_secs_f64(seconds).ok().filter(|it| *it <= LONGEST_TIME);
+    seconds
+        .map(|it| read(it).ok_or(ChangeError::Terms("a time must lie between zero and 365 days")))
+        .transpose()
+}

@@ -1,0 +1,118 @@
+//! The routes that say why a framework gets no offers.
+
+use axum::Json;
+use axum::http::StatusCode;
+use proffer_allocator::FrameworkKey;
+use proffer_master::explain::{self, Report};
+use proffer_master::{Master, Time};
+use serde::Deserialize;
+
+use crate::blocking;
+use crate::documents::{Cleared, Filter, Filters};
+use crate::failure::{Failure, Parameters};
+use crate::term::Term;
+
+const DEFAULT_AGENTS: usize = 100;
+const DEFAULT_FILTERS: usize = 1_000;
+
+#[derive(Deserialize)]
+pub(super) struct Question {
+    /// A framework's id or name.
+    framework: String,
+    /// How many agents to list under each cause. 100 by default.
+    limit: Option<usize>,
+}
+
+pub(super) async fn explain(
+    term: Term,
+    Parameters(question): Parameters<Question>,
+) -> Result<Json<Report>, Failure> {
+    // The turn comes first, so that waiting requests hold no snapshots.
+    let turn = term.policies.explainers.clone().acquire_owned().await;
+    let snapshot = term.engine.call(move |master, now| {
+        let (framework, _) = master.find_framework(&question.framework)?;
+        let policy = master.rollout().deciding().cloned();
+        let policy = policy
+            .ok_or_else(|| Failure::new(StatusCode::SERVICE_UNAVAILABLE, "no policy is loaded"))?;
+        Ok::<_, Failure>((master.allocator().cluster().clone(), policy, framework, now))
+    });
+    let (cluster, policy, framework, now) = snapshot.await??;
+    blocking(move || {
+        let report = explain::report(
+            &cluster,
+            &policy,
+            framework,
+            now,
+            question.limit.unwrap_or(DEFAULT_AGENTS),
+        );
+        drop(turn);
+        report.map(Json).map_err(|fault| {
+            Failure::new(
+                StatusCode::UNPROCESSABLE_ENTITY,
+                format!("{} cannot plan this round: {fault}", policy.id),
+            )
+        })
+    })
+    .await
+}
+
+#[derive(Deserialize)]
+pub(super) struct Selection {
+    /// A framework's id or name. All frameworks by default.
+    framework: Option<String>,
+    /// How many filters to list. 1,000 by default.
+    limit: Option<usize>,
+}
+
+pub(super) async fn filters(
+    term: Term,
+    Parameters(selection): Parameters<Selection>,
+) -> Result<Json<Filters>, Failure> {
+    let turn = term.policies.explainers.clone().acquire_owned().await;
+    let snapshot = term.engine.call(move |master: &mut Master, now: Time| {
+        let only = selection
+            .framework
+            .map(|name| master.find_framework(&name).map(|it| it.0))
+            .transpose()?;
+        Ok::<(_, Option<FrameworkKey>, _), Failure>((
+            master.allocator().cluster().clone(),
+            only,
+            now,
+        ))
+    });
+    let (cluster, only, now) = snapshot.await??;
+    let list = move || {
+        let all = cluster.filters(only, now);
+        let listed =
+            all.iter().take(selection.limit.unwrap_or(DEFAULT_FILTERS)).map(|filter| Filter {
+                framework_id: filter.member.id.to_string(),
+                framework: filter.member.name.into(),
+                role: filter.member.role.into(),
+                agent_id: filter.agent.id().into(),
+                agent: filter.agent.name().into(),
+                refused: filter.refused.to_string(),
+                until: filter.until.as_secs_f64(),
+            });
+        let filters =
+            Filters { now: now.as_secs_f64(), count: all.len(), filters: listed.collect() };
+        (Json(filters), drop(turn)).0
+    };
+    Ok(blocking(list).await)
+}
+
+#[derive(Deserialize)]
+pub(super) struct Whose {
+    /// A framework's id or name.
+    framework: String,
+}
+
+pub(super) async fn clear_filters(
+    term: Term,
+    Parameters(whose): Parameters<Whose>,
+) -> Result<Json<Cleared>, Failure> {
+    let clear = move |master: &mut Master, _| {
+        let (framework, _) = master.find_framework(&whose.framework)?;
+        Ok(Json(Cleared { cleared: master.clear_filters(framework) }))
+    };
+    term.engine.call(clear).await?
+}

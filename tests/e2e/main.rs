@@ -4,4 +4,5 @@
 pub mod harness;
 mod master;
 mod reports;
+mod scripts;
 mod wire;

@@ -8,6 +8,7 @@ mod new;
 pub mod remote;
 pub mod rollout;
 pub mod status;
+mod test;
 
 use std::process::ExitCode;
 
@@ -35,6 +36,8 @@ pub enum Command {
     Build(build::Args),
     /// Check a policy as a master would, and show its settings and what it costs
     Check(check::Args),
+    /// Play scripts under a policy, and compare its offers with those that they expect
+    Test(test::Args),
 }
 
 impl Command {
@@ -50,6 +53,7 @@ impl Command {
             Self::New(args) => args.run(),
             Self::Build(args) => args.run(),
             Self::Check(args) => check::run(args),
+            Self::Test(args) => test::run(args),
         }
     }
 }

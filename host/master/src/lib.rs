@@ -31,6 +31,7 @@ mod role;
 pub mod rollout;
 mod rounds;
 mod scheduler;
+pub mod script;
 mod snapshot;
 mod table;
 mod tasks;

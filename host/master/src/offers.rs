@@ -158,6 +158,9 @@ impl Master {
             let offer = self.take_back(key, Ending::Expired, now).filter(|it| it.made < now);
             agents.extend(offer.map(|offer| offer.agent));
         }
+        if !agents.is_empty() {
+            self.schedule.wake_for_tick_at(now);
+        }
         agents.into_iter().for_each(|agent| self.schedule.handed_back(agent));
     }
 

@@ -55,6 +55,12 @@ impl Schedule {
         }
     }
 
+    /// Like [`Self::wake`], but a tick that falls on this very moment is not skipped.
+    pub fn wake_for_tick_at(&mut self, now: Time) {
+        self.wake(now.saturating_sub(Duration::from_nanos(1)));
+        self.last_event = now;
+    }
+
     pub fn all_agents(&mut self) {
         self.all_agents = self.mode != Rounds::Manual;
     }

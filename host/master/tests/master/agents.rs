@@ -1,0 +1,211 @@
+use std::time::Duration;
+
+use proffer_mesos::link::{self, to_agent::Message as Frame};
+use proffer_mesos::text;
+use proffer_mesos::v1::TaskState::*;
+use serde_json::{Value, json};
+
+use crate::cluster::*;
+
+fn lasting() -> Value {
+    with(capable(&["PARTITION_AWARE"]), json!({"checkpoint": true, "failover_timeout": 600}))
+}
+
+/// An agent of 4 cpus on which `t` has one.
+fn running(info: Value) -> (Cluster, Agent, Framework) {
+    let mut cluster = Cluster::with(|it| it.agent_ping_timeout = Some(Duration::from_secs(15)));
+    let mut agent = cluster.agent("cpus:4");
+    let framework = cluster.subscribe(info);
+    cluster.run(&framework, &mut agent, "t", "cpus:1");
+    cluster.report(&agent, &framework, "t", TaskRunning);
+    cluster.updates(&framework);
+    (cluster, agent, framework)
+}
+
+fn resubscribe(cluster: &mut Cluster, framework: &Framework) -> Framework {
+    cluster.subscribe(with(lasting(), json!({"id": {"value": framework.id}})))
+}
+
+#[test]
+fn a_broken_link_loses_the_tasks_of_a_framework_that_does_not_checkpoint() {
+    let (mut cluster, agent, framework) = running(json!({}));
+    cluster.pass(1.0);
+    let offer = cluster.offer(&framework);
+    cluster.disconnect(agent.link);
+    assert_eq!(cluster.events(framework.stream, "RESCIND")[0]["offer_id"], offer["id"]);
+    assert_eq!(cluster.updates(&framework), ["t LOST AGENT_DISCONNECTED"]);
+    cluster.pass(5.0);
+    assert!(cluster.offers(&framework).is_empty());
+
+    // The task runs after all, and keeps its cpu until it has been killed.
+    let agent = cluster.join(agent.report);
+    assert!(matches!(cluster.frames(&agent).last(), Some(Frame::Kill(_))));
+    assert_eq!(shown(&cluster.offer(&framework)["resources"]), "cpus:3");
+}
+
+#[test]
+fn what_a_broken_link_swallowed_is_made_good_when_the_agent_returns() {
+    let (mut cluster, agent, framework) = running(lasting());
+    cluster.pass(1.0);
+    cluster.run(&framework, &mut agent.clone(), "unheard", "cpus:1");
+    cluster.disconnect(agent.link);
+    cluster.call(&framework, "KILL", json!({"task_id": {"value": "t"}}));
+    assert!(cluster.updates(&framework).is_empty());
+    let agent = cluster.join(agent.report);
+    assert_eq!(cluster.updates(&framework), ["unheard DROPPED RECONCILIATION"]);
+    assert!(
+        matches!(cluster.frames(&agent).last(), Some(Frame::Kill(it)) if it.task_id.value == "t")
+    );
+    assert_eq!(cluster.used(), "cpus:1");
+}
+
+#[test]
+fn an_agent_that_misses_five_pings_is_unreachable_until_it_returns() {
+    for (info, state) in [(lasting(), "UNREACHABLE"), (json!({"checkpoint": true}), "LOST")] {
+        let (mut cluster, agent, framework) = running(info);
+        cluster.pass(75.0);
+        cluster.send(&agent, link::Pong {});
+        cluster.pass(89.0);
+        assert!(cluster.updates(&framework).is_empty());
+        cluster.pass(1.0);
+        assert_eq!(cluster.updates(&framework), [format!("t {state} AGENT_REMOVED")]);
+        assert_eq!(
+            cluster.events(framework.stream, "FAILURE"),
+            [json!({"agent_id": {"value": agent.id}})]
+        );
+        assert!(cluster.closed.contains(&agent.link) && cluster.master.counters().total.is_empty());
+        assert_eq!(
+            cluster.reconcile(&framework, "t", Some(&agent.id)),
+            [format!("t {state} RECONCILIATION")]
+        );
+        assert_eq!(cluster.snapshot().metrics()["master/tasks_unreachable"], 1.0);
+
+        cluster.join(agent.report);
+        assert_eq!(cluster.updates(&framework), ["t RUNNING AGENT_REREGISTERED"]);
+        assert_eq!(cluster.snapshot().metrics()["master/tasks_unreachable"], 0.0);
+        assert_eq!(cluster.used(), "cpus:1");
+    }
+}
+
+#[test]
+fn an_unreachable_agent_that_returns_without_its_task_has_lost_it() {
+    let (mut cluster, mut agent, framework) = running(lasting());
+    cluster.pass(90.0);
+    agent.report.tasks.clear();
+    cluster.join(agent.report);
+    assert_eq!(
+        cluster.updates(&framework),
+        ["t UNREACHABLE AGENT_REMOVED", "t GONE AGENT_REREGISTERED"]
+    );
+}
+
+#[test]
+fn a_framework_hears_how_a_task_ended_even_if_its_agent_is_then_removed() {
+    let (mut cluster, agent, framework) = running(lasting());
+    cluster.send(
+        &agent,
+        link::Update { latest_state: TaskFinished.into(), ..update(&framework, "t", TaskRunning) },
+    );
+    cluster.send(&agent, link::Unregister {});
+    assert_eq!(cluster.updates(&framework), ["t RUNNING", "t FINISHED AGENT_REMOVED"]);
+    assert!(cluster.store.is_empty());
+}
+
+#[test]
+fn a_gone_agent_is_never_let_in_again() {
+    let (mut cluster, agent, framework) = running(lasting());
+    assert_refused(
+        cluster.operate("MARK_AGENT_GONE", json!({"agent_id": {"value": "x"}})),
+        404,
+        "not found",
+    );
+    assert_eq!(
+        cluster.operate("MARK_AGENT_GONE", json!({"agent_id": {"value": agent.id}})),
+        Ok(200)
+    );
+    assert_eq!(cluster.updates(&framework), ["t GONE_BY_OPERATOR AGENT_REMOVED_BY_OPERATOR"]);
+    cluster.restart();
+    assert!(cluster.try_join(agent.report).is_err_and(|refused| refused.start_afresh));
+    let framework = resubscribe(&mut cluster, &framework);
+    assert_eq!(
+        cluster.reconcile(&framework, "t", Some(&agent.id)),
+        ["t GONE_BY_OPERATOR RECONCILIATION"]
+    );
+}
+
+#[test]
+fn a_new_agent_replaces_a_disconnected_one_at_its_address() {
+    let (mut cluster, agent, framework) = running(lasting());
+    cluster.disconnect(agent.link);
+    let mut report = agent.report;
+    report.agent_info.id = None;
+    assert_ne!(cluster.join(report).id, agent.id);
+    assert_eq!(cluster.updates(&framework), ["t GONE AGENT_REMOVED"]);
+    assert_eq!(cluster.master.counters().total.to_string(), "cpus:4");
+}
+
+#[test]
+fn an_agent_that_returns_smaller_keeps_only_the_tasks_that_fit() {
+    let (mut cluster, mut agent, _) = running(lasting());
+    agent.report.agent_info.resources = text::parse_resources("cpus:0.5").unwrap();
+    let returned = cluster.join(agent.report);
+    assert!(cluster.closed.contains(&agent.link));
+    assert!(matches!(cluster.frames(&returned).last(), Some(Frame::Kill(_))));
+    assert_eq!([cluster.master.counters().total.to_string(), cluster.used()], ["cpus:0.5", ""]);
+}
+
+#[test]
+fn a_restarted_master_learns_tasks_executors_and_frameworks_from_its_agents() {
+    let (mut cluster, mut agent, framework) = running(lasting());
+    cluster.pass(1.0);
+    let offer = cluster.offer(&framework);
+    let executor = json!({"executor_id": {"value": "e"}, "command": {"value": "run"}, "resources": resources("cpus:1")});
+    let custom =
+        |offer, id| with(task(offer, id, "cpus:1"), json!({"command": null, "executor": executor}));
+    cluster.accept(&framework, &[&offer], &[launch(&[custom(&offer, "u")])]);
+    cluster.obey(&mut agent);
+
+    cluster.restart();
+    cluster.join(agent.report);
+    let recovered = &cluster.snapshot().frameworks(None)["frameworks"][0];
+    assert_eq!([&recovered["recovered"], &recovered["connected"]], [true, false]);
+    assert_eq!(cluster.used(), "cpus:3");
+    assert_refused(cluster.try_call(&framework, "REVIVE", json!({})), 403, "not subscribed");
+
+    let framework = resubscribe(&mut cluster, &framework);
+    assert_eq!(cluster.reconcile(&framework, "u", None), ["u RUNNING RECONCILIATION"]);
+    let offer = cluster.offer(&framework);
+    cluster.accept(&framework, &[&offer], &[launch(&[custom(&offer, "t"), custom(&offer, "v")])]);
+    assert_eq!(cluster.updates(&framework), ["t ERROR TASK_INVALID"]);
+    assert_eq!(cluster.used(), "cpus:4");
+}
+
+#[test]
+fn reconciliation_waits_for_an_agent_that_has_yet_to_return() {
+    let (mut cluster, agent, framework) = running(lasting());
+    cluster.restart();
+    let framework = resubscribe(&mut cluster, &framework);
+    assert!(cluster.reconcile(&framework, "t", None).is_empty());
+    assert!(cluster.reconcile(&framework, "t", Some(&agent.id)).is_empty());
+    assert_eq!(cluster.reconcile(&framework, "t", Some("other")), ["t UNKNOWN RECONCILIATION"]);
+    assert_eq!(cluster.snapshot().agents(None)["recovered_slaves"][0]["id"], agent.id);
+    cluster.pass(600.0);
+    assert_eq!(cluster.events(framework.stream, "FAILURE").len(), 1);
+    assert_eq!(
+        cluster.reconcile(&framework, "t", Some(&agent.id)),
+        ["t UNREACHABLE RECONCILIATION"]
+    );
+}
+
+#[test]
+fn a_link_that_does_not_register_properly_is_closed() {
+    let mut cluster = Cluster::new();
+    let stranger = Agent { link: cluster.connect(), id: String::new(), report: Default::default() };
+    cluster.send(&stranger, link::Pong {});
+    assert!(cluster.closed.contains(&stranger.link));
+    let mut report = link::Register::default();
+    report.agent_info.resources.push(proffer_mesos::scalar("cpus", f64::NAN));
+    assert!(
+        cluster.try_join(report).is_err_and(|it| it.message.contains("cpus") && !it.start_afresh)
+    );
+}

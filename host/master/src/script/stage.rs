@@ -136,6 +136,9 @@ impl Stage {
                     if let (Some(update), Some((_, id))) = (event.update, framework)
                         && let Some(why) = update.status.message
                     {
+                        if update.status.state == i32::from(TaskState::TaskError) {
+                            tracing::warn!(task = ?update.status.task_id.value, ?why, "a task is invalid");
+                        }
                         let task = self.tasks.entry((id.clone(), update.status.task_id));
                         task.or_insert(Err(why));
                     }

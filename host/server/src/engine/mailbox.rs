@@ -16,6 +16,9 @@ pub(crate) const MAX_STALL: Duration = Duration::from_secs(60);
 /// About how many bytes are encoded and written at once.
 const BURST_BYTES: usize = 256 << 10;
 
+/// An idle queue gives back the rest of the room that a large burst took.
+const SLOTS_KEPT: usize = 256;
+
 /// About what an offer takes once encoded.
 const OFFER_BYTES: usize = 512;
 
@@ -145,6 +148,9 @@ impl Inbox {
         {
             burst.push(output);
             taken += bytes;
+        }
+        if queue.outputs.is_empty() {
+            queue.outputs.shrink_to(SLOTS_KEPT);
         }
         queue.bytes -= taken;
         queue.ignored_since = None;

@@ -31,13 +31,18 @@ impl Lease {
     }
 
     /// Moves the end, unless it has passed.
-    pub fn set_end(&self, new_end: Instant) {
+    pub(super) fn set_end(&self, new_end: Instant) {
         let Some(end) = &self.0 else { return };
         end.send_modify(|end| {
             if Instant::now() < *end {
                 *end = new_end;
             }
         });
+    }
+
+    /// Gives the lease up.
+    pub fn end(&self) {
+        self.set_end(Instant::now());
     }
 
     /// Resolves once the lease has run out.
@@ -62,7 +67,7 @@ mod tests {
         let later = Instant::now() + Duration::from_secs(3600);
         let lease = Lease::until(later);
         assert!(lease.is_held());
-        lease.set_end(Instant::now());
+        lease.end();
         lease.lapsed().await;
         lease.set_end(later);
         assert!(!lease.is_held());

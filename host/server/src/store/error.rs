@@ -17,7 +17,7 @@ pub enum StoreError {
     #[error("cannot use the store {place}: {cause}. Check its disk and its permissions")]
     Io { place: String, cause: String },
     #[error(
-        "the store {place} is damaged: {problem}. Restore it from a backup, or move {whole} away \
+        "the store {place} is damaged: {problem}. Restore it from a backup, or remove {whole} \
          to start an empty cluster"
     )]
     Damaged { place: String, whole: String, problem: String },
@@ -26,6 +26,23 @@ pub enum StoreError {
          run the later release that wrote it"
     )]
     TooNew { place: String, found: u32 },
+    #[error("this master no longer leads, so it cannot use the store {place} ({cause})")]
+    Deposed { place: String, cause: zookeeper_client::Error },
+    #[error(
+        "this cluster's store is in ZooKeeper at {url}: give that as --zk, \
+         or remove {note} to start an empty cluster"
+    )]
+    InZooKeeper { url: String, note: PathBuf },
+    #[error(
+        "ZooKeeper has no store at {url}, though this master has used one at {earlier}: correct \
+         --zk or restore ZooKeeper's data, or remove {note} to start an empty cluster"
+    )]
+    Vanished { url: String, earlier: String, note: PathBuf },
+    #[error(
+        "{0} holds a store of its own, which --zk would leave behind: \
+         move it with `proffer store move`, or choose another --work-dir"
+    )]
+    NotMoved(PathBuf),
     #[error("the stored record {key:?} cannot be read: {cause}. Did a later release write it?")]
     Record { key: String, cause: serde_json::Error },
     #[error("the record {key:?} cannot be written as JSON: {cause}")]
@@ -40,6 +57,6 @@ pub enum StoreError {
 impl StoreError {
     /// Whether the master can no longer trust that the store holds what it believes.
     pub fn is_fatal(&self) -> bool {
-        matches!(self, Self::Damaged { .. } | Self::Io { .. })
+        matches!(self, Self::Damaged { .. } | Self::Io { .. } | Self::Deposed { .. })
     }
 }

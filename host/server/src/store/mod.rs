@@ -4,10 +4,12 @@
 
 mod batch;
 mod error;
+mod relocate;
 mod sqlite;
 #[cfg(test)]
 mod tests;
 mod work_dir;
+mod zookeeper;
 
 use std::fmt;
 use std::path::Path;
@@ -17,8 +19,13 @@ use serde::de::DeserializeOwned;
 
 pub use batch::{Batch, MAX_KEY, MAX_VALUE};
 pub use error::StoreError;
+pub use relocate::{MoveError, move_to_zookeeper};
 use sqlite::Sqlite;
 pub use work_dir::WorkDir;
+use zookeeper::ZooKeeper;
+pub(crate) use zookeeper::note_if_present;
+
+use crate::election::Fence;
 
 /// Raised whenever an earlier release would misread what this one writes.
 const FORMAT: u32 = 1;
@@ -38,7 +45,17 @@ impl Store {
     /// Opens the SQLite store in `work_dir`, or creates it. No other master can then use that
     /// directory until the last clone is dropped.
     pub fn open(work_dir: impl AsRef<Path>) -> Result<Self, StoreError> {
-        Sqlite::open(WorkDir::lock(work_dir.as_ref())?).map(Self::new)
+        let work_dir = WorkDir::lock(work_dir.as_ref())?;
+        work_dir.check_for_sqlite()?;
+        Sqlite::open(Arc::new(work_dir)).map(Self::new)
+    }
+
+    /// Opens the store in ZooKeeper, or creates it. Only the leader that `fence` names can write.
+    pub fn open_zookeeper(fence: Fence, work_dir: &WorkDir) -> Result<Self, StoreError> {
+        let url = fence.url.clone();
+        let store = ZooKeeper::open(fence, work_dir)?;
+        work_dir.note_zookeeper(&url)?;
+        Ok(Self::new(store))
     }
 
     /// A store that ends with the process.

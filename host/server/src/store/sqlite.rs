@@ -1,6 +1,7 @@
 //! The store as one SQLite file.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
 
@@ -14,11 +15,11 @@ pub(super) struct Sqlite {
     connection: Connection,
     path: PathBuf,
     /// Held for its lock, and dropped after the connection.
-    work_dir: Option<WorkDir>,
+    work_dir: Option<Arc<WorkDir>>,
 }
 
 impl Sqlite {
-    pub fn open(work_dir: WorkDir) -> Result<Self, StoreError> {
+    pub fn open(work_dir: Arc<WorkDir>) -> Result<Self, StoreError> {
         if !work_dir.has_store()? {
             work_dir.create_store(|directory| {
                 Self::connect(directory.join(FILE_NAME), OpenFlags::SQLITE_OPEN_CREATE)?.format()
@@ -159,7 +160,7 @@ mod tests {
     #[test]
     fn a_full_disk_is_named_and_loses_nothing() {
         let directory = tempfile::tempdir().unwrap();
-        let sqlite = Sqlite::open(WorkDir::lock(directory.path()).unwrap()).unwrap();
+        let sqlite = Sqlite::open(WorkDir::lock(directory.path()).unwrap().into()).unwrap();
         // SQLite reports this limit as it does a full disk.
         sqlite.connection.pragma_update(None, "max_page_count", 20).unwrap();
         let store = Store::new(sqlite);

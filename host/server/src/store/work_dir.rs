@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use proffer_client::zookeeper::ZkUrl;
+
 use super::StoreError;
 
 /// A work directory that no other master can use while this value lives.
@@ -49,6 +51,55 @@ impl WorkDir {
         DirBuilder::new().mode(0o700).create(&draft).map_err(|cause| self.error(cause))?;
         fill(&draft)?;
         self.rename(&draft, &self.store()).map_err(|cause| self.error(cause))
+    }
+
+    /// Keeps the SQLite store as a backup that no master opens.
+    pub(super) fn retire_store(&self) -> Result<PathBuf, StoreError> {
+        let retired = self.path.join("store.moved");
+        self.rename(&self.store(), &retired).map_err(|cause| self.error(cause))?;
+        Ok(retired)
+    }
+
+    /// The file that says where in ZooKeeper the store is. With it, a forgotten `--zk` or a wiped
+    /// ZooKeeper is an error, not an empty cluster.
+    fn note(&self) -> PathBuf {
+        self.path.join("store-in-zookeeper")
+    }
+
+    fn noted_url(&self) -> Result<Option<String>, StoreError> {
+        match std::fs::read_to_string(self.note()) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            read => read.map(|url| Some(url.trim().into())).map_err(|cause| self.error(cause)),
+        }
+    }
+
+    pub(super) fn note_zookeeper(&self, url: &ZkUrl) -> Result<(), StoreError> {
+        if self.noted_url()? == Some(url.to_string()) {
+            return Ok(());
+        }
+        let draft = self.note().with_extension("new");
+        std::fs::write(&draft, format!("{url}\n"))
+            .and_then(|()| self.rename(&draft, &self.note()))
+            .map_err(|cause| self.error(cause))
+    }
+
+    pub(super) fn check_for_sqlite(&self) -> Result<(), StoreError> {
+        let moved = |url| Err(StoreError::InZooKeeper { url, note: self.note() });
+        self.noted_url()?.map_or(Ok(()), moved)
+    }
+
+    /// Fails if a master with `--zk` would leave a SQLite store behind.
+    pub fn check_for_zookeeper(&self) -> Result<(), StoreError> {
+        if self.has_store()? && self.noted_url()?.is_none() {
+            return Err(StoreError::NotMoved(self.path.clone()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_for_new_store_at(&self, url: &ZkUrl) -> Result<(), StoreError> {
+        let vanished =
+            |earlier| Err(StoreError::Vanished { url: url.to_string(), earlier, note: self.note() });
+        self.noted_url()?.map_or(Ok(()), vanished)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {

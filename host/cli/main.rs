@@ -10,6 +10,7 @@ mod master;
 mod output;
 mod policy;
 mod stock;
+mod store;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -41,6 +42,9 @@ enum Command {
     /// Let two policies take turns on the live cluster, and see which does better
     #[command(subcommand)]
     Experiment(experiment::Command),
+    /// Look after what a master has stored
+    #[command(subcommand)]
+    Store(store::Command),
     /// Print a script that completes these commands in your shell
     Completions {
         /// The shell to write it for
@@ -71,6 +75,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::CompileModule { seconds, bytes } => {
             Ok(proffer_runtime::compile_for_parent(seconds, bytes)?)
         }
+        Command::Store(command) => store::run(command),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "proffer", &mut script);

@@ -13,7 +13,8 @@ use proffer_master::resources::parse_minimums;
 use proffer_master::{Config, Limits};
 use proffer_mesos::{duration, text, v1};
 use proffer_runtime::{Compiler, Runtime};
-use proffer_server::{Options, PolicyOptions};
+use proffer_server::signing::TrustedKeys;
+use proffer_server::{Election, Options, PolicyOptions};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::policy::local;
@@ -48,6 +49,16 @@ pub struct Args {
     /// A setting of that policy
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// Admit only stock modules and those signed with this minisign public key; may be repeated
+    #[arg(long, value_name = "FILE")]
+    trusted_key: Vec<PathBuf>,
+    /// Elect a leader and keep the store at zk://HOSTS/PATH, or at the URL in file:///FILE
+    // Parsed later, because clap's messages would repeat a password in it.
+    #[arg(long, env = "PROFFER_ZK", hide_env_values = true, value_name = "URL")]
+    zk: Option<String>,
+    /// How long ZooKeeper waits for a silent leader before the next takes over
+    #[arg(long, value_name = "DURATION", default_value = "10secs", value_parser = period)]
+    zk_session_timeout: Duration,
     #[command(flatten)]
     allocation: Allocation,
     #[command(flatten)]
@@ -151,8 +162,10 @@ impl Args {
             stock: stock::MODULES.to_vec(),
             initial: local::wasm(policy)?.into_owned(),
             settings,
-            trusted_keys: Default::default(),
+            trusted_keys: TrustedKeys::read(&self.trusted_key)?,
         };
+        let zk = self.zk.as_deref().map(str::parse).transpose().context("cannot use --zk")?;
+        let election = zk.map(|url| Election { url, session_timeout: self.zk_session_timeout });
         Ok(Options {
             address: SocketAddr::new(self.ip, self.port),
             listen,
@@ -160,7 +173,8 @@ impl Args {
             advertised_port: self.advertise_port,
             domain: self.domain.clone(),
             work_dir: self.work_dir.clone(),
-            master: self.config(&hostname)?,
+            master: self.config(&hostname, election.as_ref())?,
+            election,
             hostname,
             policy,
             max_backlog: usize::from(self.bounds.max_subscriber_backlog) << 20,
@@ -186,7 +200,7 @@ impl Args {
         Ok((hostname, ip))
     }
 
-    fn config(&self, hostname: &str) -> anyhow::Result<Config> {
+    fn config(&self, hostname: &str, election: Option<&Election>) -> anyhow::Result<Config> {
         let Args { allocation, bounds, .. } = self;
         let fault_domain = self.domain.as_ref().and_then(|domain| domain.fault_domain.as_ref());
         let allocator = proffer_allocator::Config {
@@ -212,13 +226,13 @@ impl Args {
             agent_ping_timeout: Some(bounds.agent_ping_timeout),
             max_agent_ping_timeouts: bounds.max_agent_ping_timeouts,
             agent_reregister_timeout: bounds.agent_reregister_timeout,
-            flags: self.shown_flags(hostname),
+            flags: self.shown_flags(hostname, election),
             ..Config::default()
         })
     }
 
     /// What `/state` and `/flags` show, under Mesos's names. No secret belongs here.
-    fn shown_flags(&self, hostname: &str) -> BTreeMap<String, String> {
+    fn shown_flags(&self, hostname: &str, election: Option<&Election>) -> BTreeMap<String, String> {
         let Args { allocation, bounds, .. } = self;
         let excluded = &allocation.fair_sharing_excluded_resource_names;
         let durations = [
@@ -226,6 +240,7 @@ impl Args {
             ("agent_reregister_timeout", Some(bounds.agent_reregister_timeout)),
             ("allocation_interval", Some(allocation.allocation_interval)),
             ("offer_timeout", allocation.offer_timeout),
+            ("zk_session_timeout", election.map(|election| election.session_timeout)),
         ];
         let counts = [
             ("max_agent_ping_timeouts", bounds.max_agent_ping_timeouts as usize),
@@ -248,7 +263,13 @@ impl Args {
         let durations =
             durations.into_iter().filter_map(|(name, d)| Some((name, duration::format(d?))));
         let counts = counts.map(|(name, count)| (name, count.to_string()));
-        durations.chain(counts).chain(texts).map(|(name, text)| (name.to_owned(), text)).collect()
+        let zk = election.map(|election| ("zk", election.url.to_string()));
+        durations
+            .chain(counts)
+            .chain(texts)
+            .chain(zk)
+            .map(|(name, text)| (name.to_owned(), text))
+            .collect()
     }
 }
 

@@ -34,7 +34,9 @@ pub fn run(Command::Move { work_dir, zk, json }: Command) -> anyhow::Result<Exit
         let zk = url.to_string();
         output::json(&serde_json::json!({ "records": records, "zk": zk, "backup": backup }))?;
     } else {
-        output::print(format_args!("Moved {records} records to {url}. Start masters with that --zk."));
+        output::print(format_args!(
+            "Moved {records} records to {url}. Start masters with that --zk."
+        ));
         output::print(format_args!("The SQLite store is kept in {backup}."));
     }
     Ok(ExitCode::SUCCESS)

@@ -6,3 +6,4 @@ mod master;
 mod reports;
 mod scripts;
 mod wire;
+mod zookeeper_store;

@@ -64,7 +64,8 @@ fn a_deposed_leader_cannot_write_and_its_half_written_batch_does_not_count() {
     let mut first = stand(&url).unwrap();
     let deposed = open(&mut first, &TempDir::new().unwrap()).unwrap();
     deposed.write(Batch::new().put("by", "first")).unwrap();
-    let plain = zookeeper_client::CreateMode::Persistent.with_acls(zookeeper_client::Acls::anyone_all());
+    let plain =
+        zookeeper_client::CreateMode::Persistent.with_acls(zookeeper_client::Acls::anyone_all());
     let uncommitted = format!("{ROOT}/00000000000000000001-000000");
     block_on(session.create(&uncommitted, b"the first chunk of several", &plain)).unwrap();
 

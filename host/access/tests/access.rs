@@ -92,7 +92,8 @@ async fn each_route_admits_only_those_with_its_right() {
 
 #[tokio::test]
 async fn anonymous_rights_are_only_those_that_the_file_gives() {
-    let server = Server::start(guarded_by(&FILE.replacen('{', r#"{"anonymous": ["read"],"#, 1))).await;
+    let server =
+        Server::start(guarded_by(&FILE.replacen('{', r#"{"anonymous": ["read"],"#, 1))).await;
     assert_eq!(server.ask("GET /thing", &[]).await, "nobody");
     assert_eq!(server.ask("GET /thing root wrong", &[]).await, "401");
     assert_eq!(server.ask("POST /thing", &[]).await, "401");

@@ -17,7 +17,6 @@ const ELECTION_WAIT: Duration = Duration::from_secs(1);
 #[derive(Clone, Default)]
 pub(crate) enum Leadership {
     Leading(Term),
-    #[allow(dead_code, reason = "the election follows")]
     Following(Box<v1::MasterInfo>),
     /// Nobody leads, or this master does and is still reading the store.
     #[default]

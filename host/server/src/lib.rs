@@ -6,6 +6,7 @@
 mod api;
 mod app;
 mod body;
+mod contend;
 pub mod documents;
 pub mod election;
 mod engine;
@@ -19,6 +20,7 @@ pub mod signing;
 pub mod store;
 mod term;
 
+pub use contend::Election;
 pub use failure::Failure;
 pub use policies::PolicyOptions;
 pub use server::{Error, Options, run};

@@ -10,8 +10,9 @@ use proffer_mesos::v1;
 use tokio::sync::oneshot;
 
 use crate::app::{App, Leadership};
-use crate::election::Lease;
-use crate::store::{Store, StoreError};
+use crate::contend::{Contender, Election};
+use crate::election::{ElectionError, Lease};
+use crate::store::{Store, StoreError, WorkDir};
 use crate::term::Term;
 use crate::{PolicyOptions, blocking, routes};
 
@@ -31,6 +32,8 @@ pub struct Options {
     pub domain: Option<v1::DomainInfo>,
     /// Holds the store.
     pub work_dir: PathBuf,
+    /// With it, this master is one of several, and the store is in ZooKeeper.
+    pub election: Option<Election>,
     /// The state machine's settings. Each term sets `info` and `seed`.
     pub master: Config,
     /// Where policies come from.
@@ -41,7 +44,7 @@ pub struct Options {
 
 impl Options {
     /// The identity of a new term.
-    fn new_info(&self, port: u16) -> v1::MasterInfo {
+    pub(crate) fn new_info(&self, port: u16) -> v1::MasterInfo {
         let address = SocketAddr::new(self.advertised_ip, self.advertised_port.unwrap_or(port));
         let info = master_info(&uuid::Uuid::new_v4().to_string(), &self.hostname, address);
         v1::MasterInfo { domain: self.domain.clone(), ..info }
@@ -56,6 +59,8 @@ pub enum Error {
     Listen(#[from] ListenError),
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    Election(#[from] ElectionError),
     #[error("cannot use the policy: {0}")]
     Policy(crate::Failure),
     #[error("cannot start a thread: {0}")]
@@ -69,19 +74,34 @@ pub enum Error {
 /// Runs a master until `shutdown` resolves.
 pub async fn run(options: Options, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
     let listener = Listener::bind(options.address, &options.listen).await?;
+    let (app, port) = (App::default(), listener.address().port());
+    if let Some(election) = &options.election {
+        let work_dir = WorkDir::lock(&options.work_dir)?;
+        work_dir.check_for_zookeeper()?;
+        let contender =
+            Contender { options: &options, election, work_dir: work_dir.into(), app: &app, port };
+        return serve(listener, &app, contender.run(shutdown)).await;
+    }
     let work_dir = options.work_dir.clone();
     let store = blocking(move || Store::open(work_dir)).await?;
-    let info = options.new_info(listener.address().port());
+    let info = options.new_info(port);
     let (term, running) = Term::start(&options, info, store, Lease::forever()).await?;
-
-    let app = App::default();
     app.set(Leadership::Leading(term));
+    serve(listener, &app, running.until(shutdown)).await
+}
+
+/// Answers requests for as long as `life` lasts.
+async fn serve(
+    listener: Listener,
+    app: &App,
+    life: impl Future<Output = Result<(), Error>>,
+) -> Result<(), Error> {
     tracing::info!("listening on {}://{}", listener.scheme(), listener.address());
     let (stop, stopped) = oneshot::channel::<()>();
     let router = routes::router(app.clone());
     let serving = tokio::spawn(listener.serve(router, async { _ = stopped.await }));
 
-    let outcome = running.until(shutdown).await;
+    let outcome = life.await;
     app.set(Leadership::Unknown);
     drop(stop);
     serving.await.map_err(|_| Error::Panicked)?;

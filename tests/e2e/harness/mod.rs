@@ -5,6 +5,7 @@ mod fake_agent;
 mod http;
 mod process;
 mod scheduler;
+mod zookeeper;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -16,6 +17,7 @@ pub use http::{Events, Reply, Request, block_on};
 pub use process::{Output, Process, proffer, run};
 pub use scheduler::{Scheduler, amount, scalar, task};
 pub use serde_json::{Value, json};
+pub use zookeeper::ZooKeeper;
 
 /// How long any one condition may take on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(90);

@@ -19,8 +19,10 @@ pub(crate) use fence::retrying;
 pub use lease::Lease;
 
 /// As in Mesos: with a login, anyone may find the leader, and only masters may stand.
-const FINDABLE: &[Acl] =
-    &[Acl::new_const(Permission::READ, "world", "anyone"), Acl::new_const(Permission::ALL, "auth", "")];
+const FINDABLE: &[Acl] = &[
+    Acl::new_const(Permission::READ, "world", "anyone"),
+    Acl::new_const(Permission::ALL, "auth", ""),
+];
 
 /// How long a master that is leaving waits for ZooKeeper to hear of it.
 const FAREWELL_TIME: Duration = Duration::from_secs(1);
@@ -31,7 +33,9 @@ const FAREWELL_TIME: Duration = Duration::from_secs(1);
 pub enum ElectionError {
     #[error("cannot reach ZooKeeper at {url}: {cause}. Check that it is running")]
     Unreachable { url: ZkUrl, cause: zk::Error },
-    #[error("ZooKeeper does not let this master use {0}: give zk://USER:PASSWORD@... as the other masters do")]
+    #[error(
+        "ZooKeeper does not let this master use {0}: give zk://USER:PASSWORD@... as the other masters do"
+    )]
     Forbidden(ZkUrl),
 }
 
@@ -70,7 +74,8 @@ impl Candidate {
         // If the answer is lost, the session is dropped, and the node goes with it.
         let prefix = format!("{}/{CONTENDER_PREFIX}", url.path());
         let (json, mode) = (Encoding::Json.encode(info), CreateMode::EphemeralSequential);
-        let (_, number) = session.create(&prefix, &json, &mode.with_acls(acls)).await.map_err(failed)?;
+        let (_, number) =
+            session.create(&prefix, &json, &mode.with_acls(acls)).await.map_err(failed)?;
         let node = format!("{prefix}{number}");
         Ok(Candidate { session, url: url.clone(), node, lease: None, renewal: JoinSet::new() })
     }

@@ -33,7 +33,10 @@ pub enum MoveError {
 
 /// Copies every record in one atomic batch. Gives their number, and where the SQLite store now
 /// lies as a backup. After an interruption it can be run again.
-pub async fn move_to_zookeeper(directory: &Path, url: &ZkUrl) -> Result<(usize, PathBuf), MoveError> {
+pub async fn move_to_zookeeper(
+    directory: &Path,
+    url: &ZkUrl,
+) -> Result<(usize, PathBuf), MoveError> {
     let no_store = || MoveError::NoStore(directory.into());
     if !directory.is_dir() {
         return Err(no_store());

@@ -97,8 +97,9 @@ impl WorkDir {
     }
 
     pub(super) fn check_for_new_store_at(&self, url: &ZkUrl) -> Result<(), StoreError> {
-        let vanished =
-            |earlier| Err(StoreError::Vanished { url: url.to_string(), earlier, note: self.note() });
+        let vanished = |earlier| {
+            Err(StoreError::Vanished { url: url.to_string(), earlier, note: self.note() })
+        };
         self.noted_url()?.map_or(Ok(()), vanished)
     }
 

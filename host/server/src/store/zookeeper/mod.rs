@@ -103,7 +103,8 @@ impl ZooKeeper {
     }
 
     fn node_options(&self) -> CreateOptions<'static> {
-        let acls = if self.fence.url.has_login() { Acls::creator_all() } else { Acls::anyone_all() };
+        let acls =
+            if self.fence.url.has_login() { Acls::creator_all() } else { Acls::anyone_all() };
         CreateMode::Persistent.with_acls(acls)
     }
 
@@ -114,7 +115,8 @@ impl ZooKeeper {
     }
 
     async fn replay(&mut self, head: &[u8], head_version: i32) -> Result<(), StoreError> {
-        self.head = serde_json::from_slice(head).map_err(|_| self.damaged("its head is unreadable"))?;
+        self.head =
+            serde_json::from_slice(head).map_err(|_| self.damaged("its head is unreadable"))?;
         self.head_version = head_version;
         if self.head.format > FORMAT {
             return Err(StoreError::TooNew { place: self.place(), found: self.head.format });
@@ -157,7 +159,9 @@ impl ZooKeeper {
         names.retain(|name| !self.head.includes(name));
         for names in names.chunks(DELETES_PER_TRANSACTION) {
             let paths = || names.iter().map(|name| format!("{}/{name}", self.root));
-            self.fence.write(|all| paths().try_for_each(|path| all.add_delete(&path, None))).await?;
+            self.fence
+                .write(|all| paths().try_for_each(|path| all.add_delete(&path, None)))
+                .await?;
         }
         Ok(())
     }

@@ -30,8 +30,8 @@ impl Fence {
             let mut transaction = self.session.new_check_writer(&self.node, None)?;
             operations(&mut transaction)?;
             match transaction.commit().await {
-                Err(zk::CheckWriteError::RequestFailed { source: zk::Error::ConnectionLoss })
-                    if self.lease.is_held() =>
+                Err(zk::CheckWriteError::RequestFailed { source })
+                    if is_interruption(&source) && self.lease.is_held() =>
                 {
                     was_sent = true;
                 }
@@ -46,13 +46,19 @@ impl Fence {
     }
 }
 
+/// Whether the connection broke, and the session may yet resume on another. The client reports a
+/// reset or a silent server as a custom error.
+pub(super) fn is_interruption(error: &zk::Error) -> bool {
+    matches!(error, zk::Error::ConnectionLoss | zk::Error::Custom(_))
+}
+
 /// Repeats a request whose connection broke. The session's end puts a stop to that.
 pub(crate) async fn retrying<T, Request: Future<Output = Result<T, zk::Error>>>(
     request: impl Fn() -> Request,
 ) -> Result<T, zk::Error> {
     loop {
         match request().await {
-            Err(zk::Error::ConnectionLoss) => {}
+            Err(error) if is_interruption(&error) => {}
             outcome => return outcome,
         }
     }

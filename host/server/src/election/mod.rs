@@ -145,7 +145,7 @@ async fn renew(session: zk::Client, node: String, lease: Lease) {
         tokio::time::sleep(session.session_timeout() / 12).await;
         match confirm(&session, &node).await {
             Ok(end) => lease.set_end(end),
-            Err(zk::Error::ConnectionLoss) => {}
+            Err(error) if fence::is_interruption(&error) => {}
             Err(_) => lease.end(),
         }
     }

@@ -1,5 +1,6 @@
 //! `proffer policy`: write, try out and operate policies.
 
+mod bench;
 mod build;
 mod check;
 pub mod local;
@@ -38,6 +39,8 @@ pub enum Command {
     Check(check::Args),
     /// Play scripts under a policy, and compare its offers with those that they expect
     Test(test::Args),
+    /// Time a full round under a policy, in a made-up cluster
+    Bench(bench::Args),
 }
 
 impl Command {
@@ -52,6 +55,7 @@ impl Command {
             Self::Remove(args) => succeed(modules::remove(args)),
             Self::New(args) => args.run(),
             Self::Build(args) => args.run(),
+            Self::Bench(args) => bench::run(args),
             Self::Check(args) => check::run(args),
             Self::Test(args) => test::run(args),
         }

@@ -97,6 +97,7 @@ impl ChildCompiler {
         Command::new(&self.program)
             .args(["compile-module", &self.seconds.to_string(), &self.bytes.to_string()])
             .env("RAYON_NUM_THREADS", threads.to_string())
+            .env("RUST_BACKTRACE", "0")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())

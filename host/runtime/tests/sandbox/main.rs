@@ -4,7 +4,7 @@ mod abi;
 mod admission;
 mod compatibility;
 mod promises;
-#[allow(dead_code, reason = "only the binary can compile the bomb in a child")]
+#[allow(dead_code, reason = "only the binary can compile the bombs in a child")]
 mod specimens;
 
 use std::path::{Path, PathBuf};

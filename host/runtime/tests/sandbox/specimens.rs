@@ -200,12 +200,21 @@ pub fn non_policies() -> Vec<(Vec<u8>, &'static str)> {
     ]
 }
 
-/// Within every limit on size, but the compiler tracks each of its locals through each of its blocks.
-pub fn compile_bomb() -> Vec<u8> {
+/// A compile bomb that wants gigabytes at once: the compiler keeps a slot for each local in each block.
+pub fn swelling_bomb() -> Vec<u8> {
+    bomb(|local| format!("i32.const 0 local.set {local} "))
+}
+
+/// A compile bomb that takes its time: each local is traced back through every block.
+pub fn slow_bomb() -> Vec<u8> {
+    bomb(|local| format!("local.get {local} drop "))
+}
+
+/// One function, within every limit on size.
+fn bomb(touch: impl Fn(usize) -> String) -> Vec<u8> {
     let locals = "i32 ".repeat(10_000);
     let blocks = "(block (br_if 0 (local.get 0)))".repeat(60_000);
-    let reads: String = (1..10_000).map(|local| format!("local.get {local} i32.add ")).collect();
-    let extra =
-        format!("(func (param i32) (result i32) (local {locals}) {blocks} i32.const 0 {reads})");
+    let touches: String = (1..10_000).map(touch).collect();
+    let extra = format!("(func (param i32) (local {locals}) {blocks} {touches})");
     Wat { manifest: "abi=1;name=bomb", extra: &extra, ..HARMLESS }.build()
 }

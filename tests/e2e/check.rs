@@ -1,6 +1,8 @@
 //! `proffer policy check`
 
-use crate::harness::{json, repository, run};
+use std::process::Command;
+
+use crate::harness::{Process, json, repository, run};
 use crate::sandbox::File;
 use crate::sandbox::specimens::{HARMLESS, Wat};
 
@@ -66,4 +68,14 @@ fn it_warns_of_a_policy_that_offers_nothing_or_is_too_costly_for_a_large_round()
     assert!(checked.stderr.contains("made no offer"), "{checked:?}");
     assert!(checked.stderr.contains("a large round will fail"), "{checked:?}");
     checked.success();
+}
+
+#[test]
+fn a_policy_runs_where_there_is_no_address_space_for_a_pool() {
+    let script = r#"ulimit -v 33554432 && exec "$0" policy check drf"#;
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_proffer")]).env_remove("PROFFER_LOG");
+    let checked = Process::start(&mut shell).finish();
+    assert!(checked.stderr.contains("rounds will be slower"), "{checked:?}");
+    assert!(checked.success().contains("passed"));
 }

@@ -38,8 +38,15 @@ pub(crate) fn shared() -> Result<&'static Engine, Refusal> {
 }
 
 fn start() -> wasmtime::Result<Engine> {
-    let engine =
-        Engine::new(config().allocation_strategy(InstanceAllocationStrategy::Pooling(pool())))?;
+    let pooled =
+        Engine::new(config().allocation_strategy(InstanceAllocationStrategy::Pooling(pool())));
+    let engine = pooled.or_else(|error| {
+        tracing::warn!(
+            "rounds will be slower, as no pool of instances fits: {}",
+            error.root_cause()
+        );
+        Engine::new(&config())
+    })?;
     let ticking = engine.clone();
     std::thread::Builder::new().name("policy-deadline".into()).spawn(move || {
         loop {

@@ -16,6 +16,9 @@ pub const MAX_GLOBALS: usize = 1_000;
 pub const MAX_TABLE_ELEMENTS: usize = 20_000;
 /// The size of the manifest, of the settings as JSON, and of what `proffer_describe` returns.
 pub const MAX_DOCUMENT_BYTES: usize = 64 << 10;
+/// How deep lists and maps may nest in a setting. Well below what a JSON reader accepts, so that
+/// any document that holds the setting can be read back.
+pub const MAX_SETTING_DEPTH: usize = 32;
 
 /// The memory that an instance may have beyond what the host claims for records.
 pub const MAX_OWN_MEMORY: usize = 64 << 20;

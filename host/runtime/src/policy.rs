@@ -60,6 +60,11 @@ impl Compiled {
         self.0.size
     }
 
+    pub(crate) fn native_size(&self) -> usize {
+        let image = self.0.module.module().image_range();
+        image.end.addr() - image.start.addr()
+    }
+
     /// The settings that it has, unless it does not export `proffer_describe`.
     pub fn declared(&self) -> Option<&[Setting]> {
         self.0.declared.as_deref()

@@ -7,8 +7,9 @@ use sha2::{Digest, Sha256};
 
 use crate::{Compiled, Compiler, Manifest, Policy, Refusal, Settings, engine};
 
-/// How many compiled modules are kept beyond those in use.
+/// How many compiled modules are kept beyond those in use, and how much native code.
 const CACHED_MODULES: usize = 32;
+const CACHED_BYTES: usize = 256 << 20;
 
 /// A module's identity: its SHA-256, in lowercase hexadecimal.
 pub fn digest(wasm: &[u8]) -> String {
@@ -49,6 +50,9 @@ impl Runtime {
         let mut cache = lock(&self.0.cache);
         cache.push_front(compiled.clone());
         cache.truncate(CACHED_MODULES);
+        while cache.iter().map(Compiled::native_size).sum::<usize>() > CACHED_BYTES {
+            cache.pop_back();
+        }
         Ok(compiled)
     }
 

@@ -12,7 +12,7 @@ use proffer_allocator::guest::tame;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::limits::MAX_DOCUMENT_BYTES;
+use crate::limits::{MAX_DOCUMENT_BYTES, MAX_SETTING_DEPTH};
 use crate::{Refusal, nearest};
 
 /// Values by name. What was typed stays text until a module says what type it should have.
@@ -77,11 +77,21 @@ impl Settings {
     }
 
     fn check_size(&self) -> Result<(), Refusal> {
-        if self.to_json().len() <= MAX_DOCUMENT_BYTES {
+        Err(Refusal::MalformedSettings(if self.to_json().len() > MAX_DOCUMENT_BYTES {
+            format!("the settings take over {} KiB as JSON", MAX_DOCUMENT_BYTES >> 10)
+        } else if self.values().any(|value| depth(value) > MAX_SETTING_DEPTH) {
+            format!("a setting nests more than {MAX_SETTING_DEPTH} lists or maps")
+        } else {
             return Ok(());
-        }
-        let most = MAX_DOCUMENT_BYTES >> 10;
-        Err(Refusal::MalformedSettings(format!("the settings take over {most} KiB as JSON")))
+        }))
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(list) => 1 + list.iter().map(depth).max().unwrap_or(0),
+        Value::Object(map) => 1 + map.values().map(depth).max().unwrap_or(0),
+        _ => 0,
     }
 }
 

@@ -92,4 +92,7 @@ fn settings_are_bounded() {
     let message = checked(&format!("label={}", "x".repeat(70_000))).unwrap_err();
     assert_eq!(message, "the settings take over 64 KiB as JSON");
     assert!(checked(&format!("sizes={}", "[".repeat(10_000))).is_err());
+    let nested = |depth| checked(&format!("sizes={}{}", "[".repeat(depth), "]".repeat(depth)));
+    assert!(nested(32).is_ok());
+    assert_eq!(nested(33).unwrap_err(), "a setting nests more than 32 lists or maps");
 }

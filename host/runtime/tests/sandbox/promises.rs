@@ -168,6 +168,29 @@ fn the_hosts_records_do_not_count_against_a_modules_memory() {
 }
 
 #[test]
+fn growing_past_what_webassembly_allows_is_the_modules_fault_and_not_the_hosts() {
+    let policy = on_request("(drop (memory.grow (local.get $list)))", HARMLESS);
+    for pages in [32_768, 65_536, u32::MAX] {
+        let grown = begun(&policy, 0).filter(Span { address: pages, len: 1 }, 0);
+        assert_eq!(grown, Err(Fault::OutOfMemory(64)), "{pages}");
+    }
+}
+
+#[test]
+fn a_module_at_the_limits_of_size_is_admitted() {
+    let functions = MAX_FUNCTIONS - 4;
+    let indexes: String = (0..functions).map(|index| format!("{index} ")).collect();
+    let extra = &format!(
+        "(table {MAX_TABLE_ELEMENTS} funcref) (elem (i32.const 0) {indexes}) {} {} (func (local {}))",
+        "(global (mut i64) (i64.const 0))".repeat(MAX_GLOBALS - 1),
+        "(func)".repeat(functions),
+        "i32 ".repeat(MAX_LOCALS),
+    );
+    let memory = r#"(memory (export "memory") 1024 32768)"#;
+    admit(&Wat { extra, memory, ..HARMLESS }.build(), "").unwrap();
+}
+
+#[test]
 fn claims_are_aligned_and_never_overlap_each_other_or_the_modules_pages() {
     let policy = on_request("(drop (memory.grow (i32.const 1)))", HARMLESS);
     let mut guest = policy.instantiate().unwrap();

@@ -116,9 +116,11 @@ fn coarse(needs: &Needs, round: &Round, offer: &Offer) -> Verdict {
     if fit <= wanted {
         return verdict;
     }
-    verdict
-        .at_most("cpus", wanted * needs.executor_cpus)
-        .at_most("mem", wanted * needs.executor_mem)
+    // A need of 0 is no reason to offer none.
+    let bounded = [("cpus", needs.executor_cpus), ("mem", needs.executor_mem)].into_iter();
+    bounded
+        .filter(|it| it.1 > 0.0)
+        .fold(verdict, |it, (name, each)| it.at_most(name, wanted * each))
 }
 
 impl Policy for ExecutorFit {

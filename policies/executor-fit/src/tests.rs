@@ -47,6 +47,13 @@ fn a_coarse_offer_is_cut_to_the_executors_that_are_wanted() {
 }
 
 #[test]
+fn memory_is_not_cut_if_an_executor_is_said_to_need_none() {
+    let settings = r#"{"mode": "coarse", "executor_mem": 0, "max_cores": 2}"#;
+    let verdict = ask(settings, framework("spark"), offer("a", "spark"));
+    assert_eq!((verdict.cap("cpus"), verdict.cap("mem")), (Some(2.0), None));
+}
+
+#[test]
 fn each_bound_of_coarse_mode_has_its_own_reason() {
     let whole = || offer("a", "spark");
     for (spark, offer, reason) in [

@@ -1,5 +1,6 @@
 //! The one binary: master, agent, and every operator's and author's command.
 
+mod compare;
 mod connect;
 mod experiment;
 mod explain;
@@ -45,6 +46,8 @@ enum Command {
     /// Look after what a master has stored
     #[command(subcommand)]
     Store(store::Command),
+    /// Compare policies on a trace or a scenario, in a simulation
+    Compare(Box<compare::Args>),
     /// Print a script that completes these commands in your shell
     Completions {
         /// The shell to write it for
@@ -72,6 +75,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Explain(args) => connect::succeed(explain::run(args)),
         Command::Filters(command) => connect::succeed(filters::run(command)),
         Command::Experiment(command) => connect::succeed(experiment::run(command)),
+        Command::Compare(args) => args.run(),
         Command::CompileModule { seconds, bytes } => {
             Ok(proffer_runtime::compile_for_parent(seconds, bytes)?)
         }

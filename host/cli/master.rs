@@ -14,7 +14,7 @@ use proffer_master::{Config, Limits};
 use proffer_mesos::{duration, text, v1};
 use proffer_runtime::{Compiler, Runtime};
 use proffer_server::signing::TrustedKeys;
-use proffer_server::{Election, Options, PolicyOptions};
+use proffer_server::{Election, Options, PolicyOptions, Recorder};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::policy::local;
@@ -59,6 +59,13 @@ pub struct Args {
     /// How long ZooKeeper waits for a silent leader before the next takes over
     #[arg(long, value_name = "DURATION", default_value = "10secs", value_parser = period)]
     zk_session_timeout: Duration,
+    /// Record agents and tasks in this file, for `proffer compare --workload`
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// The most that the recording may hold; the oldest part makes way
+    #[arg(long, value_name = "MIB", default_value_t = 256, requires = "record")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    record_limit: u16,
     #[command(flatten)]
     allocation: Allocation,
     #[command(flatten)]
@@ -129,7 +136,7 @@ struct Bounds {
     max_subscriber_backlog: u16,
 }
 
-fn period(text: &str) -> anyhow::Result<Duration> {
+pub fn period(text: &str) -> anyhow::Result<Duration> {
     let period = duration::parse(text)?;
     ensure!(!period.is_zero(), "it must be longer than zero");
     Ok(period)
@@ -166,6 +173,10 @@ impl Args {
         };
         let zk = self.zk.as_deref().map(str::parse).transpose().context("cannot use --zk")?;
         let election = zk.map(|url| Election { url, session_timeout: self.zk_session_timeout });
+        let recorder = |path: &PathBuf| {
+            let opened = Recorder::open(path, u64::from(self.record_limit) << 20);
+            opened.with_context(|| format!("cannot record to {}", path.display()))
+        };
         Ok(Options {
             address: SocketAddr::new(self.ip, self.port),
             listen,
@@ -178,6 +189,7 @@ impl Args {
             hostname,
             policy,
             max_backlog: usize::from(self.bounds.max_subscriber_backlog) << 20,
+            recorder: self.record.as_ref().map(recorder).transpose()?,
         })
     }
 

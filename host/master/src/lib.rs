@@ -25,6 +25,7 @@ mod offers;
 mod operator;
 mod output;
 mod packed;
+pub mod recording;
 mod refusal;
 pub mod resources;
 mod role;

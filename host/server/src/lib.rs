@@ -13,6 +13,7 @@ mod engine;
 mod failure;
 mod journal;
 mod policies;
+mod record;
 mod refusal;
 mod routes;
 mod server;
@@ -23,6 +24,7 @@ mod term;
 pub use contend::Election;
 pub use failure::Failure;
 pub use policies::PolicyOptions;
+pub use record::Recorder;
 pub use server::{Error, Options, run};
 
 /// Runs what would hold up one of the network's threads.

@@ -40,6 +40,8 @@ pub struct Options {
     pub policy: PolicyOptions,
     /// How many bytes of events may wait for one subscriber or agent before it is dropped.
     pub max_backlog: usize,
+    /// Where to record agents and tasks.
+    pub recorder: Option<crate::Recorder>,
 }
 
 impl Options {

@@ -55,13 +55,14 @@ impl Term {
         .await?;
 
         let seed = uuid::Uuid::new_v4().as_u64_pair().1;
-        let config = Config { info: info.clone(), seed, ..options.master.clone() };
+        let observe = options.recorder.is_some();
+        let config = Config { info: info.clone(), seed, observe, ..options.master.clone() };
         let clock = Clock::start();
         let master = Master::new(config, rollout, records, clock.now());
         let (journal, writer) = Journal::start(store);
         let (background, watch) = Background::new();
         let (engine, worker) =
-            Engine::start(master, clock, journal.clone(), lease, options.max_backlog, watch)?;
+            Engine::start(master, clock, journal.clone(), lease, options, watch)?;
         background.start(&engine, policies.clone());
 
         let running = Running { worker, journal: journal.clone(), writer };

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | both policies met each of several independent workloads | [`Difference::paired`] |
 //! | each policy had periods of its own | [`Difference::two_sample`] |
-//! | both policies met one long workload | [`Difference::over_blocks`] |
+//! | both policies met one long workload | [`Difference::over_blocks`], [`Difference::over_sections`] |
 
 use std::fmt;
 
@@ -169,6 +169,18 @@ impl Difference {
         let means = Self::of(Block::ratio(&a), Block::ratio(&b), gaps.len());
         let identical = !a.is_empty() && a == b;
         Self { identical, ..means.with_spread(variance_of_mean(&gaps), gaps.len() as f64 - 1.0) }
+    }
+
+    /// Like [`Self::over_blocks`], for a percentile: its value in each whole run, and in each block.
+    ///
+    /// The spread is taken around the whole runs' difference, which the blocks' mean can miss
+    /// (sectioning).
+    pub fn over_sections(baseline: (f64, &[f64]), candidate: (f64, &[f64])) -> Self {
+        let gaps: Vec<f64> = baseline.1.iter().zip(candidate.1).map(|(a, b)| b - a).collect();
+        let (whole, count) = (Self::of(baseline.0, candidate.0, gaps.len()), gaps.len() as f64);
+        let squares: f64 = gaps.iter().map(|gap| (gap - whole.difference).powi(2)).sum();
+        let identical = baseline == candidate;
+        Self { identical, ..whole.with_spread(squares / (count - 1.0) / count, count - 1.0) }
     }
 
     /// Whether the candidate is better.

@@ -64,6 +64,18 @@ fn blocks_cover_on_correlated_data_where_single_tasks_do_not() {
 }
 
 #[test]
+fn sections_cover_the_median_of_correlated_data() {
+    let median = |values: &[f64]| {
+        *values.to_vec().select_nth_unstable_by(values.len() / 2, f64::total_cmp).1
+    };
+    assert_about_95(coverage(|random| {
+        let values = correlated(random);
+        let sections: Vec<f64> = values.chunks(values.len() / BLOCKS).map(median).collect();
+        Difference::over_sections((0.0, &[0.0; BLOCKS]), (median(&values), &sections))
+    }));
+}
+
+#[test]
 fn blocks_of_unequal_weight_cover() {
     assert_about_95(coverage(|random| {
         let block = |_| {

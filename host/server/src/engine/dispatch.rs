@@ -4,6 +4,7 @@ use proffer_master::{Connection, Master, Output, Time};
 use rustc_hash::FxHashMap;
 
 use super::mailbox::{Outbox, Posted};
+use crate::Recorder;
 use crate::journal::Journal;
 
 pub(super) struct Dispatcher {
@@ -11,11 +12,12 @@ pub(super) struct Dispatcher {
     /// Those whose readers have yet to be woken.
     fresh: Vec<Connection>,
     journal: Journal,
+    recorder: Option<Recorder>,
 }
 
 impl Dispatcher {
-    pub fn new(journal: Journal) -> Self {
-        Dispatcher { outboxes: FxHashMap::default(), fresh: Vec::new(), journal }
+    pub fn new(journal: Journal, recorder: Option<Recorder>) -> Self {
+        Dispatcher { outboxes: FxHashMap::default(), fresh: Vec::new(), journal, recorder }
     }
 
     pub fn add(&mut self, connection: Connection, outbox: Outbox) {
@@ -44,7 +46,11 @@ impl Dispatcher {
                 }
                 Output::Close(connection) => drop(self.outboxes.remove(&connection)),
                 Output::Persist(change) => self.journal.note(change),
-                Output::Observed(_) => {}
+                Output::Observed(observation) => {
+                    if let Some(recorder) = &self.recorder {
+                        recorder.note(observation);
+                    }
+                }
             }
         }
     }

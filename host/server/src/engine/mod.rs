@@ -19,10 +19,10 @@ use self::dispatch::Dispatcher;
 pub(crate) use self::mailbox::{Inbox, MAX_STALL};
 pub(crate) use self::round_times::RoundTimes;
 pub(crate) use self::worker::{Clock, Worker};
-use crate::Error;
 use crate::election::Lease;
 use crate::journal::Journal;
 use crate::refusal::Refusal;
+use crate::{Error, Options};
 
 /// How many inputs may wait. Beyond that their senders wait, and so stop reading their sockets.
 const QUEUE_LENGTH: usize = 4096;
@@ -57,11 +57,13 @@ impl Engine {
         clock: Clock,
         journal: Journal,
         lease: Lease,
-        max_backlog: usize,
+        options: &Options,
         watch: impl FnMut(&mut Master, Time) + Send + 'static,
     ) -> Result<(Engine, Worker), Error> {
         let (jobs, queue) = mpsc::channel(QUEUE_LENGTH);
-        let dispatcher = Dispatcher::new(journal);
+        let (recorder, max_backlog) = (options.recorder.clone(), options.max_backlog);
+        recorder.iter().for_each(|recorder| recorder.new_term(clock.now()));
+        let dispatcher = Dispatcher::new(journal, recorder);
         let state = State { master, dispatcher, round_times: RoundTimes::default() };
         let worker = Worker::start(state, queue, clock, lease.clone(), watch)?;
         Ok((Engine { jobs, last_connection: Arc::default(), lease, max_backlog }, worker))

@@ -1,0 +1,109 @@
+//! The agents that a workload runs on.
+
+mod mesos;
+mod table;
+
+use std::path::Path;
+
+use proffer_allocator::{Quantities, is_within, to_thousandths};
+use proffer_mesos::{text, v1};
+
+use crate::input::{Input, InputError};
+use crate::notes::Notes;
+
+/// The most agents in a simulation.
+pub const MAX_AGENTS: usize = 100_000;
+
+/// A list of agents.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cluster {
+    pub(crate) agents: Vec<v1::AgentInfo>,
+    pub(crate) notes: Notes,
+}
+
+impl Cluster {
+    /// Reads a CSV file, a saved `/state` or `/slaves`, or text such as `50x cpus:8;mem:4096`.
+    pub fn read(file_or_text: &str) -> Result<Self, InputError> {
+        let path = Path::new(file_or_text);
+        if file_or_text.contains(':') && !path.exists() {
+            return Self::parse(file_or_text).map_err(|error| InputError::of("--cluster", error));
+        }
+        Self::from_input(Input::open(path)?)
+    }
+
+    pub(crate) fn from_input(input: Input) -> Result<Self, InputError> {
+        let (name, is_json) = (input.name.clone(), input.head.trim_start().starts_with('{'));
+        let cluster = if is_json { mesos::read(input) } else { table::read(input) }?;
+        if cluster.agents.is_empty() {
+            return Err(InputError::of(&name, format!("it has no agents{}", cluster.notes)));
+        }
+        Ok(cluster)
+    }
+
+    /// Reads groups such as `4x cpus:8`, joined by ` + `.
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        let mut cluster = Self::default();
+        for group in text.split('+').map(str::trim) {
+            let rest = group.trim_start_matches(|c: char| c.is_ascii_digit());
+            let count = group[..group.len() - rest.len()].parse().ok().filter(|count| *count > 0);
+            let (count, resources) = count
+                .zip(rest.trim_start().strip_prefix(['x', 'X', '×']))
+                .ok_or("write a number of agents and what each has, as in '50x cpus:8;mem:4096'")?;
+            let resources = text::parse_resources(resources).map_err(|error| error.to_string())?;
+            cluster.add(v1::AgentInfo { resources, ..<_>::default() }, count)?;
+        }
+        Ok(cluster)
+    }
+
+    /// Adds `count` copies, numbered where they have no names of their own.
+    pub(crate) fn add(&mut self, mut agent: v1::AgentInfo, count: usize) -> Result<(), String> {
+        if count > MAX_AGENTS - self.agents.len() {
+            return Err(format!("a cluster may have at most {MAX_AGENTS} agents"));
+        }
+        agent.resources.retain(|resource| resource.scalar.is_none_or(|it| it.value > 0.0));
+        if agent.resources.is_empty() {
+            return Err("an agent must have some resources".into());
+        }
+        for copy in 1..=count {
+            let hostname = match (agent.hostname.as_str(), count) {
+                ("", _) => format!("agent-{}", self.agents.len() + 1),
+                (name, 1) => name.to_owned(),
+                (name, _) => format!("{name}-{copy}"),
+            };
+            self.agents.push(v1::AgentInfo { hostname, ..agent.clone() });
+        }
+        Ok(())
+    }
+
+    /// Keeps `count` agents, evenly spaced, so that the mix of kinds stays much the same.
+    pub(crate) fn shrink(&mut self, count: usize) {
+        let (all, count) = (self.agents.len(), count.min(self.agents.len()));
+        self.agents = (0..count).map(|at| self.agents[at * all / count].clone()).collect();
+    }
+
+    /// The scalar resources of all agents.
+    pub(crate) fn total(&self) -> Quantities {
+        quantities(self.agents.iter().flat_map(|agent| &agent.resources))
+    }
+
+    /// What each kind of agent has for `role`.
+    pub(crate) fn sizes_for(&self, role: &str) -> Vec<Quantities> {
+        let is_for_role =
+            |it: &&v1::Resource| it.reserved_role().is_none_or(|owner| is_within(role, owner));
+        let size = |agent: &v1::AgentInfo| quantities(agent.resources.iter().filter(is_for_role));
+        let mut sizes: Vec<Quantities> = self.agents.iter().map(size).collect();
+        sizes.dedup();
+        sizes
+    }
+}
+
+/// The scalars among `resources`.
+pub(crate) fn quantities<'a>(resources: impl IntoIterator<Item = &'a v1::Resource>) -> Quantities {
+    amounts(resources.into_iter().filter_map(|it| Some((it.name.as_str(), it.scalar?.value))))
+}
+
+/// From amounts in their own units.
+pub(crate) fn amounts<'a>(amounts: impl IntoIterator<Item = (&'a str, f64)>) -> Quantities {
+    let thousandths = |(name, amount): (&str, f64)| (name.into(), to_thousandths(amount));
+    amounts.into_iter().map(thousandths).collect()
+}

@@ -1,0 +1,109 @@
+//! Numbers, sizes, durations and times in a cell. An error says how to write the value.
+
+use std::time::Duration;
+
+use jiff::civil::DateTime;
+use jiff::{Timestamp, tz::Offset};
+use proffer_mesos::text::MAX_SCALAR;
+
+/// The longest time in a workload: about 300 years, so that sums of times cannot overflow.
+const MAX_SECONDS: f64 = 1e10;
+
+/// How a file writes fractions.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Numbers {
+    DecimalPoint,
+    /// A file with semicolons often comes from a country where `1.024` is a thousand.
+    Unknown,
+}
+
+impl Numbers {
+    pub fn number(self, text: &str) -> Result<f64, String> {
+        let groups_thousands = |mark| {
+            text.split_once(mark).is_some_and(|(before, after): (&str, &str)| {
+                (1..=3).contains(&before.len()) && before != "0" && after.len() == 3
+            })
+        };
+        if groups_thousands(',') || (self == Self::Unknown && groups_thousands('.')) {
+            return Err("that may be a fraction or thousands: write it without grouping, or with \
+                        a fourth decimal"
+                .into());
+        }
+        match text.replacen(',', ".", 1).parse::<f64>() {
+            Ok(number) if (0.0..=MAX_SCALAR).contains(&number) => Ok(number),
+            Ok(_) => Err(format!("it must be from 0 to {MAX_SCALAR}")),
+            Err(_) => Err("write a plain number, as in 2 or 0.5".into()),
+        }
+    }
+
+    pub fn count(self, text: &str) -> Result<usize, String> {
+        let number = self.number(text)?;
+        if number.fract() == 0.0 { Ok(number as usize) } else { Err("write a whole number".into()) }
+    }
+
+    /// Reads `512`, `512M`, `4 GB` or `4GiB`. Each unit is 1,024 of the one before.
+    pub fn megabytes(self, text: &str) -> Result<f64, String> {
+        let number = text.trim_end_matches(char::is_alphabetic);
+        let unit = text[number.len()..].to_ascii_lowercase();
+        let power = match unit.as_str() {
+            "k" | "kb" | "ki" | "kib" => -1,
+            "" | "m" | "mb" | "mi" | "mib" => 0,
+            "g" | "gb" | "gi" | "gib" => 1,
+            "t" | "tb" | "ti" | "tib" => 2,
+            _ => return Err("write megabytes, or a size such as 512M or 4G".into()),
+        };
+        Ok(self.number(number.trim())? * 1024_f64.powi(power))
+    }
+
+    /// Reads seconds, `1h 30m` or `[DAYS-]HH:MM:SS`.
+    pub fn duration(self, text: &str) -> Result<Duration, String> {
+        if text.contains(':') {
+            let (days, time) = text.split_once('-').unwrap_or(("0", text));
+            let [hours, minutes, rest] = time.split(':').collect::<Vec<_>>()[..] else {
+                return Err("write hours, minutes and seconds, as in 00:05:30".into());
+            };
+            let parts = [(days, 86_400.0), (hours, 3600.0), (minutes, 60.0), (rest, 1.0)];
+            let parts = parts.into_iter().map(|(part, unit)| Ok(self.number(part)? * unit));
+            seconds(parts.sum::<Result<f64, String>>()?)
+        } else if text.ends_with(char::is_alphabetic) {
+            let parsed = proffer_mesos::duration::parse(text);
+            parsed.map_err(|_| "write seconds, or a duration such as 90s, 2h or 01:30:00".into())
+        } else {
+            seconds(self.number(text)?)
+        }
+    }
+}
+
+pub(crate) fn seconds(seconds: f64) -> Result<Duration, String> {
+    if (0.0..=MAX_SECONDS).contains(&seconds) {
+        Ok(Duration::from_secs_f64(seconds))
+    } else {
+        Err(format!("it must be from 0 to {MAX_SECONDS} seconds"))
+    }
+}
+
+/// Reads a file's times, which are all dates or all offsets.
+#[derive(Default)]
+pub(crate) struct Clock {
+    uses_dates: Option<bool>,
+}
+
+impl Clock {
+    pub fn time(&mut self, text: &str, numbers: Numbers) -> Result<Duration, String> {
+        let is_date = text.matches(['-', '/', '.']).count() >= 2 || text.contains(", ");
+        if *self.uses_dates.get_or_insert(is_date) != is_date {
+            Err("this file mixes dates with other times: write them all one way".into())
+        } else if is_date {
+            date(text).ok_or_else(|| "write the year first, as in 2024-01-31 09:30:00".into())
+        } else {
+            numbers.duration(text)
+        }
+    }
+}
+
+/// Only differences between times matter, so a time with no zone may count as UTC.
+fn date(text: &str) -> Option<Duration> {
+    let text = text.replace('/', "-");
+    let civil = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    text.parse::<Timestamp>().ok().or_else(civil)?.as_duration().try_into().ok()
+}

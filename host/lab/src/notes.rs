@@ -1,0 +1,66 @@
+//! What was left out of the input, or assumed about it.
+
+use std::fmt;
+
+use serde::Serialize;
+
+/// How many of the rows or jobs under a note it names.
+const EXAMPLES: usize = 5;
+
+/// One thing that happened to some of the input.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Note {
+    /// Whether they were left out, rather than adjusted.
+    pub skipped: bool,
+    /// Why.
+    pub cause: &'static str,
+    /// How many rows, jobs or columns it concerns.
+    pub count: usize,
+    /// The first few: line numbers or names.
+    pub examples: Vec<String>,
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { cause, count, .. } = self;
+        let verb = if self.skipped { "Skipped" } else { "Adjusted" };
+        let more = if *count > self.examples.len() { ", ..." } else { "" };
+        write!(f, "{verb} {count}: {cause} ({}{more})", self.examples.join(", "))
+    }
+}
+
+/// Notes, one for each cause.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Notes(pub Vec<Note>);
+
+impl Notes {
+    pub(crate) fn skip_line(&mut self, cause: &'static str, line: u64) {
+        self.skip(cause, format_args!("line {line}"));
+    }
+
+    pub(crate) fn skip(&mut self, cause: &'static str, what: impl fmt::Display) {
+        self.add(true, cause, what);
+    }
+
+    pub(crate) fn adjust(&mut self, cause: &'static str, what: impl fmt::Display) {
+        self.add(false, cause, what);
+    }
+
+    fn add(&mut self, skipped: bool, cause: &'static str, what: impl fmt::Display) {
+        let at = self.0.iter().position(|note| note.cause == cause).unwrap_or_else(|| {
+            self.0.push(Note { skipped, cause, count: 0, examples: Vec::new() });
+            self.0.len() - 1
+        });
+        let note = &mut self.0[at];
+        note.count += 1;
+        if note.examples.len() < EXAMPLES {
+            note.examples.push(what.to_string());
+        }
+    }
+}
+
+impl fmt::Display for Notes {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.iter().try_for_each(|note| write!(f, "\n{note}"))
+    }
+}

@@ -1,0 +1,308 @@
+//! A discrete-event simulation: the real master and policy, with modelled frameworks and agents.
+
+mod models;
+mod queue;
+mod scheduler;
+mod world;
+
+use std::time::Duration;
+
+use proffer_allocator::Quantities;
+use proffer_master::rollout::Policy;
+use proffer_master::{Connection, Output};
+use proffer_mesos::scheduler::Event as Notice;
+use proffer_mesos::v1::task_status;
+use scheduler::Scheduler;
+use serde::Serialize;
+use world::World;
+
+use crate::cluster::Cluster;
+use crate::workload::Workload;
+
+/// How quickly the master and the frameworks act.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    /// The time between full rounds. With zero, declined resources are offered on at once.
+    pub allocation_interval: Duration,
+    /// How long a framework takes to answer an offer.
+    pub reply_latency: Duration,
+    /// How long an offer may be held, unless the policy says otherwise.
+    pub offer_timeout: Option<Duration>,
+    /// How long nothing may start, end or arrive before a run counts as deadlocked.
+    pub give_up_after: Duration,
+}
+
+/// The master refused something that the workload asks for, such as a role's name or quota.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the master refused {what}: {why}")]
+pub struct SimulationError {
+    what: String,
+    why: String,
+}
+
+/// A run that ended with work undone.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Deadlock {
+    /// When a task last started, ended or arrived.
+    pub since_seconds: f64,
+    /// How many tasks never started.
+    pub tasks: usize,
+    /// The first few frameworks with such tasks.
+    pub frameworks: Vec<String>,
+    /// Where the resources are.
+    pub cause: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Start {
+    pub at: Duration,
+    pub agent: u32,
+}
+
+/// The resources of one executor.
+#[derive(Clone, Debug)]
+pub(crate) struct Holding {
+    pub framework: u32,
+    pub amount: Quantities,
+    pub from: Duration,
+    pub until: Option<Duration>,
+}
+
+/// One framework's offers.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Offers {
+    pub made: u32,
+    pub declined: u32,
+    pub expired: u32,
+    /// The longest that it went without one while it had work.
+    pub longest_wait: Duration,
+    /// Set while it has work, to the later of its last offer and the work's arrival.
+    pub waiting_since: Option<Duration>,
+}
+
+/// What happened in one simulation.
+#[derive(Debug, Default)]
+pub(crate) struct Run {
+    /// For each task of the workload.
+    pub starts: Vec<Option<Start>>,
+    pub executors: Vec<Holding>,
+    /// For each framework of the workload.
+    pub offers: Vec<Offers>,
+    pub end: Duration,
+    pub deadlock: Option<Deadlock>,
+    pub rounds: u64,
+    pub fuel: u64,
+    pub faults: u64,
+    pub fault: Option<String>,
+}
+
+/// Plays `workload` to its end. `progress` hears how many tasks have started.
+pub(crate) fn run(
+    workload: &Workload,
+    cluster: &Cluster,
+    policy: &Policy,
+    timing: Timing,
+    seed: u64,
+    progress: &mut dyn FnMut(usize),
+) -> Result<Run, SimulationError> {
+    let mut simulation = Simulation::new(World::new(workload, cluster, policy, timing, seed)?);
+    loop {
+        simulation.settle()?;
+        progress(simulation.world.started);
+        match simulation.next_time() {
+            Some(time) => simulation.world.now = time,
+            None => return Ok(simulation.finish()),
+        }
+    }
+}
+
+struct Simulation<'a> {
+    world: World<'a>,
+    /// By framework, while it is subscribed.
+    schedulers: Vec<Option<Box<Scheduler<'a>>>>,
+    /// For each framework, the tasks that it has yet to finish.
+    task_counts: Vec<usize>,
+    /// The frameworks still to come, last first.
+    arrivals: Vec<u32>,
+    submitted: usize,
+    /// When to ask a policy again that withholds something useful.
+    ask_again: Option<Duration>,
+}
+
+impl<'a> Simulation<'a> {
+    fn new(world: World<'a>) -> Self {
+        let Workload { frameworks, tasks, .. } = world.workload;
+        let mut task_counts = vec![0; frameworks.len()];
+        tasks.iter().for_each(|task| task_counts[task.framework as usize] += 1);
+        let mut arrivals: Vec<u32> = (0..frameworks.len() as u32).collect();
+        arrivals
+            .retain(|&it| task_counts[it as usize] > 0 || frameworks[it as usize].profile.stays);
+        arrivals.sort_by_key(|&it| frameworks[it as usize].arrives);
+        arrivals.reverse();
+        let schedulers = frameworks.iter().map(|_| None).collect();
+        Self { world, schedulers, task_counts, arrivals, submitted: 0, ask_again: None }
+    }
+
+    /// Does all that is due now: ends and replies, then arrivals, and only then a round.
+    fn settle(&mut self) -> Result<(), SimulationError> {
+        let now = self.world.now;
+        loop {
+            if let Some((framework, event)) = self.world.take_due() {
+                self.tell(framework, |scheduler, world| scheduler.handle(event, world))?;
+            } else if self.next_arrival() == Some(now) {
+                self.subscribe_next()?;
+            } else if self.next_submission() == Some(now) {
+                self.submit_next()?;
+            } else if self.world.master.next_deadline().is_some_and(|deadline| deadline <= now) {
+                self.world.master.handle_timeout(now);
+            } else if self.ask_again.take() == Some(now) {
+                self.world.master.run_round(now);
+            } else {
+                return Ok(());
+            }
+            self.deliver()?;
+        }
+    }
+
+    fn next_arrival(&self) -> Option<Duration> {
+        Some(self.world.workload.frameworks[*self.arrivals.last()? as usize].arrives)
+    }
+
+    fn next_submission(&self) -> Option<Duration> {
+        Some(self.world.workload.tasks.get(self.submitted)?.submit)
+    }
+
+    fn subscribe_next(&mut self) -> Result<(), SimulationError> {
+        if let Some(framework) = self.arrivals.pop() {
+            let mut scheduler =
+                Scheduler::new(framework, self.task_counts[framework as usize], &self.world);
+            self.enqueue_due(&mut scheduler);
+            scheduler.subscribe(&mut self.world)?;
+            self.schedulers[framework as usize] = Some(Box::new(scheduler));
+        }
+        Ok(())
+    }
+
+    fn submit_next(&mut self) -> Result<(), SimulationError> {
+        let framework = self.world.workload.tasks[self.submitted].framework as usize;
+        let Some(mut scheduler) = self.schedulers[framework].take() else {
+            unreachable!("a framework subscribes before its first task and stays for its last");
+        };
+        let has_new_kind = self.enqueue_due(&mut scheduler);
+        scheduler.work_arrived(has_new_kind, &mut self.world)?;
+        self.schedulers[framework] = Some(scheduler);
+        Ok(())
+    }
+
+    /// Queues the next tasks while they are due and this framework's. Says if any is of a new size.
+    fn enqueue_due(&mut self, scheduler: &mut Scheduler) -> bool {
+        let (now, tasks) = (self.world.now, &self.world.workload.tasks[self.submitted..]);
+        let mut has_new_kind = false;
+        let framework = scheduler.framework;
+        for _ in tasks.iter().take_while(|it| it.submit == now && it.framework == framework) {
+            has_new_kind |= scheduler.enqueue(self.submitted as u32, &mut self.world);
+            self.submitted += 1;
+        }
+        has_new_kind
+    }
+
+    fn tell(
+        &mut self,
+        framework: u32,
+        act: impl FnOnce(&mut Scheduler<'a>, &mut World<'a>) -> Result<(), SimulationError>,
+    ) -> Result<(), SimulationError> {
+        let place = &mut self.schedulers[framework as usize];
+        if let Some(scheduler) = place {
+            act(scheduler, &mut self.world)?;
+            if scheduler.is_done() {
+                scheduler.leave(&mut self.world)?;
+                *place = None;
+            }
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self) -> Result<(), SimulationError> {
+        while let Some(output) = self.world.master.poll_output() {
+            match output {
+                Output::Offers { to: Connection(to), offers } => {
+                    if let Some(scheduler) = &mut self.schedulers[to as usize] {
+                        scheduler.receive(offers, &mut self.world);
+                    }
+                }
+                Output::Scheduler { to: Connection(to), event } => {
+                    self.notify(to as usize, *event)?
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn notify(&mut self, framework: usize, notice: Notice) -> Result<(), SimulationError> {
+        let name = &self.world.workload.frameworks[framework].name;
+        let Some(scheduler) = &mut self.schedulers[framework] else { return Ok(()) };
+        if let Some(subscribed) = notice.subscribed {
+            scheduler.info.id = Some(subscribed.framework_id);
+        } else if let Some(rescind) = notice.rescind {
+            scheduler.rescind(&rescind.offer_id, &mut self.world);
+        } else if let Some(error) = notice.error {
+            return Err(SimulationError { what: format!("framework {name}"), why: error.message });
+        } else if let Some(update) = notice.update
+            && update.status.source() == task_status::Source::Master
+        {
+            let why = update.status.message().to_owned();
+            return Err(SimulationError { what: format!("a task of {name}"), why });
+        }
+        Ok(())
+    }
+
+    /// When something next happens, or `None` if the work is done or deadlocked.
+    fn next_time(&mut self) -> Option<Duration> {
+        let world = &self.world;
+        let is_spent = world.running == 0 && self.next_submission().is_none();
+        if is_spent && world.started == self.submitted {
+            return None;
+        }
+        let due = [
+            world.next_due(),
+            world.master.next_deadline(),
+            self.next_arrival(),
+            self.next_submission(),
+        ];
+        let mut next = due.into_iter().flatten().min().unwrap_or(Duration::MAX);
+
+        // A policy may change its mind with time alone. That matters only while a waiting task
+        // would fit, and matters less the longer all has been quiet.
+        let (tick, quiet) = (world.tick(), world.now - world.last_progress);
+        let again = world.now + tick.max(quiet / 8);
+        if again < next && world.has_room_for_waiting_work() {
+            (self.ask_again, next) = (Some(again), again);
+        }
+        (!is_spent || next <= world.last_progress + world.timing.give_up_after).then_some(next)
+    }
+
+    fn finish(self) -> Run {
+        let Self { world, schedulers, submitted, .. } = self;
+        let schedulers = || schedulers.iter().flatten();
+        let name = |scheduler: &Scheduler| scheduler.info.name.clone();
+        let deadlock = (world.started < submitted).then(|| Deadlock {
+            since_seconds: world.last_progress.as_secs_f64(),
+            tasks: submitted - world.started,
+            frameworks: schedulers()
+                .filter(|it| !it.queue.is_empty())
+                .take(5)
+                .map(|it| name(it))
+                .collect(),
+            cause: match schedulers().find(|it| !it.held.is_empty()) {
+                Some(holder) => format!("{} holds offers and does not answer them", name(holder)),
+                None if world.has_room_for_waiting_work() => {
+                    "agents have room for a task, but no offer that its framework can use is made"
+                        .into()
+                }
+                None => "services, executors and other frameworks' offers leave no room".into(),
+            },
+        });
+        world.finish(deadlock)
+    }
+}

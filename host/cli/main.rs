@@ -1,5 +1,6 @@
 //! The one binary: master, agent, and every operator's and author's command.
 
+mod agent;
 mod compare;
 mod connect;
 mod experiment;
@@ -32,6 +33,10 @@ struct Cli {
 enum Command {
     /// Run a master
     Master(Box<master::Args>),
+    /// Run an agent, which offers this machine's resources and runs tasks on them
+    Agent(Box<agent::Args>),
+    #[command(name = proffer_agent::HELPER_COMMAND, hide = true)]
+    AgentHelper { part: String },
     /// Write, try out and operate policies
     #[command(subcommand)]
     Policy(policy::Command),
@@ -60,7 +65,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let cli = Cli::parse_from(with_dashed_flags(std::env::args_os()));
-    let is_daemon = matches!(cli.command, Command::Master(_));
+    let is_daemon = matches!(cli.command, Command::Master(_) | Command::Agent(_));
     cli.logging.start(is_daemon);
     run(cli.command).unwrap_or_else(|error| {
         eprintln!("error: {}", output::lines(&format!("{error:#}")));
@@ -71,6 +76,8 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Master(args) => args.run(),
+        Command::Agent(args) => args.run(),
+        Command::AgentHelper { part } => Ok(proffer_agent::run_helper(&part)),
         Command::Policy(command) => command.run(),
         Command::Explain(args) => connect::succeed(explain::run(args)),
         Command::Filters(command) => connect::succeed(filters::run(command)),

@@ -1,5 +1,6 @@
 //! End-to-end tests: the real binary, on loopback, with real clients. A module per topic.
 
+mod agent;
 mod check;
 #[allow(missing_docs)]
 pub mod harness;

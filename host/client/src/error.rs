@@ -23,6 +23,8 @@ pub enum Error {
     NotHttp { master: String },
     #[error("the connection to {master} broke before it answered: {cause}")]
     Broken { master: String, cause: String },
+    #[error("lost the events of {master}: {cause}")]
+    Stream { master: String, cause: String },
     #[error("cannot ask ZooKeeper at {url} for the leader: {cause}. Check that it is running")]
     ZooKeeper { url: String, cause: zookeeper_client::Error },
     #[error("no master leads at {0}. Start one with that URL as its --zk")]
@@ -48,6 +50,7 @@ impl Error {
         use Error::*;
         match self {
             Unreachable { .. } | Broken { .. } | ZooKeeper { .. } | NoLeader(_) => true,
+            Stream { .. } => true,
             // Standbys can point at each other for a moment during an election.
             Redirect { .. } => true,
             Refused { status, .. } => status.is_server_error(),

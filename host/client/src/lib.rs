@@ -3,6 +3,7 @@
 mod client;
 mod error;
 mod master_url;
+pub mod scheduler;
 pub mod zookeeper;
 
 pub use client::{Client, Options, install_crypto, segment, successful};

@@ -1,0 +1,57 @@
+//! Persistent volumes: directories that are linked into the sandboxes of the tasks that use them.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::User;
+use proffer_mesos::v1::Resource;
+use proffer_mesos::validate_id;
+
+use super::{Sandbox, WorkDir};
+use crate::Error;
+
+impl WorkDir {
+    /// Makes the volumes that `after` has, and deletes those that only `before` had.
+    pub fn sync_volumes(&self, before: &[Resource], after: &[Resource]) -> Result<(), Error> {
+        let [before, after] = [before, after].map(|total| {
+            BTreeSet::from_iter(total.iter().filter_map(|resource| self.volume_path(resource)))
+        });
+        // A new volume starts empty, even if a crash cut short the end of one with its name.
+        for path in before.symmetric_difference(&after) {
+            self.discard(path).map_err(Error::at(path))?;
+        }
+        after.iter().try_for_each(|path| fs::create_dir_all(path).map_err(Error::at(path)))
+    }
+
+    /// Links the volumes among `resources` into a sandbox.
+    pub fn mount(
+        &self,
+        sandbox: &Sandbox,
+        resources: &[Resource],
+        owner: Option<&User>,
+    ) -> io::Result<()> {
+        for resource in resources {
+            let Some(id) = resource.volume_id() else { continue };
+            let missing = || io::Error::other(format!("this agent has no volume {id:?}"));
+            let path =
+                self.volume_path(resource).filter(|path| path.is_dir()).ok_or_else(missing)?;
+            let volume = resource.disk.as_ref().and_then(|disk| disk.volume.as_ref());
+            let Some(volume) = volume else { continue };
+            sandbox.symlink(Path::new(&volume.container_path), &path, owner)?;
+            // A shared volume stays with the user who first wrote to it.
+            if resource.shared.is_none() || fs::read_dir(&path)?.next().is_none() {
+                Sandbox::from(File::open(&path)?).give_to(owner)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn volume_path(&self, resource: &Resource) -> Option<PathBuf> {
+        // No role has a space in its name.
+        let (role, id) = (resource.reserved_role()?.replace('/', " "), resource.volume_id()?);
+        validate_id(&role).and(validate_id(id)).ok()?;
+        Some(self.root.join("volumes/roles").join(role).join(id))
+    }
+}

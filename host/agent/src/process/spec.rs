@@ -1,0 +1,137 @@
+//! Turns a launch into a sandbox, a user, an environment and a command line.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use nix::unistd::{Uid, User};
+use proffer_mesos::duration;
+use proffer_mesos::v1::{self, environment::variable};
+
+use super::{MARKER, Spec, Supervisors, Uri};
+use crate::Config;
+use crate::disk::WorkDir;
+use crate::state::{Kind, Launch};
+
+/// All that a command inherits of the agent's environment, which may hold secrets.
+const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
+
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// What is the same for every command on this agent.
+pub struct Host {
+    pub config: Config,
+    pub work_dir: WorkDir,
+    pub supervisors: Supervisors,
+    /// Where the master and frameworks reach the agent.
+    pub address: SocketAddr,
+    /// Where executors do.
+    pub executor_address: SocketAddr,
+}
+
+impl Host {
+    /// Makes the sandbox of `launch`, and says how to run its command there.
+    pub fn prepare(&self, launch: &Launch, agent: &v1::AgentId) -> io::Result<Spec> {
+        let Launch { executor, command, .. } = launch;
+        let user = find_user(&self.config, command, &executor.framework)?;
+        let sandbox = self.work_dir.make_sandbox(launch, user.as_ref())?;
+        let (program, arguments) = match command.value() {
+            "" => return Err(io::Error::other("the command is empty")),
+            script if command.shell() => ("/bin/sh", ["sh", "-c", script].map(Into::into).into()),
+            program => (program, command.arguments.clone()),
+        };
+        let mut environment = self.base_environment(user.as_ref());
+        let directory = sandbox.display().to_string();
+        let variables = [("MESOS_SANDBOX", directory.clone()), ("MESOS_DIRECTORY", directory)];
+        let variables = variables.into_iter().chain(self.mesos_variables(launch, agent));
+        environment.extend(variables.map(|(name, value)| (name.to_owned(), value)));
+        environment.extend(command.environment.iter().flat_map(|e| &e.variables).map(entry));
+        environment.insert(MARKER.to_owned(), launch.process.clone());
+        let checkpoints = executor.framework.checkpoint();
+        Ok(Spec {
+            sandbox,
+            user: user.map(|user| user.name),
+            uris: command.uris.iter().map(uri).collect(),
+            program: program.to_owned(),
+            arguments,
+            environment,
+            time_limit: launch.time_limit,
+            patience: if checkpoints { self.config.recovery_timeout } else { Duration::ZERO },
+            grace: launch.grace,
+            report_file: self.supervisors.report_file(&launch.process),
+        })
+    }
+
+    fn base_environment(&self, other_user: Option<&User>) -> BTreeMap<String, String> {
+        let inherit = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
+        let mut environment = BTreeMap::from([("PATH".to_owned(), DEFAULT_PATH.to_owned())]);
+        environment.extend(INHERITED.into_iter().filter_map(inherit));
+        if let Some(user) = other_user.cloned().or_else(|| User::from_uid(Uid::effective()).ok()?) {
+            environment.insert("HOME".to_owned(), user.dir.display().to_string());
+            environment.insert("LOGNAME".to_owned(), user.name.clone());
+            environment.insert("USER".to_owned(), user.name);
+        }
+        environment.extend(self.config.environment.clone());
+        environment
+    }
+
+    fn mesos_variables(&self, launch: &Launch, agent: &v1::AgentId) -> Vec<(&str, String)> {
+        let executor = &launch.executor;
+        let mut variables = vec![
+            ("MESOS_FRAMEWORK_ID", executor.framework_id.to_string()),
+            ("MESOS_EXECUTOR_ID", executor.info.executor_id.to_string()),
+            ("MESOS_SLAVE_ID", agent.to_string()),
+            ("MESOS_SLAVE_PID", format!("slave(1)@{}", self.address)),
+            ("MESOS_AGENT_ENDPOINT", self.executor_address.to_string()),
+        ];
+        if executor.kind() == Kind::Custom {
+            variables.extend([
+                ("MESOS_CHECKPOINT", u8::from(executor.framework.checkpoint()).to_string()),
+                ("MESOS_HTTP_COMMAND_EXECUTOR", "0".to_owned()),
+                ("MESOS_EXECUTOR_SHUTDOWN_GRACE_PERIOD", duration::format(launch.grace)),
+                ("MESOS_RECOVERY_TIMEOUT", duration::format(self.config.recovery_timeout)),
+                ("MESOS_SUBSCRIPTION_BACKOFF_MAX", "2secs".to_owned()),
+            ]);
+        }
+        variables
+    }
+}
+
+/// The user that a command must run as, unless that is the agent's own.
+pub fn find_user(
+    config: &Config,
+    command: &v1::CommandInfo,
+    framework: &v1::FrameworkInfo,
+) -> io::Result<Option<User>> {
+    let name = command.user.as_deref().unwrap_or(&framework.user);
+    if !config.switch_user || name.is_empty() {
+        return Ok(None);
+    }
+    let cure = "name another user, or start the agent with --no-switch-user";
+    match User::from_name(name)? {
+        Some(user) if user.uid == Uid::effective() => Ok(None),
+        Some(user) if Uid::effective().is_root() => Ok(Some(user)),
+        Some(_) => Err(format!("only an agent that runs as root can become {name:?}: {cure}")),
+        None => Err(format!("there is no user {name:?} on this agent: {cure}")),
+    }
+    .map_err(io::Error::other)
+}
+
+fn entry(variable: &v1::environment::Variable) -> (String, String) {
+    let secret = variable.secret.as_ref().and_then(|secret| secret.value.as_ref());
+    let value = match secret.filter(|_| variable.r#type() == variable::Type::Secret) {
+        Some(secret) => String::from_utf8_lossy(&secret.data).into_owned(),
+        None => variable.value().to_owned(),
+    };
+    (variable.name.clone(), value)
+}
+
+fn uri(uri: &v1::command_info::Uri) -> Uri {
+    Uri {
+        value: uri.value.trim().to_owned(),
+        executable: uri.executable(),
+        extract: uri.extract(),
+        output_file: uri.output_file.clone(),
+    }
+}

@@ -1,0 +1,131 @@
+//! The agent's end: starting supervisors, finding them again, and following what they report.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+
+use super::{Cause, Channel, Outcome, Report, Spec, Stop, helper, procfs};
+
+/// The directory of the supervisors' sockets and last reports.
+pub struct Supervisors {
+    path: PathBuf,
+    directory: File,
+}
+
+/// The agent's hold on one supervisor.
+pub struct Watch {
+    process: String,
+    /// `None` when the supervisor has gone.
+    channel: Option<Channel>,
+    /// What a new supervisor waits to be told.
+    spec: Option<Spec>,
+    report_file: PathBuf,
+    /// Dropping it leaves it to tokio to reap.
+    _child: Option<tokio::process::Child>,
+}
+
+impl Supervisors {
+    pub fn open(path: PathBuf) -> io::Result<Self> {
+        Ok(Supervisors { directory: File::open(&path)?, path })
+    }
+
+    /// Starts a supervisor. Its socket listens from before it exists until it exits, so a later
+    /// agent can always tell whether it may still run.
+    pub fn start(&self, process: &str, spec: Spec) -> io::Result<Watch> {
+        let listener = UnixListener::bind(self.socket(process))?;
+        let stream = self.connect(process)?;
+        let mut command = helper("supervise");
+        command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(Stdio::null());
+        let child = tokio::process::Command::from(command).spawn()?;
+        Ok(Watch {
+            process: process.to_owned(),
+            channel: Some(Channel::new(stream)),
+            report_file: spec.report_file.clone(),
+            spec: Some(spec),
+            _child: Some(child),
+        })
+    }
+
+    /// Finds the supervisor that an earlier agent started, or what it left behind.
+    pub fn find(&self, process: &str) -> io::Result<Watch> {
+        use io::ErrorKind::{ConnectionRefused, NotFound};
+        let channel = match self.connect(process) {
+            Ok(stream) => Some(Channel::new(stream)),
+            Err(gone) if matches!(gone.kind(), ConnectionRefused | NotFound) => None,
+            Err(error) => return Err(error),
+        };
+        let (process, report_file) = (process.to_owned(), self.report_file(process));
+        Ok(Watch { process, channel, spec: None, report_file, _child: None })
+    }
+
+    pub fn forget(&self, process: &str) {
+        for path in [self.socket(process), self.report_file(process)] {
+            let _ = fs::remove_file(path);
+        }
+    }
+
+    pub(super) fn report_file(&self, process: &str) -> PathBuf {
+        self.path.join(format!("{process}.json"))
+    }
+
+    fn connect(&self, process: &str) -> io::Result<tokio::net::UnixStream> {
+        let stream = UnixStream::connect(self.socket(process))?;
+        stream.set_nonblocking(true)?;
+        stream.try_into()
+    }
+
+    /// A socket's path may have only 107 bytes, and a work directory's may be longer.
+    fn socket(&self, process: &str) -> PathBuf {
+        format!("/proc/self/fd/{}/{process}.sock", self.directory.as_raw_fd()).into()
+    }
+}
+
+impl Watch {
+    /// Passes on orders and reports. The last report has an outcome.
+    pub async fn follow(
+        mut self,
+        mut orders: mpsc::UnboundedReceiver<Stop>,
+        mut heard: impl FnMut(Report),
+    ) {
+        if let Some(channel) = &mut self.channel {
+            if let Some(spec) = self.spec.take() {
+                channel.send(&spec).await;
+            }
+            loop {
+                tokio::select! {
+                    Some(order) = orders.recv() => channel.send(&order).await,
+                    report = channel.receive::<Report>() => match report {
+                        Some(report) if report.outcome.is_some() => return heard(report),
+                        Some(report) => heard(report),
+                        None => break,
+                    },
+                }
+            }
+        }
+        let written = fs::read(&self.report_file).ok();
+        match written.and_then(|json| serde_json::from_slice::<Report>(&json).ok()) {
+            Some(report) if report.outcome.is_some() => heard(report),
+            _ => {
+                kill_strays(self.process).await;
+                let outcome = Outcome { cause: Some(Cause::Vanished), ..Outcome::default() };
+                heard(Report { outcome: Some(outcome), ..Report::default() });
+            }
+        }
+    }
+}
+
+/// Ends what a supervisor that was killed has left running.
+async fn kill_strays(process: String) {
+    let sweep = move || {
+        while procfs::signal(procfs::marked(&process), nix::sys::signal::SIGKILL) {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    };
+    let _ = tokio::task::spawn_blocking(sweep).await;
+}

@@ -1,0 +1,102 @@
+//! What survives the death of an agent, a supervisor or a link.
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use proffer_mesos::link::{self, to_master::Message};
+use proffer_mesos::v1::TaskState::*;
+use proffer_mesos::v1::task_status::Reason;
+
+use super::mock_master::*;
+use crate::harness::*;
+
+const WAITER: &str = "echo $$ >>pid; until [ -e go ]; do sleep 0.05; done; exit 5";
+
+/// Starts a task that waits to be released, and gives its pid.
+fn waiter(mock: &mut Mock, id: &str, checkpoint: bool) -> String {
+    mock.framework.checkpoint = Some(checkpoint);
+    mock.launch(shell(id, WAITER));
+    mock.reach(id, TaskRunning);
+    mock.read(id, "pid")
+}
+
+fn release(mock: &Mock, id: &str) {
+    std::fs::write(mock.sandbox(id).join("go"), "").unwrap();
+}
+
+#[test]
+fn after_kill_9_tasks_exit_statuses_and_updates_are_recovered() {
+    let mut mock = Mock::start(&[]);
+    let [survivor, ends_meanwhile] =
+        ["survivor", "meanwhile"].map(|id| waiter(&mut mock, id, true));
+    mock.launch(shell("unacknowledged", "true"));
+    let unacknowledged = mock.peek("unacknowledged").status;
+    let fleeting = waiter(&mut mock, "fleeting", false);
+
+    mock.agent.stop(Signal::SIGKILL);
+    release(&mock, "meanwhile");
+    wait_until("two tasks to end", || !is_alive(&ends_meanwhile) && !is_alive(&fleeting));
+    mock.restart();
+
+    assert_eq!(mock.registration.agent_info.id, Some("A".into()));
+    assert_eq!(mock.registration.tasks.len(), 4);
+    assert_eq!(mock.peek("unacknowledged").status, unacknowledged);
+    assert_eq!(label(&mock.reach("meanwhile", TaskFailed)), "exit_code=5");
+    assert_eq!(mock.reach("fleeting", TaskLost).reason(), Reason::AgentRestarted);
+    mock.launch(shell("survivor", WAITER));
+    mock.sync();
+    release(&mock, "survivor");
+    assert_eq!(label(&mock.reach("survivor", TaskFailed)), "exit_code=5");
+    assert_eq!(mock.read("survivor", "pid"), survivor);
+}
+
+#[test]
+fn a_killed_supervisor_leaves_no_orphan() {
+    let mut mock = Mock::start(&[]);
+    mock.launch(shell("t", "setsid sleep 600 & echo $! >child; echo $PPID >supervisor; wait"));
+    let supervisor = mock.read("t", "supervisor").trim().parse().unwrap();
+    kill(Pid::from_raw(supervisor), Signal::SIGKILL).unwrap();
+    mock.reach("t", TaskLost);
+    assert!(!is_alive(&mock.read("t", "child")));
+}
+
+#[test]
+fn tasks_end_when_their_agent_stays_away() {
+    let mut mock = Mock::start(&["--recovery-timeout", "100ms"]);
+    let pid = waiter(&mut mock, "t", true);
+    mock.agent.stop(Signal::SIGKILL);
+    wait_until("the task to end", || !is_alive(&pid));
+    mock.restart();
+    assert!(mock.reach("t", TaskLost).message().contains("recovery timeout"));
+}
+
+#[test]
+fn sigterm_spares_checkpointed_tasks_and_sigusr1_spares_none() {
+    let mut mock = Mock::start(&[]);
+    let (kept, fleeting) = (waiter(&mut mock, "kept", true), waiter(&mut mock, "fleeting", false));
+    mock.agent.stop(Signal::SIGTERM).success();
+    assert!(is_alive(&kept) && !is_alive(&fleeting));
+
+    mock.restart();
+    mock.reach("fleeting", TaskLost);
+    mock.agent.stop(Signal::SIGUSR1).success();
+    mock.take(|message| matches!(message, Message::Unregister(_)).then_some(()));
+    assert!(!is_alive(&kept));
+    mock.restart();
+    assert_eq!((&mock.registration.agent_info.id, mock.registration.tasks.len()), (&None, 0));
+}
+
+#[test]
+fn a_lost_link_ends_no_task_but_a_lost_id_ends_all() {
+    let mut mock = Mock::start(&[]);
+    let pid = waiter(&mut mock, "t", false);
+    mock.send(link::Registered { agent_id: "A".into(), ping_timeout_seconds: 0.1 });
+    mock.agent.process.wait_for_output("fallen silent");
+    mock.reconnect();
+    assert_eq!(mock.registration.tasks[0].state(), TaskRunning);
+    assert!(is_alive(&pid));
+
+    mock.send(link::Refused { message: "gone".into(), start_afresh: true });
+    wait_until("the task to end", || !is_alive(&pid));
+    mock.reconnect();
+    assert_eq!((&mock.registration.agent_info.id, mock.registration.tasks.len()), (&None, 0));
+}

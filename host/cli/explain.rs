@@ -1,6 +1,6 @@
 //! `proffer explain`: why a framework has no offer from each agent.
 
-use proffer_client::segment;
+use proffer_client::{Client, segment};
 use proffer_master::explain::{Group, Report};
 
 use crate::output::{self, span};
@@ -18,13 +18,14 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let path = format!(
-        "/proffer/v1/explanation?framework={}&limit={}",
-        segment(&args.framework),
-        args.limit
-    );
-    let report: Report = args.query.connect.client()?.get(&path).await?;
+    let report = fetch(&args.query.connect.client()?, &args.framework, args.limit).await?;
     args.query.show(&report, print)
+}
+
+/// Asks about a framework by its id or name, and lists up to `limit` agents under each cause.
+pub async fn fetch(client: &Client, framework: &str, limit: usize) -> anyhow::Result<Report> {
+    let path = format!("/proffer/v1/explanation?framework={}&limit={limit}", segment(framework));
+    Ok(client.get(&path).await?)
 }
 
 fn print(report: &Report) {

@@ -3,6 +3,7 @@
 mod agent;
 mod compare;
 mod connect;
+mod demo;
 mod experiment;
 mod explain;
 mod filters;
@@ -11,6 +12,7 @@ mod logging;
 mod master;
 mod output;
 mod policy;
+mod run;
 mod stock;
 mod store;
 
@@ -31,12 +33,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch a job hang under one policy and finish under another, on a cluster of its own
+    Demo(demo::Args),
     /// Run a master
     Master(Box<master::Args>),
     /// Run an agent, which offers this machine's resources and runs tasks on them
     Agent(Box<agent::Args>),
     #[command(name = proffer_agent::HELPER_COMMAND, hide = true)]
     AgentHelper { part: String },
+    /// Run one command on the cluster, show its output, and exit with its status
+    Run(Box<run::Args>),
     /// Write, try out and operate policies
     #[command(subcommand)]
     Policy(policy::Command),
@@ -75,6 +81,8 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Demo(args) => args.run(),
+        Command::Run(args) => args.run(),
         Command::Master(args) => args.run(),
         Command::Agent(args) => args.run(),
         Command::AgentHelper { part } => Ok(proffer_agent::run_helper(&part)),

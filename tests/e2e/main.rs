@@ -2,11 +2,15 @@
 
 mod agent;
 mod check;
+mod crashes;
+mod demo;
 #[allow(missing_docs)]
 pub mod harness;
 mod master;
 mod reports;
+mod run;
 mod sandbox;
 mod scripts;
+mod shared_volume;
 mod wire;
 mod zookeeper_store;

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::v1::{Resource, value};
+use crate::v1::{Offer, Resource, value};
 
 /// An unreserved scalar resource, such as 2 `cpus`.
 pub fn scalar(name: impl Into<String>, value: f64) -> Resource {
@@ -41,6 +41,31 @@ impl Resource {
     }
 }
 
+impl Offer {
+    /// The parts of this offer that add up to the scalars `wanted`, if it has that much of each.
+    ///
+    /// Volumes and revocable resources are left alone.
+    pub fn carve(&self, wanted: &[Resource]) -> Option<Vec<Resource>> {
+        let thousandths = |it: &Resource| it.scalar.map_or(0.0, |it| (it.value * 1000.0).round());
+        let mut parts = Vec::new();
+        for need in wanted {
+            let mut missing = thousandths(need);
+            let is_plain = |it: &&Resource| it.disk.is_none() && it.revocable.is_none();
+            for offered in self.resources.iter().filter(is_plain).filter(|it| it.name == need.name)
+            {
+                let taken = missing.min(thousandths(offered));
+                missing -= taken;
+                let scalar = Some(value::Scalar { value: taken / 1000.0 });
+                parts.extend((taken > 0.0).then(|| Resource { scalar, ..offered.clone() }));
+            }
+            if missing > 0.0 {
+                return None;
+            }
+        }
+        Some(parts)
+    }
+}
+
 /// Sorts ranges, and joins those that touch or overlap.
 pub(crate) fn coalesce(ranges: &mut Vec<value::Range>) {
     ranges.sort_by_key(|range| range.begin);
@@ -51,4 +76,19 @@ pub(crate) fn coalesce(ranges: &mut Vec<value::Range>) {
         }
         joins
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_need_is_carved_from_as_many_parts_as_it_takes() {
+        let reserved = Resource { role: Some("web".into()), ..scalar("cpus", 0.1) };
+        let resources = vec![reserved.clone(), scalar("cpus", 0.7), scalar("mem", 64.0)];
+        let offer = Offer { resources, ..Offer::default() };
+        assert_eq!(offer.carve(&[scalar("cpus", 0.3)]), Some(vec![reserved, scalar("cpus", 0.2)]));
+        assert!(offer.carve(&[scalar("cpus", 0.8)]).is_some());
+        assert_eq!(offer.carve(&[scalar("cpus", 0.1), scalar("mem", 64.001)]), None);
+    }
 }

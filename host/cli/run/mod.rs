@@ -1,0 +1,123 @@
+//! `proffer run`: a framework with one task.
+
+mod follower;
+mod job;
+mod waiting;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use proffer_mesos::v1::framework_info::{Capability, capability};
+use proffer_mesos::{duration, scalar, text, v1};
+
+use crate::connect;
+
+/// How long the task runs on if this command is killed, or cannot reach the master.
+const FAILOVER_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How many cpus the task needs
+    #[arg(long, value_name = "N", default_value_t = 0.1, value_parser = amount)]
+    cpus: f64,
+    /// How much memory it needs
+    #[arg(long, value_name = "MB", default_value_t = 32.0, value_parser = amount)]
+    mem: f64,
+    /// How many GPUs it needs
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    gpus: u16,
+    /// The role to run it in
+    #[arg(long, default_value = "*")]
+    role: String,
+    /// The name of the task and of its framework
+    #[arg(long, default_value = "proffer-run")]
+    name: String,
+    /// The user to run it as [default: you]
+    #[arg(long)]
+    user: Option<String>,
+    /// A variable of its environment
+    #[arg(long, value_name = "NAME=VALUE")]
+    env: Vec<String>,
+    /// A file for the agent to fetch into its sandbox, and to unpack if it is an archive
+    #[arg(long)]
+    uri: Vec<String>,
+    /// Fail it if it runs for longer than this
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+    timeout: Option<Duration>,
+    /// A program and its arguments, or one argument that is a shell script
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<String>,
+    #[command(flatten)]
+    connect: connect::Args,
+}
+
+fn amount(typed: &str) -> anyhow::Result<f64> {
+    let number: f64 = typed.parse().context("write a number, such as 0.5")?;
+    let is_valid = number == 0.0 || (0.001..=text::MAX_SCALAR).contains(&number);
+    ensure!(is_valid, "it must be 0, or from 0.001 to {}", text::MAX_SCALAR);
+    Ok(number)
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let (client, framework, task) = (self.connect.client()?, self.framework()?, self.task()?);
+        connect::block_on(job::run(client, framework, task))
+    }
+
+    fn framework(&self) -> anyhow::Result<v1::FrameworkInfo> {
+        use capability::Type::*;
+        let own = nix::unistd::User::from_uid(nix::unistd::getuid())?.map(|user| user.name);
+        let gpus = (self.gpus > 0).then_some(GpuResources);
+        let capabilities =
+            [MultiRole, PartitionAware, ReservationRefinement].into_iter().chain(gpus);
+        Ok(v1::FrameworkInfo {
+            name: self.name.clone(),
+            user: self.user.clone().or(own).unwrap_or_default(),
+            roles: vec![self.role.clone()],
+            checkpoint: Some(true),
+            failover_timeout: Some(FAILOVER_TIMEOUT.as_secs_f64()),
+            capabilities: capabilities.map(|it| Capability { r#type: Some(it.into()) }).collect(),
+            ..Default::default()
+        })
+    }
+
+    /// Has no id or agent yet, and its resources are only amounts.
+    fn task(&self) -> anyhow::Result<v1::TaskInfo> {
+        let amounts = [("cpus", self.cpus), ("mem", self.mem), ("gpus", self.gpus.into())];
+        let needed = amounts.into_iter().filter(|(_, amount)| *amount > 0.0);
+        let resources: Vec<_> = needed.map(|(name, amount)| scalar(name, amount)).collect();
+        ensure!(!resources.is_empty(), "a task needs some --cpus or --mem");
+        let variable = |typed: &String| {
+            let (name, value) = typed.split_once('=').context("write --env as NAME=VALUE")?;
+            let (name, value) = (name.to_owned(), Some(value.to_owned()));
+            Ok(v1::environment::Variable { name, value, ..Default::default() })
+        };
+        let variables = self.env.iter().map(variable).collect::<anyhow::Result<_>>()?;
+        let uri = |uri: &String| v1::command_info::Uri { value: uri.clone(), ..Default::default() };
+        // Even a program goes through the shell, so that one that is missing gives 127.
+        let script = if self.command.len() == 1 { &[][..] } else { &[r#"exec "$@""#, "sh"] };
+        let shell = ["sh", "-c"].iter().chain(script).map(ToString::to_string);
+        let command = v1::CommandInfo {
+            shell: Some(false),
+            value: Some("/bin/sh".into()),
+            arguments: shell.chain(self.command.clone()).collect(),
+            environment: Some(v1::Environment { variables }),
+            uris: self.uri.iter().map(uri).collect(),
+            user: None,
+        };
+        Ok(v1::TaskInfo {
+            name: self.name.clone(),
+            resources,
+            command: Some(command),
+            max_completion_time: self.timeout.map(Into::into),
+            ..Default::default()
+        })
+    }
+}
+
+/// Tells the user something, apart from the task's own output.
+fn note(message: impl std::fmt::Display) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "proffer: {}", crate::output::text(&message.to_string()));
+}

@@ -1,0 +1,83 @@
+//! `proffer run`
+
+use nix::sys::signal::Signal;
+
+use crate::harness::*;
+
+const RESOURCES: &str = "cpus:2;mem:1024";
+
+fn start(master: &Daemon, arguments: &[&str]) -> Process {
+    Process::start(proffer(&["run", "--master", &master.address]).args(arguments))
+}
+
+fn frameworks(master: &Daemon) -> usize {
+    master.get("/frameworks").json()["frameworks"].as_array().unwrap().len()
+}
+
+#[test]
+fn it_shows_a_tasks_output_and_exits_with_its_status() {
+    let master = master(&[]);
+    let _agent = agent(&master, RESOURCES, &[]);
+    let ended = master.run(&["run", "--env", "A=ü b", "--", "echo $A; echo oops >&2; exit 3"]);
+    assert_eq!((ended.status.code(), &*ended.stdout), (Some(3), "ü b\n"));
+    assert!(ended.stderr.ends_with("oops\n"), "{ended:?}");
+    assert_eq!(master.run(&["run", "--", "printf", "%s|", "a b", "$A"]).success(), "a b|$A|");
+    assert_eq!(master.run(&["run", "seq", "300000"]).success().lines().count(), 300_000);
+    assert_eq!(master.run(&["run", "--", "no-such-program", "x"]).status.code(), Some(127));
+    assert_eq!(master.run(&["run", "--", "kill -9 $$"]).status.code(), Some(137));
+    master.run(&["run", "--timeout", "100ms", "--", "sleep 600"]).fails_with("max_completion_time");
+    master.run(&["run", "--user", "no-such-user", "--", "true"]).fails_with("no user");
+    master.run(&["run", "--role", "a b", "--", "true"]).fails_with("a b");
+    master.run(&["run", "--cpus", "NaN", "--", "true"]).fails_with("--cpus");
+    assert_eq!(frameworks(&master), 0);
+}
+
+#[test]
+fn an_interrupt_kills_the_task() {
+    let master = master(&[]);
+    let _agent = agent(&master, RESOURCES, &[]);
+    let mut run = start(&master, &["trap 'echo bye; exit' TERM; echo started; sleep 600 & wait"]);
+    run.wait_for_output("started");
+    run.signal(Signal::SIGINT);
+    let ended = run.finish();
+    assert_eq!((ended.status.code(), &*ended.stdout), (Some(130), "started\nbye\n"));
+    assert_eq!(frameworks(&master), 0);
+}
+
+#[test]
+fn it_says_why_it_waits() {
+    let master = master(&[]);
+    let mut run = start(&master, &["--cpus", "3", "echo at last"]);
+    run.wait_for_output("waiting: the cluster has no agents");
+    let _small = agent(&master, RESOURCES, &[]);
+    let most = run.wait_for_output("waiting: no agent is large enough for 3 cpus and 32 MB");
+    assert_eq!(most, "; the most on any is 2 cpus and 1024 MB");
+    let mut impatient = start(&master, &["--cpus", "9", "true"]);
+    impatient.wait_for_output("waiting");
+    impatient.signal(Signal::SIGTERM);
+    assert_eq!(impatient.finish().status.code(), Some(143));
+    let _large = agent(&master, "cpus:4;mem:1024", &[]);
+    assert_eq!(run.finish().success(), "at last\n");
+}
+
+#[test]
+fn it_outlasts_a_crash_of_the_master_and_of_the_agent() {
+    let mut master = master(&[]);
+    let mut agent = agent(&master, RESOURCES, &[]);
+    let go = agent.work_dir().join("go");
+    let script =
+        format!("echo started; until [ -e {go:?} ]; do sleep 0.05; done; echo ended; exit 7");
+    let mut run = start(&master, &[&script]);
+    run.wait_for_output("started");
+    master.restart();
+    wait_until("the framework to return", || {
+        master.get("/frameworks").json()["frameworks"][0]["connected"] == true
+    });
+    master.stop(Signal::SIGKILL);
+    agent.stop(Signal::SIGKILL);
+    std::fs::write(go, "").unwrap();
+    master.restart();
+    agent.restart();
+    let ended = run.finish();
+    assert_eq!((ended.status.code(), &*ended.stdout), (Some(7), "started\nended\n"), "{ended:?}");
+}

@@ -84,38 +84,51 @@ impl Master {
 
     pub(crate) fn describe_offer(&self, key: OfferKey) -> Option<(FrameworkKey, Offer)> {
         let offer = self.allocator.offer(key)?;
+        Some((offer.framework, self.describe(key, offer)))
+    }
+
+    #[inline]
+    fn describe(&self, key: OfferKey, offer: &proffer_allocator::Offer) -> Offer {
         let agent = &self.agents[offer.agent];
-        let executors = agent.work.get(&offer.framework).map(|work| work.executors.keys());
-        let described = Offer {
+        let work = agent.work.get(&offer.framework);
+        Offer {
             key,
             framework: self.frameworks[offer.framework].info.clone(),
             agent: agent.address.clone(),
             role: offer.role.clone(),
             resources: offer.resources.clone(),
-            executors: executors.into_iter().flatten().cloned().collect(),
+            executors: work
+                .map(|work| work.executors.keys().cloned().collect())
+                .unwrap_or_default(),
             master: self.id.clone(),
-        };
-        Some((offer.framework, described))
+        }
     }
 
     /// Sends each framework its new offers in one event, and returns how many there were in all.
-    pub(crate) fn send_offers(&mut self, keys: impl IntoIterator<Item = OfferKey>) -> u64 {
+    pub(crate) fn send_offers(&mut self, keys: &[OfferKey]) -> u64 {
+        const FETCHED_AT_ONCE: usize = 32;
         let mut batches = Vec::<(FrameworkKey, Vec<Offer>)>::new();
-        let mut positions = FxHashMap::default();
-        let mut count = 0;
-        for (framework, offer) in keys.into_iter().filter_map(|key| self.describe_offer(key)) {
-            let position = *positions.entry(framework).or_insert_with(|| {
-                batches.push((framework, Vec::new()));
-                batches.len() - 1
-            });
-            batches[position].1.push(offer);
-            count += 1;
+        let (mut positions, mut fetched) = (FxHashMap::default(), Vec::new());
+        let usual_len = keys.len().div_ceil(self.frameworks.len().max(1));
+        for keys in keys.chunks(FETCHED_AT_ONCE) {
+            // Cloning an `Arc` waits for its memory alone, while plain reads wait side by side.
+            fetched.extend(keys.iter().filter_map(|key| Some((*key, self.allocator.offer(*key)?))));
+            let addresses = fetched.iter().map(|(_, offer)| &self.agents[offer.agent].address);
+            std::hint::black_box(addresses.map(Arc::strong_count).sum::<usize>());
+            for (key, offer) in fetched.drain(..) {
+                let position = *positions.entry(offer.framework).or_insert_with(|| {
+                    batches.push((offer.framework, Vec::with_capacity(usual_len)));
+                    batches.len() - 1
+                });
+                batches[position].1.push(self.describe(key, offer));
+            }
         }
         for (framework, offers) in batches {
             if let Some(to) = self.frameworks[framework].connection() {
                 self.outbox.push(Output::Offers { to, offers });
             }
         }
+        let count = keys.len() as u64;
         self.counters.offers_made += count;
         count
     }

@@ -137,7 +137,7 @@ impl Master {
             return false;
         };
         let offers = self.allocator.commit(plan);
-        self.send_offers(offers) > 0
+        self.send_offers(&offers) > 0
     }
 }
 

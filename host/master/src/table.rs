@@ -1,27 +1,46 @@
 use std::hash::Hash;
 use std::ops::{Index, IndexMut};
 
+use proffer_allocator::{AgentKey, FrameworkKey};
 use rustc_hash::FxHashMap;
+
+/// The allocator's keys are small numbers.
+pub(crate) trait Slot: Copy {
+    fn slot(self) -> usize;
+}
+
+impl Slot for AgentKey {
+    fn slot(self) -> usize {
+        self.index()
+    }
+}
+
+impl Slot for FrameworkKey {
+    fn slot(self) -> usize {
+        self.index()
+    }
+}
 
 /// Records under the allocator's keys, which can also be found by their Mesos ids.
 pub(crate) struct Table<Id, Key, T> {
     keys: FxHashMap<Id, Key>,
-    records: FxHashMap<Key, T>,
+    records: Vec<Option<(Key, T)>>,
 }
 
-impl<Id: Eq + Hash, Key: Copy + Eq + Hash, T> Table<Id, Key, T> {
+impl<Id: Eq + Hash, Key: Slot, T> Table<Id, Key, T> {
     pub fn new() -> Self {
-        Self { keys: FxHashMap::default(), records: FxHashMap::default() }
+        Self { keys: FxHashMap::default(), records: Vec::new() }
     }
 
     pub fn insert(&mut self, id: Id, key: Key, record: T) {
         self.keys.insert(id, key);
-        self.records.insert(key, record);
+        self.records.resize_with(self.records.len().max(key.slot() + 1), || None);
+        self.records[key.slot()] = Some((key, record));
     }
 
     pub fn remove(&mut self, id: &Id) {
         if let Some(key) = self.keys.remove(id) {
-            self.records.remove(&key);
+            self.records[key.slot()] = None;
         }
     }
 
@@ -30,29 +49,29 @@ impl<Id: Eq + Hash, Key: Copy + Eq + Hash, T> Table<Id, Key, T> {
     }
 
     pub fn get(&self, key: Key) -> Option<&T> {
-        self.records.get(&key)
+        Some(&self.records.get(key.slot())?.as_ref()?.1)
     }
 
     pub fn len(&self) -> usize {
-        self.records.len()
+        self.keys.len()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Key, &T)> {
-        self.records.iter().map(|(key, record)| (*key, record))
+        self.records.iter().flatten().map(|(key, record)| (*key, record))
     }
 }
 
 /// Keys never come from a peer, so a missing one is a broken invariant.
-impl<Id, Key: Eq + Hash, T> Index<Key> for Table<Id, Key, T> {
+impl<Id: Eq + Hash, Key: Slot, T> Index<Key> for Table<Id, Key, T> {
     type Output = T;
 
     fn index(&self, key: Key) -> &T {
-        &self.records[&key]
+        self.get(key).expect("a key outlived its record")
     }
 }
 
-impl<Id, Key: Eq + Hash, T> IndexMut<Key> for Table<Id, Key, T> {
+impl<Id: Eq + Hash, Key: Slot, T> IndexMut<Key> for Table<Id, Key, T> {
     fn index_mut(&mut self, key: Key) -> &mut T {
-        self.records.get_mut(&key).expect("a key outlived its record")
+        &mut self.records[key.slot()].as_mut().expect("a key outlived its record").1
     }
 }

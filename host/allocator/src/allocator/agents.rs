@@ -5,9 +5,16 @@ use std::ops::{AddAssign, SubAssign};
 use super::{Allocator, Ending};
 use crate::{Agent, AgentKey, AgentSpec, Cluster, Quantities, Resources, Time};
 
+/// How many kinds of agent are remembered, for new agents to share their ranges with.
+const MAX_MODELS: usize = 16;
+
 impl Allocator {
     /// Adds an agent, active and with everything free.
-    pub fn add_agent(&mut self, spec: AgentSpec) -> AgentKey {
+    pub fn add_agent(&mut self, mut spec: AgentSpec) -> AgentKey {
+        if !self.models.iter().any(|model| spec.total.share_with(model)) {
+            self.models.truncate(MAX_MODELS - 1);
+            self.models.push_front(spec.total.clone());
+        }
         let cluster = &mut self.cluster;
         cluster.count(&spec.total, |sum, amounts| sum.add_assign(amounts));
         cluster.agent_count += 1;
@@ -46,11 +53,13 @@ impl Allocator {
 
     pub(super) fn forget_agent_if_done(&mut self, key: AgentKey) {
         let agent = self.agent(key);
-        if !agent.has_left || agent.standings.values().any(|it| it.tasks + it.executors > 0) {
+        let standings = || agent.standings.iter();
+        let mut counts = standings().flat_map(|it| it.counts.values());
+        if !agent.has_left || counts.any(|it| it.tasks + it.executors > 0) {
             return;
         }
-        for seat in agent.standings.keys().copied().collect::<Vec<_>>() {
-            self.edit_standing(key, seat, |standing| *standing = Default::default());
+        for seat in standings().flat_map(|it| it.seats()).collect::<Vec<_>>() {
+            self.edit_standing(key, seat, |standings| standings.forget(seat));
         }
         self.cluster.agents.remove(key.index());
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Allocator, Offer};
-use crate::cluster::{Filter, SeatKey, Standing};
+use crate::cluster::{Counts, Filter, SeatKey, Standings};
 use crate::{AgentKey, FrameworkKey, Resources, Time};
 
 const DEFAULT_REFUSAL: Duration = Duration::from_secs(5);
@@ -23,10 +23,11 @@ impl Allocator {
             return;
         }
         let until = now.saturating_add(time.max(self.config.interval));
-        self.edit_standing(offer.agent, seat, |standing| {
+        self.edit_standing(offer.agent, seat, |standings| {
             // One that blocks no more than the new one, and for no longer, adds nothing.
-            standing.filters.retain(|old| old.until > until || !refused.contains(&old.refused));
-            standing.filters.push(Filter { refused, until });
+            standings
+                .drop_filters(seat, |old| old.until <= until && refused.contains(&old.refused));
+            standings.add_filter(seat, Filter { refused, until });
         });
     }
 
@@ -34,7 +35,9 @@ impl Allocator {
     pub fn clear_filters(&mut self, framework: FrameworkKey) -> usize {
         let mut cleared = 0;
         for seat in self.seats_of(framework).to_vec() {
-            self.edit_standings(seat, |standing| cleared += standing.filters.drain(..).count());
+            self.edit_standings(seat, |standings| {
+                cleared += standings.drop_filters(seat, |_| true)
+            });
         }
         cleared
     }
@@ -44,8 +47,8 @@ impl Allocator {
     pub fn expire_filters(&mut self, now: Time) -> Vec<AgentKey> {
         let mut agents = Vec::new();
         while let Some(&(_, agent, seat)) = self.filter_expiries.first().filter(|it| it.0 <= now) {
-            self.edit_standing(agent, seat, |standing| {
-                standing.filters.retain(|it| it.until > now)
+            self.edit_standing(agent, seat, |standings| {
+                _ = standings.drop_filters(seat, |it| it.until <= now)
             });
             agents.push(agent);
         }
@@ -57,23 +60,31 @@ impl Allocator {
         self.filter_expiries.first().map(|expiry| expiry.0)
     }
 
-    /// Changes a standing, which exists only while it is not blank, and keeps the indexes true.
+    pub(super) fn edit_counts(
+        &mut self,
+        agent: AgentKey,
+        seat: SeatKey,
+        change: impl FnOnce(&mut Counts),
+    ) {
+        self.edit_standing(agent, seat, |standings| standings.count(seat, change));
+    }
+
+    /// Changes one seat's standing on an agent, and keeps the indexes true.
     pub(super) fn edit_standing(
         &mut self,
         agent: AgentKey,
         seat: SeatKey,
-        change: impl FnOnce(&mut Standing),
+        change: impl FnOnce(&mut Standings),
     ) {
-        let standings = &mut self.cluster.agent_mut(agent).standings;
-        let standing = standings.entry(seat).or_default();
-        let (was_blank, old_expiry) = (standing.is_blank(), standing.first_expiry());
-        change(standing);
-        let new_expiry = standing.first_expiry();
-        if standing.is_blank() {
-            standings.remove(&seat);
-            self.indexes[seat.index()].agents.remove(&agent);
-        } else if was_blank {
-            self.indexes[seat.index()].agents.insert(agent);
+        let standings = self.cluster.agent_mut(agent).standings.get_or_insert_default();
+        let first_expiry = |it: &Standings| it.filters_of(seat).iter().map(|it| it.until).min();
+        let (had_standing, old_expiry) = (standings.has(seat), first_expiry(standings));
+        change(standings);
+        let new_expiry = first_expiry(standings);
+        match (had_standing, standings.has(seat)) {
+            (true, false) => _ = self.indexes[seat.index()].agents.remove(&agent),
+            (false, true) => _ = self.indexes[seat.index()].agents.insert(agent),
+            _ => {}
         }
         if old_expiry != new_expiry {
             if let Some(time) = old_expiry {
@@ -83,7 +94,7 @@ impl Allocator {
         }
     }
 
-    pub(super) fn edit_standings(&mut self, seat: SeatKey, mut change: impl FnMut(&mut Standing)) {
+    pub(super) fn edit_standings(&mut self, seat: SeatKey, mut change: impl FnMut(&mut Standings)) {
         for agent in self.indexes[seat.index()].agents.iter().copied().collect::<Vec<_>>() {
             self.edit_standing(agent, seat, &mut change);
         }

@@ -122,7 +122,7 @@ impl Allocator {
         if !self.seat(key).is_vacant() {
             return;
         }
-        self.edit_standings(key, |standing| *standing = Default::default());
+        self.edit_standings(key, |standings| standings.forget(key));
         self.indexes[key.index()] = Default::default();
         let Cluster { frameworks, seats, roles, ledger, .. } = &mut self.cluster;
         let seat = seats.remove(key.index());
@@ -142,7 +142,7 @@ impl Allocator {
 
     fn unsubscribe(&mut self, seat: SeatKey) {
         self.edit_seat(seat, |seat| seat.subscription = None);
-        self.edit_standings(seat, |standing| standing.filters.clear());
+        self.edit_standings(seat, |standings| _ = standings.drop_filters(seat, |_| true));
         self.remove_seat_if_vacant(seat);
     }
 
@@ -152,9 +152,9 @@ impl Allocator {
             seat.history.declines_in_a_row = 0;
             seat.history.last_revive = now.as_secs_f64();
         });
-        self.edit_standings(seat, |standing| {
-            standing.filters.clear();
-            standing.declines = 0;
+        self.edit_standings(seat, |standings| {
+            standings.drop_filters(seat, |_| true);
+            standings.count(seat, |counts| counts.declines = 0);
         });
     }
 

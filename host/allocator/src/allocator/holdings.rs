@@ -36,7 +36,7 @@ impl Allocator {
         if holder == Holder::Task {
             seat.history.last_launch = now;
         }
-        self.edit_standing(agent, key, |it| *holder.pick(&mut it.tasks, &mut it.executors) += 1);
+        self.edit_counts(agent, key, |it| *holder.pick(&mut it.tasks, &mut it.executors) += 1);
     }
 
     /// Frees what one call of [`Self::hold`] gave. `failed` counts against the framework on that
@@ -55,15 +55,15 @@ impl Allocator {
         let Some(key) = self.find_seat(framework, role) else { return };
         let now = now.as_secs_f64();
         let site = self.cluster.agent_mut(agent);
-        site.free.put_back(resources);
+        site.put_back(resources);
         site.used -= resources;
         site.last_release = now;
         self.cluster.charge(key, agent, resources, false, now);
         let seat = &mut self.cluster.seats[key.index()];
         *holder.pick(&mut seat.tasks, &mut seat.executors) -= 1;
-        self.edit_standing(agent, key, |standing| {
-            *holder.pick(&mut standing.tasks, &mut standing.executors) -= 1;
-            standing.failures = standing.failures.saturating_add(failed.into());
+        self.edit_counts(agent, key, |counts| {
+            *holder.pick(&mut counts.tasks, &mut counts.executors) -= 1;
+            counts.failures = counts.failures.saturating_add(failed.into());
         });
         self.remove_seat_if_vacant(key);
         self.forget_agent_if_done(agent);

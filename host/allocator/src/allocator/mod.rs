@@ -6,7 +6,7 @@ mod frameworks;
 mod holdings;
 mod offers;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -15,28 +15,32 @@ pub use offers::{Ending, Offer, OfferKey};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cluster::{Role, SeatKey};
-use crate::{AgentKey, Cluster, Config, Quota, Time};
+use crate::{AgentKey, Cluster, Config, Quota, Resources, Time};
 
-/// The books: a [`Cluster`], which it dereferences to, and the open offers.
+/// The books: a [`Cluster`], which it dereferences to, and indexes into it.
 ///
 /// It trusts its caller to have validated each change. What a framework may do is the master's
 /// business.
 #[derive(Debug, Default)]
 pub struct Allocator {
     cluster: Cluster,
-    offers: FxHashMap<OfferKey, Offer>,
+    /// Where each open offer is.
+    offers: FxHashMap<OfferKey, AgentKey>,
     /// By seat. No round needs these, so a snapshot does not pay for them.
     indexes: Vec<SeatIndex>,
     offer_expiries: BTreeSet<(Time, OfferKey)>,
     /// The first filter to end, of each standing that has any.
     filter_expiries: BTreeSet<(Time, AgentKey, SeatKey)>,
+    /// The totals of the latest kinds of agent. Most clusters have few.
+    models: VecDeque<Resources>,
     offers_made: u64,
     arrivals: u64,
 }
 
 #[derive(Debug, Default)]
 struct SeatIndex {
-    offers: FxHashSet<OfferKey>,
+    /// Oldest first. Some may have ended, but never many more than are open.
+    offers: Vec<OfferKey>,
     /// Where it has a standing.
     agents: FxHashSet<AgentKey>,
 }

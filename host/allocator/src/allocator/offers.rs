@@ -4,8 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Allocator;
-use crate::cluster::{Entry, OpenOffer, SeatKey, Share};
+use crate::cluster::{Entry, SeatKey, Share};
 use crate::{AgentKey, Cluster, FrameworkKey, Plan, Planned, Resources, Time};
+
+/// An agent counts declines for this many seats, or every pair of agent and framework would in time
+/// have a record.
+const MAX_DECLINERS: usize = 256;
 
 /// Names an offer. Keys rise, and none is used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,7 +32,8 @@ pub struct Offer {
     pub expires: Option<Time>,
     /// The longest filter that refusing it may set.
     pub refusal_at_most: Option<Duration>,
-    seat: SeatKey,
+    pub(crate) key: OfferKey,
+    pub(crate) seat: SeatKey,
 }
 
 /// How an offer ended.
@@ -47,23 +52,34 @@ pub enum Ending {
 impl Allocator {
     /// Makes the offers of a plan, which must have been made from the books as they are now.
     /// Returns them in the order in which frameworks should see them.
-    pub fn commit(&mut self, plan: Plan) -> Vec<OfferKey> {
-        self.offers.reserve(plan.offers.len());
-        let seconds = plan.now.as_secs_f64();
-        plan.offers.into_iter().map(|planned| self.open(planned, plan.now, seconds)).collect()
+    pub fn commit(&mut self, Plan { mut offers, now, .. }: Plan) -> Vec<OfferKey> {
+        let first = self.offers_made;
+        self.offers_made += offers.len() as u64;
+        self.offers.reserve(offers.len());
+        let mut by_agent = Vec::with_capacity(offers.len());
+        for (position, planned) in (0..).zip(&offers) {
+            self.charge_offer(OfferKey(first + position), planned, now.as_secs_f64());
+            by_agent.push(u64::from(planned.agent.0) << 32 | position);
+        }
+        // Agents lie in memory by key, and are read far faster in that order.
+        by_agent.sort_unstable();
+        for position in by_agent.into_iter().map(|packed| packed & u64::from(u32::MAX)) {
+            self.place_offer(OfferKey(first + position), &mut offers[position as usize], now);
+        }
+        (first..self.offers_made).map(OfferKey).collect()
     }
 
     /// Ends an offer, if it is open, and frees its resources.
     pub fn end_offer(&mut self, key: OfferKey, ending: Ending, now: Time) -> Option<Offer> {
-        let offer = self.offers.remove(&key)?;
-        self.indexes[offer.seat.index()].offers.remove(&key);
+        let agent = self.cluster.agent_mut(self.offers.remove(&key)?);
+        let offer = agent.offers.remove(agent.offers.binary_search_by_key(&key, |it| it.key).ok()?);
+        agent.put_back(&offer.resources);
+        let counts = agent.standings.as_ref().map(|standings| &standings.counts);
+        let declines = counts.and_then(|counts| counts.get(&offer.seat)).map(|it| it.declines);
+        let has_room = declines.is_some() || counts.is_none_or(|it| it.len() < MAX_DECLINERS);
         if let Some(time) = offer.expires {
             self.offer_expiries.remove(&(time, key));
         }
-        let agent = self.cluster.agent_mut(offer.agent);
-        agent.free.put_back(&offer.resources);
-        agent.offers.retain(|open| open.key != key);
-        let has_declined = agent.standings.get(&offer.seat).is_some_and(|it| it.declines > 0);
 
         let entry = Entry::new(offer.agent, &offer.resources);
         let unreserved = offer.resources.unreserved_scalars();
@@ -71,6 +87,10 @@ impl Allocator {
         let seat = &mut seats[offer.seat.index()];
         seat.allocated.subtract(&entry);
         seat.open_offers -= 1;
+        let listed = &mut self.indexes[offer.seat.index()].offers;
+        if listed.len() > 2 * seat.open_offers as usize {
+            listed.retain(|key| self.offers.contains_key(key));
+        }
         roles.get_mut(seat.role).own_share.allocated.subtract(&entry);
         roles.climb(seat.role, |role| {
             role.share.allocated.subtract(&entry);
@@ -85,15 +105,17 @@ impl Allocator {
         match ending {
             Ending::Accepted => {
                 history.declines_in_a_row = 0;
-                if has_declined {
-                    self.edit_standing(offer.agent, offer.seat, |standing| standing.declines = 0);
+                if declines > Some(0) {
+                    self.edit_counts(offer.agent, offer.seat, |counts| counts.declines = 0);
                 }
             }
             Ending::Declined | Ending::Expired => {
                 history.decline(now.as_secs_f64());
-                self.edit_standing(offer.agent, offer.seat, |standing| {
-                    standing.declines = standing.declines.saturating_add(1);
-                });
+                if has_room {
+                    self.edit_counts(offer.agent, offer.seat, |counts| {
+                        counts.declines = counts.declines.saturating_add(1);
+                    });
+                }
             }
             Ending::Rescinded => {}
         }
@@ -102,13 +124,16 @@ impl Allocator {
     }
 
     /// An open offer.
+    #[inline]
     pub fn offer(&self, key: OfferKey) -> Option<&Offer> {
-        self.offers.get(&key)
+        let offers = &self.agent(*self.offers.get(&key)?).offers;
+        offers.binary_search_by_key(&key, |offer| offer.key).ok().map(|at| &offers[at])
     }
 
     /// Every open offer, oldest first.
     pub fn offers(&self) -> impl Iterator<Item = (OfferKey, &Offer)> {
-        let mut all: Vec<_> = self.offers.iter().map(|(key, offer)| (*key, offer)).collect();
+        let all = self.agents().flat_map(|(_, agent)| &agent.offers);
+        let mut all: Vec<_> = all.map(|offer| (offer.key, offer)).collect();
         all.sort_unstable_by_key(|it| it.0);
         all.into_iter()
     }
@@ -123,6 +148,7 @@ impl Allocator {
         let seats = self.seats_of(framework).iter();
         let mut all: Vec<_> =
             seats.flat_map(|it| &self.indexes[it.index()].offers).copied().collect();
+        all.retain(|key| self.offers.contains_key(key));
         all.sort_unstable();
         all.into_iter()
     }
@@ -142,43 +168,55 @@ impl Allocator {
         self.offer_expiries.first().map(|expiry| expiry.0)
     }
 
-    fn open(&mut self, planned: Planned, now: Time, seconds: f64) -> OfferKey {
-        let Planned { framework, agent, resources, seat, stages, expires_in, refusal_at_most } =
-            planned;
-        let key = OfferKey(self.offers_made);
-        self.offers_made += 1;
-
-        let site = self.cluster.agent_mut(agent);
-        site.free.take(&resources);
-        site.last_offer = seconds;
-        site.offers.push(OpenOffer { key, seat, made: seconds });
-
-        let (entry, unreserved) = (Entry::new(agent, &resources), resources.unreserved_scalars());
+    /// Enters an offer in the books of its seat and roles.
+    #[inline]
+    fn charge_offer(&mut self, key: OfferKey, planned: &Planned, now: f64) {
+        let Planned { agent, ref resources, seat, stages, .. } = *planned;
+        let (entry, unreserved) = (Entry::new(agent, resources), resources.unreserved_scalars());
         let enter = |share: &mut Share| {
             share.allocated.add(&entry);
             share.times_offered += u64::from(stages);
-            share.last_offer = seconds;
+            share.last_offer = now;
         };
-        let Cluster { seats, roles, config, .. } = &mut self.cluster;
+        let Cluster { seats, roles, .. } = &mut self.cluster;
         let holder = &mut seats[seat.index()];
         holder.allocated.add(&entry);
         holder.open_offers += 1;
         holder.history.times_offered += u64::from(stages);
-        holder.history.last_offer = seconds;
+        holder.history.last_offer = now;
         enter(&mut roles.get_mut(holder.role).own_share);
         roles.climb(holder.role, |role| {
             enter(&mut role.share);
             role.unreserved += &unreserved;
         });
+        self.indexes[seat.index()].offers.push(key);
+        self.offers.insert(key, agent);
+    }
 
-        let lifetime = expires_in.into_iter().chain(config.offer_timeout).min();
+    /// Moves an offer's resources from what its agent has free to the offer.
+    #[inline]
+    fn place_offer(&mut self, key: OfferKey, planned: &mut Planned, now: Time) {
+        let Planned { framework, agent, seat, expires_in, refusal_at_most, .. } = *planned;
+        let resources = std::mem::take(&mut planned.resources);
+        let lifetime = expires_in.into_iter().chain(self.config.offer_timeout).min();
         let expires = lifetime.map(|lifetime| now.saturating_add(lifetime));
-        self.offer_expiries.extend(expires.map(|time| (time, key)));
-        self.indexes[seat.index()].offers.insert(key);
-        let role = roles[holder.role].path().clone();
-        let offer =
-            Offer { framework, role, agent, resources, made: now, expires, refusal_at_most, seat };
-        self.offers.insert(key, offer);
-        key
+        if let Some(time) = expires {
+            self.offer_expiries.insert((time, key));
+        }
+        let role = self.role_of(seat).clone();
+        let site = self.cluster.agent_mut(agent);
+        site.free.take(&resources);
+        site.last_offer = now.as_secs_f64();
+        site.offers.push(Offer {
+            framework,
+            role,
+            agent,
+            resources,
+            made: now,
+            expires,
+            refusal_at_most,
+            key,
+            seat,
+        });
     }
 }

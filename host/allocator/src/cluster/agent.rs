@@ -1,11 +1,10 @@
 use std::sync::Arc;
 
 use proffer_sdk::abi::{NEVER, key_of, pack_texts};
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{SeatKey, Texts};
-use crate::{AgentSpec, Config, OfferKey, Resources, Time};
+use super::{Standings, Texts};
+use crate::{AgentSpec, Config, Offer, Resources};
 
 /// An agent's resources, and who has done what with them.
 #[derive(Clone, Debug)]
@@ -23,32 +22,9 @@ pub struct Agent {
     pub(crate) has_left: bool,
     pub(crate) last_offer: f64,
     pub(crate) last_release: f64,
-    pub(crate) offers: SmallVec<[OpenOffer; 1]>,
-    pub(crate) standings: FxHashMap<SeatKey, Standing>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct OpenOffer {
-    pub key: OfferKey,
-    pub seat: SeatKey,
-    pub made: f64,
-}
-
-/// One seat's history on one agent.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Standing {
-    pub filters: SmallVec<[Filter; 1]>,
-    pub executors: u32,
-    pub tasks: u32,
-    pub failures: u32,
-    pub declines: u32,
-}
-
-/// Blocks any offer that `refused` contains.
-#[derive(Clone, Debug)]
-pub(crate) struct Filter {
-    pub refused: Resources,
-    pub until: Time,
+    /// Oldest first. They live here so that committing a round touches each agent's memory once.
+    pub(crate) offers: SmallVec<[Offer; 1]>,
+    pub(crate) standings: Option<Box<Standings>>,
 }
 
 impl Agent {
@@ -70,7 +46,7 @@ impl Agent {
             last_offer: NEVER,
             last_release: NEVER,
             offers: SmallVec::new(),
-            standings: FxHashMap::default(),
+            standings: None,
             spec: Arc::new(spec),
         }
     }
@@ -100,28 +76,15 @@ impl Agent {
         &self.used
     }
 
+    /// Frees what was offered or used.
+    pub(crate) fn put_back(&mut self, resources: &Resources) {
+        self.free.put_back(resources);
+        self.free.share_with(&self.total);
+    }
+
     /// Whether a round could offer any of it.
     #[inline]
     pub fn is_offerable(&self) -> bool {
         self.is_active && !self.free.is_empty()
-    }
-}
-
-impl Standing {
-    /// When the last of the filters that block `resources` ends.
-    #[inline]
-    pub fn blocks(&self, resources: &Resources, now: Time) -> Option<Time> {
-        let blocking =
-            self.filters.iter().filter(|it| it.until > now && it.refused.contains(resources));
-        blocking.map(|filter| filter.until).max()
-    }
-
-    pub fn first_expiry(&self) -> Option<Time> {
-        self.filters.iter().map(|filter| filter.until).min()
-    }
-
-    pub fn is_blank(&self) -> bool {
-        self.filters.is_empty()
-            && [self.executors, self.tasks, self.failures, self.declines] == [0; 4]
     }
 }

@@ -3,6 +3,7 @@
 mod agent;
 mod framework;
 mod roles;
+mod standings;
 mod tally;
 mod texts;
 mod usage;
@@ -10,10 +11,10 @@ mod usage;
 use std::sync::Arc;
 
 pub use agent::Agent;
-pub(crate) use agent::{Filter, OpenOffer, Standing};
 pub(crate) use framework::{Framework, History, Profile, Seat};
 pub(crate) use roles::{Role, RoleKey, Roles, Share};
 use slab::Slab;
+pub(crate) use standings::{Counts, Filter, Standings};
 pub(crate) use tally::{Entry, Tally};
 use texts::Texts;
 pub(crate) use usage::{AccountKey, Ledger};
@@ -181,16 +182,12 @@ impl Cluster {
     pub fn filters(&self, framework: Option<FrameworkKey>, now: Time) -> Vec<DeclineFilter<'_>> {
         let mut all = Vec::new();
         for (_, agent) in self.agents() {
-            for (seat, standing) in &agent.standings {
-                let member = self.member(self.seat(*seat));
-                if framework.is_none_or(|framework| framework == member.framework) {
-                    let filters = standing.filters.iter().filter(|filter| filter.until > now);
-                    all.extend(filters.map(|it| DeclineFilter {
-                        member,
-                        agent,
-                        refused: &it.refused,
-                        until: it.until,
-                    }));
+            for (seat, Filter { refused, until }) in
+                agent.standings.iter().flat_map(|it| it.filters())
+            {
+                let member = self.member(self.seat(seat));
+                if *until > now && framework.is_none_or(|framework| framework == member.framework) {
+                    all.push(DeclineFilter { member, agent, refused, until: *until });
                 }
             }
         }

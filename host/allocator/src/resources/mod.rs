@@ -121,6 +121,20 @@ impl Resources {
         self.items.as_ref().is_some_and(|items| items.any_refined)
     }
 
+    /// Points at `other`'s items if they equal these, which makes later comparisons trivial. Says
+    /// whether they did.
+    #[inline]
+    pub(crate) fn share_with(&mut self, other: &Self) -> bool {
+        match (&mut self.items, &other.items) {
+            (Some(mine), Some(theirs)) if Arc::ptr_eq(mine, theirs) => true,
+            (Some(mine), Some(theirs)) if mine == theirs => {
+                *mine = theirs.clone();
+                true
+            }
+            (mine, _) => mine.is_none(),
+        }
+    }
+
     /// What a role may be offered.
     pub(crate) fn open_to(&self, role: &str) -> Self {
         if self.has_reserved() { self.filter_items(|it| it.is_open_to(role)) } else { self.clone() }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::quota::Withheld;
+use super::rules::Rule;
 use super::{Planned, Planner, Request, Stage, watch};
 use crate::cluster::SeatKey;
 use crate::guest::{Fault, Module};
@@ -88,14 +89,11 @@ pub(super) struct Note {
 }
 
 pub(super) enum Obstacle {
+    Ruled(Rule),
     Reserved(Resources),
     Limit(Quantities),
     Headroom(Quantities),
     Incapable(Resources),
-    NothingLeft,
-    Constraints,
-    Remote,
-    Filter(Time),
     Policy { reason: String, passes_whole: bool },
     CappedToNothing,
 }
@@ -167,10 +165,10 @@ impl Explainer<'_> {
 
         let mut open: Vec<_> = agent.offers.iter().collect();
         open.sort_by_key(|offer| offer.seat != seat);
-        let mut held = Vec::from_iter(open.into_iter().map(|offer| Cause::OnOffer {
-            to: self.rival(offer.seat),
-            since: Time::from_secs_f64(offer.made),
-        }));
+        let mut held = Vec::from_iter(
+            open.into_iter()
+                .map(|offer| Cause::OnOffer { to: self.rival(offer.seat), since: offer.made }),
+        );
         let turn = notes.first().map_or(usize::MAX, |note| note.offers_before);
         let ahead = offers.iter().filter(|(position, _)| *position < turn && state.wants_offers());
         held.extend(ahead.map(|(_, offer)| Cause::Outranked(self.rival(offer.seat))));
@@ -178,14 +176,14 @@ impl Explainer<'_> {
         let mut narrowing = Vec::new();
         for note in notes {
             match note.obstacle {
-                Obstacle::Constraints => blocking.push(Cause::Constraints),
-                Obstacle::Remote => blocking.push(Cause::RemoteRegion),
-                Obstacle::Filter(until) => blocking.push(Cause::Filter { until }),
+                Obstacle::Ruled(Rule::Constraints) => blocking.push(Cause::Constraints),
+                Obstacle::Ruled(Rule::Remote) => blocking.push(Cause::RemoteRegion),
+                Obstacle::Ruled(Rule::Filter(until)) => blocking.push(Cause::Filter { until }),
                 Obstacle::Reserved(resources) => narrowing.push(Cause::Reserved(resources)),
                 Obstacle::Limit(withheld) => narrowing.push(Cause::QuotaLimit(withheld)),
                 Obstacle::Headroom(withheld) => narrowing.push(self.headroom(withheld)),
                 Obstacle::Incapable(resources) => narrowing.push(Cause::Capability(resources)),
-                Obstacle::NothingLeft => {}
+                Obstacle::Ruled(Rule::NothingLeft) => {}
                 Obstacle::Policy { reason, passes_whole: true } => {
                     narrowing.push(Cause::Policy(reason))
                 }

@@ -1,16 +1,19 @@
 //! One allocation round: Mesos's two stages, with each choice handed to the policy.
 
 mod answers;
+mod batch;
 mod board;
 mod explain;
 mod order;
 mod quota;
 mod records;
+mod rules;
 mod tables;
 mod visit;
 
 use std::time::Duration;
 
+use batch::Batch;
 use explain::Note;
 pub use explain::{Cause, Explanation, Rival, explain};
 use order::Order;
@@ -18,11 +21,13 @@ use proffer_sdk::abi;
 use quota::Budget;
 use rustc_hash::FxHashMap;
 use tables::Tables;
-use visit::Batch;
 
 use crate::cluster::SeatKey;
 use crate::guest::{Fault, Module};
 use crate::{AgentKey, Cluster, FrameworkKey, Name, Resources, Time};
+
+/// How many agents are brought into the cache together.
+const WARMED_AT_ONCE: usize = 32;
 
 /// What a round is asked to do.
 #[derive(Clone, Copy, Debug)]
@@ -169,10 +174,13 @@ impl<'a> Planner<'a> {
         if self.order.is_empty() {
             return Ok(());
         }
-        for site in order::of_agents(&mut self.tables)? {
-            self.visit(site as usize)?;
-            if self.order.is_empty() {
-                break;
+        for sites in order::of_agents(&mut self.tables)?.chunks(WARMED_AT_ONCE) {
+            self.tables.warm(sites);
+            for site in sites {
+                self.visit(*site as usize)?;
+                if self.order.is_empty() {
+                    return Ok(());
+                }
             }
         }
         Ok(())

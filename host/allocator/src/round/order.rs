@@ -55,6 +55,8 @@ pub(super) struct Order {
     leaves: Vec<u32>,
     /// Where the search for more leaves stands: a queue and a position for each level.
     path: Vec<(usize, usize)>,
+    /// New ranks on their way into the queues.
+    fresh: Vec<(u32, Rank)>,
 }
 
 #[derive(Default)]
@@ -95,7 +97,7 @@ impl Order {
             let ranks = if holds_members(tables, index) { &members.ranks } else { &nodes.ranks };
             queue.make_contiguous().sort_unstable_by(|a, b| compare(ranks, *a, *b));
         }
-        Ok(Self { queues, nodes, members, leaves: Vec::new(), path: vec![(top, 0)] })
+        Ok(Self { queues, nodes, members, path: vec![(top, 0)], ..Self::default() })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -144,11 +146,8 @@ impl Order {
 
     /// Ranks again those whose views have changed.
     #[inline]
-    pub fn refresh(
-        &mut self,
-        tables: &mut Tables,
-        fresh: &mut Vec<(u32, Rank)>,
-    ) -> Result<(), Fault> {
+    pub fn refresh(&mut self, tables: &mut Tables) -> Result<(), Fault> {
+        let (fresh, top) = (&mut self.fresh, self.queues.len() - 1);
         if !self.members.stale.is_empty() {
             self.members.rank_stale(tables, Ranked::Frameworks, fresh)?;
             for (member, rank) in fresh.drain(..) {
@@ -161,7 +160,7 @@ impl Order {
             self.nodes.stale.dedup();
             self.nodes.rank_stale(tables, Ranked::Roles, fresh)?;
             for (node, rank) in fresh.drain(..) {
-                let queue = self.queue_of(node, tables);
+                let queue = tables.nodes[node as usize].parent.map_or(top, |it| it as usize);
                 self.nodes.move_to(&mut self.queues[queue], node, rank);
             }
             self.forget_leaves();

@@ -7,7 +7,7 @@ use proffer_sdk::abi::{self, Span};
 
 use super::Request;
 use super::board::{Board, at, nth};
-use crate::cluster::{Entry, Role, SeatKey, Share, Tally};
+use crate::cluster::{Entry, Role, SeatKey, Share, Standings, Tally};
 use crate::guest::{Fault, Guest};
 use crate::{Agent, AgentKey, Cluster, FrameworkKey, Resources};
 
@@ -38,7 +38,7 @@ pub(super) struct Site<'a> {
     pub agent: &'a Agent,
     pub free: Resources,
     pub is_remote: bool,
-    pub has_standings: bool,
+    pub standings: Option<&'a Standings>,
 }
 
 /// A role that has frameworks in its subtree, or the leaf `role/.` of one.
@@ -127,6 +127,24 @@ impl<'a> Tables<'a> {
 
     pub fn set_stage(&mut self, stage: u32) {
         self.board.memory().write(at!(self.round, Round.stage), stage);
+    }
+
+    /// Reads a little of each of these agents' memory. A policy's order jumps all over the tables,
+    /// and the processor waits for many such reads at once hardly longer than for one.
+    pub fn warm(&mut self, sites: &[u32]) {
+        const CACHE_LINE: usize = 64;
+        let (memory, mut sum) = (self.board.memory(), 0u8);
+        for site in sites.iter().map(|site| &self.sites[*site as usize]) {
+            for offset in (0..size_of::<abi::Agent>())
+                .step_by(CACHE_LINE)
+                .chain([size_of::<abi::Agent>() - 1])
+            {
+                sum ^= memory.read::<u8>(site.address + offset as u32);
+            }
+            sum ^= u8::from(site.free.is_empty())
+                ^ u8::from(site.standings.is_some_and(|it| it.counts.is_empty()));
+        }
+        std::hint::black_box(sum);
     }
 
     /// Takes an offer from what is free, and shows it in every view that it touches. `is_new` is
@@ -280,7 +298,7 @@ impl<'a> Tables<'a> {
                     agent,
                     free: agent.free.clone(),
                     is_remote: agent.is_remote,
-                    has_standings: !agent.standings.is_empty(),
+                    standings: agent.standings.as_deref(),
                 });
             }
         }

@@ -1,92 +1,26 @@
 //! Shares out one agent: finds what each framework in turn could be offered, and asks the policy.
 
 use proffer_sdk::Capability;
-use proffer_sdk::abi::{self, Span};
 
 use super::answers::Terms;
-use super::board::{Board, at, nth};
+use super::batch::{Candidate, Cursor, MAX_BATCH};
 use super::explain::Obstacle;
+use super::rules::{self, Rule};
 use super::{Guaranteed, Planned, Planner, Stage};
 use crate::Resources;
-use crate::cluster::Standing;
 use crate::guest::Fault;
-
-/// Most often the first candidate passes, so batches start at one and grow to this.
-const MAX_BATCH: usize = 64;
 
 /// The capabilities without which part of a bundle is left out.
 const SHARED: u32 = Capability::SharedResources.bit();
 const REFINED: u32 = Capability::ReservationRefinement.bit();
 
-/// The candidates of one call to `filter`.
-pub(super) struct Batch {
-    candidates: Vec<Candidate>,
-    bundles: Vec<Bundle>,
-    /// The bundle of any role that has no quota, on an agent that has no reservations.
-    usual: Option<usize>,
-    fresh_ranks: Vec<(u32, abi::Rank)>,
-    /// In the module's memory: room for the offers and their amounts, a list of them, a verdict.
-    offers: u32,
-    amounts: u32,
-    list: u32,
-    verdict: u32,
-    /// For each candidate, room for its uncommon resources.
-    room: [Span; MAX_BATCH],
-}
-
-#[derive(Clone, Copy)]
-struct Candidate {
-    member: u32,
-    bundle: u32,
-    /// Where to go on from if this one is made an offer.
-    after: Cursor,
-}
-
-/// A place in the order: which leaf, and which of its members.
-#[derive(Clone, Copy, Default)]
-struct Cursor {
-    leaf: u32,
-    member: u32,
-}
-
-/// What some candidates of a batch would be offered.
-struct Bundle {
-    /// `None` for all that is free, which is not copied until it is offered.
-    part: Option<Resources>,
-    /// Of its amounts in the module's memory, once they are there.
-    address: Option<u32>,
-}
-
-impl Batch {
-    pub fn new(board: &mut Board) -> Result<Self, Fault> {
-        let offers = board.reserve::<abi::Offer>(MAX_BATCH)?;
-        Ok(Self {
-            candidates: Vec::with_capacity(MAX_BATCH),
-            bundles: Vec::new(),
-            usual: None,
-            fresh_ranks: Vec::new(),
-            room: [Span::default(); MAX_BATCH],
-            offers,
-            amounts: board.reserve::<abi::Amounts>(MAX_BATCH)?,
-            list: board.list::<abi::Offer>(offers, MAX_BATCH)?.address,
-            verdict: board.reserve::<abi::Verdict>(1)?,
-        })
-    }
-
-    #[inline]
-    fn add_bundle(&mut self, part: Option<Resources>) -> usize {
-        self.bundles.push(Bundle { part, address: None });
-        self.bundles.len() - 1
-    }
-}
-
 impl Planner<'_> {
     pub(super) fn visit(&mut self, site: usize) -> Result<(), Fault> {
         let (mut cursor, mut size) = (Cursor::default(), 1);
         while !self.tables.sites[site].free.is_empty() {
-            self.gather(site, &mut cursor, size)?;
+            self.gather(site, &mut cursor, size);
             let Some(&last) = self.batch.candidates.last() else { break };
-            let offers = Span { address: self.batch.list, len: self.batch.candidates.len() as u32 };
+            let offers = self.batch.show(&mut self.tables, site)?;
             match self.tables.filter(offers, self.batch.verdict)? {
                 Some(position) => {
                     let chosen = self.batch.candidates[position];
@@ -98,7 +32,7 @@ impl Planner<'_> {
                 None => size = (size * 4).min(MAX_BATCH),
             }
         }
-        self.order.refresh(&mut self.tables, &mut self.batch.fresh_ranks)?;
+        self.order.refresh(&mut self.tables)?;
         for leaf in self.served.drain(..).filter(|leaf| !self.budget.is_owed(*leaf as usize)) {
             self.order.retire(leaf as usize, &self.tables);
         }
@@ -107,20 +41,17 @@ impl Planner<'_> {
 
     /// Fills the batch with up to `size` candidates that the host has nothing against.
     #[inline]
-    fn gather(&mut self, site: usize, cursor: &mut Cursor, size: usize) -> Result<(), Fault> {
-        self.batch.candidates.clear();
-        self.batch.bundles.clear();
-        self.batch.usual = None;
+    fn gather(&mut self, site: usize, cursor: &mut Cursor, size: usize) {
+        self.batch.clear();
         while let Some(leaf) = self.order.leaf(cursor.leaf as usize, &self.tables) {
             if cursor.member as usize != self.order.members(leaf).len()
                 && let Some(bundle) = self.bundle_for_role(site, leaf, cursor.member)
-                && self.gather_members(site, leaf, bundle, cursor, size)?
+                && self.gather_members(site, leaf, bundle, cursor, size)
             {
                 break;
             }
             *cursor = Cursor { leaf: cursor.leaf + 1, member: 0 };
         }
-        Ok(())
     }
 
     /// Says whether the batch is ready.
@@ -132,7 +63,39 @@ impl Planner<'_> {
         whole: usize,
         cursor: &mut Cursor,
         size: usize,
-    ) -> Result<bool, Fault> {
+    ) -> bool {
+        let resources = self.batch.bundles[whole].resources(&self.tables.sites[site]);
+        if resources.has_shared() || resources.has_refined() || self.watched.is_some() {
+            return self.gather_members_one_by_one(site, leaf, whole, cursor, size);
+        }
+        let (site, members) = (&self.tables.sites[site], self.order.members(leaf));
+        while let Some(&member) = members.get(cursor.member as usize) {
+            cursor.member += 1;
+            let entry = &self.tables.members[member as usize];
+            if rules::check(self.cluster, self.now, site, entry, resources).is_ok() {
+                self.batch.candidates.push(Candidate {
+                    member,
+                    bundle: whole as u32,
+                    after: *cursor,
+                });
+                if self.batch.candidates.len() == size {
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    /// The same, where capabilities can make the bundle differ or a member is being explained.
+    #[cold]
+    fn gather_members_one_by_one(
+        &mut self,
+        site: usize,
+        leaf: usize,
+        whole: usize,
+        cursor: &mut Cursor,
+        size: usize,
+    ) -> bool {
         let resources = self.resources_of(site, whole);
         let needed = if resources.has_shared() { SHARED } else { 0 }
             | if resources.has_refined() { REFINED } else { 0 };
@@ -143,26 +106,23 @@ impl Planner<'_> {
                 0 => whole,
                 lacking => self.strip(site, whole, lacking, &mut stripped),
             };
-            let candidate = Candidate { member, bundle: bundle as u32, after: *cursor };
             let is_watched = self.is_watched(member as usize);
             if is_watched && bundle != whole {
                 let kept = self.resources_of(site, bundle);
                 let left_out = self.resources_of(site, whole).clone() - kept;
                 self.note(site, member as usize, Obstacle::Incapable(left_out));
             }
-            match self.check(site, member as usize, self.resources_of(site, bundle)) {
-                Ok(standing) => self.add_candidate(site, candidate, standing)?,
-                Err(obstacle) => {
-                    self.note(site, member as usize, obstacle);
-                    continue;
-                }
+            if let Err(rule) = self.check(site, member as usize, self.resources_of(site, bundle)) {
+                self.note(site, member as usize, Obstacle::Ruled(rule));
+                continue;
             }
+            self.batch.candidates.push(Candidate { member, bundle: bundle as u32, after: *cursor });
             // Only the last candidate's reason comes back.
             if self.batch.candidates.len() == size || is_watched {
-                return Ok(true);
+                return true;
             }
         }
-        Ok(false)
+        false
     }
 
     /// What reservations and quota leave for a leaf, unless that is nothing.
@@ -219,76 +179,17 @@ impl Planner<'_> {
 
     #[inline]
     fn resources_of(&self, site: usize, bundle: usize) -> &Resources {
-        self.batch.bundles[bundle].part.as_ref().unwrap_or(&self.tables.sites[site].free)
+        self.batch.bundles[bundle].resources(&self.tables.sites[site])
     }
 
-    #[inline]
-    fn add_candidate(
-        &mut self,
-        site: usize,
-        candidate: Candidate,
-        counts: [u32; 4],
-    ) -> Result<(), Fault> {
-        let (position, agent) = (self.batch.candidates.len(), self.tables.sites[site].address);
-        let (board, bundle) =
-            (&mut self.tables.board, &mut self.batch.bundles[candidate.bundle as usize]);
-        let resources = match (&bundle.part, bundle.address) {
-            (None, _) => at!(agent, Agent.free),
-            (_, Some(address)) => address,
-            (Some(part), None) => {
-                let address = nth::<abi::Amounts>(self.batch.amounts, position);
-                let amounts =
-                    board.amounts_reusing(&part.quantities(), &mut self.batch.room[position])?;
-                board.memory().write(address, amounts);
-                *bundle.address.insert(address)
-            }
-        };
-        let [executors, tasks, failures, declines] = counts;
-        let offer = abi::Offer {
-            size: size_of::<abi::Offer>() as u32,
-            agent,
-            framework: self.tables.members[candidate.member as usize].address,
+    fn check(&self, site: usize, member: usize, resources: &Resources) -> Result<(), Rule> {
+        rules::check(
+            self.cluster,
+            self.now,
+            &self.tables.sites[site],
+            &self.tables.members[member],
             resources,
-            executors,
-            tasks,
-            failures,
-            declines,
-        };
-        board.memory().write(nth::<abi::Offer>(self.batch.offers, position), offer);
-        self.batch.candidates.push(candidate);
-        Ok(())
-    }
-
-    /// The host's own rules. Gives the member's history on the agent if they allow the offer.
-    #[inline]
-    fn check(
-        &self,
-        site: usize,
-        member: usize,
-        resources: &Resources,
-    ) -> Result<[u32; 4], Obstacle> {
-        let (site, member) = (&self.tables.sites[site], &self.tables.members[member]);
-        if member.has_constraints {
-            let subscription = self.cluster.seat(member.seat).subscription.as_ref();
-            if subscription.is_some_and(|it| !it.constraints.admit(&site.agent.spec)) {
-                return Err(Obstacle::Constraints);
-            }
-        }
-        if site.is_remote && member.capabilities & Capability::RegionAware.bit() == 0 {
-            return Err(Obstacle::Remote);
-        }
-        if resources.is_empty() {
-            return Err(Obstacle::NothingLeft);
-        }
-        match site.has_standings.then(|| site.agent.standings.get(&member.seat)).flatten() {
-            Some(standing @ &Standing { executors, tasks, failures, declines, .. }) => {
-                match standing.blocks(resources, self.now) {
-                    Some(until) => Err(Obstacle::Filter(until)),
-                    None => Ok([executors, tasks, failures, declines]),
-                }
-            }
-            None => Ok([0; 4]),
-        }
+        )
     }
 
     /// Plans what the policy passed, on its terms.
@@ -311,10 +212,14 @@ impl Planner<'_> {
         terms.caps.iter().for_each(|(name, cap)| resources.cap(name, *cap));
         // The framework may have declined just this smaller offer.
         if (!terms.caps.is_empty() || earlier.is_some())
-            && let Err(obstacle) = self.check(site, member, &resources)
+            && let Err(rule) = self.check(site, member, &resources)
         {
-            let is_empty = matches!(obstacle, Obstacle::NothingLeft);
-            self.note(site, member, if is_empty { Obstacle::CappedToNothing } else { obstacle });
+            let is_empty = matches!(rule, Rule::NothingLeft);
+            self.note(
+                site,
+                member,
+                if is_empty { Obstacle::CappedToNothing } else { Obstacle::Ruled(rule) },
+            );
             return Ok(());
         }
 
@@ -352,11 +257,7 @@ impl Planner<'_> {
         let reason = self.tables.board.memory().reason(self.batch.verdict)?;
         let mut passes_whole = false;
         if *self.resources_of(site, skipped.bundle as usize) != self.tables.sites[site].free {
-            let position = self.batch.candidates.len() - 1;
-            let offer = nth::<abi::Offer>(self.batch.offers, position);
-            let free = at!(self.tables.sites[site].address, Agent.free);
-            self.tables.board.memory().write(at!(offer, Offer.resources), free);
-            let offers = Span { address: nth::<u32>(self.batch.list, position), len: 1 };
+            let offers = self.batch.show_last_with_all_that_is_free(&mut self.tables, site);
             passes_whole = self.tables.filter(offers, self.batch.verdict)?.is_some();
         }
         self.note(site, skipped.member as usize, Obstacle::Policy { reason, passes_whole });

@@ -1,0 +1,135 @@
+//! The candidates of one call to `filter`.
+
+use proffer_sdk::abi::{self, Span};
+
+use super::board::{Board, at, nth};
+use super::tables::{Site, Tables};
+use crate::Resources;
+use crate::cluster::Counts;
+use crate::guest::Fault;
+
+/// Most often the first candidate passes, so batches start at one and grow to this.
+pub(super) const MAX_BATCH: usize = 64;
+
+pub(super) struct Batch {
+    pub candidates: Vec<Candidate>,
+    pub bundles: Vec<Bundle>,
+    /// The bundle of any role that has no quota, on an agent that has no reservations.
+    pub usual: Option<usize>,
+    /// In the module's memory: room for a verdict, the offers, their amounts, and a list of them.
+    pub verdict: u32,
+    offers: u32,
+    amounts: u32,
+    list: u32,
+    /// For each candidate, room for its uncommon resources.
+    room: [Span; MAX_BATCH],
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Candidate {
+    pub member: u32,
+    pub bundle: u32,
+    /// Where to go on from if this one is made an offer.
+    pub after: Cursor,
+}
+
+/// A place in the order: which leaf, and which of its members.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cursor {
+    pub leaf: u32,
+    pub member: u32,
+}
+
+/// What some candidates of a batch would be offered.
+pub(super) struct Bundle {
+    /// `None` for all that is free, which is not copied until it is offered.
+    part: Option<Resources>,
+    /// Of a part's amounts in the module's memory, once they are there.
+    address: Option<u32>,
+}
+
+impl Bundle {
+    #[inline]
+    pub fn resources<'a>(&'a self, site: &'a Site) -> &'a Resources {
+        self.part.as_ref().unwrap_or(&site.free)
+    }
+}
+
+impl Batch {
+    pub fn new(board: &mut Board) -> Result<Self, Fault> {
+        let offers = board.reserve::<abi::Offer>(MAX_BATCH)?;
+        Ok(Self {
+            candidates: Vec::with_capacity(MAX_BATCH),
+            bundles: Vec::new(),
+            usual: None,
+            verdict: board.reserve::<abi::Verdict>(1)?,
+            offers,
+            amounts: board.reserve::<abi::Amounts>(MAX_BATCH)?,
+            list: board.list::<abi::Offer>(offers, MAX_BATCH)?.address,
+            room: [Span::default(); MAX_BATCH],
+        })
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.candidates.clear();
+        self.bundles.clear();
+        self.usual = None;
+    }
+
+    #[inline]
+    pub fn add_bundle(&mut self, part: Option<Resources>) -> usize {
+        self.bundles.push(Bundle { part, address: None });
+        self.bundles.len() - 1
+    }
+
+    /// Writes the candidates as offers, and gives the list of them.
+    #[inline]
+    pub fn show(&mut self, tables: &mut Tables, site: usize) -> Result<Span, Fault> {
+        if self.bundles.iter().any(|bundle| bundle.part.is_some()) {
+            self.show_parts(&mut tables.board)?;
+        }
+        let (site, mut memory) = (&tables.sites[site], tables.board.memory());
+        let counts = site.standings.map(|it| &it.counts).filter(|counts| !counts.is_empty());
+        for (position, candidate) in self.candidates.iter().enumerate() {
+            let member = &tables.members[candidate.member as usize];
+            let Counts { executors, tasks, failures, declines } =
+                counts.and_then(|counts| counts.get(&member.seat)).copied().unwrap_or_default();
+            let resources = self.bundles[candidate.bundle as usize].address;
+            let offer = abi::Offer {
+                size: size_of::<abi::Offer>() as u32,
+                agent: site.address,
+                framework: member.address,
+                resources: resources.unwrap_or(at!(site.address, Agent.free)),
+                executors,
+                tasks,
+                failures,
+                declines,
+            };
+            memory.write(nth::<abi::Offer>(self.offers, position), offer);
+        }
+        Ok(Span { address: self.list, len: self.candidates.len() as u32 })
+    }
+
+    /// A list of the last candidate alone, as if nothing had been kept from it.
+    pub fn show_last_with_all_that_is_free(&self, tables: &mut Tables, site: usize) -> Span {
+        let position = self.candidates.len() - 1;
+        let offer = nth::<abi::Offer>(self.offers, position);
+        let free = at!(tables.sites[site].address, Agent.free);
+        tables.board.memory().write(at!(offer, Offer.resources), free);
+        Span { address: nth::<u32>(self.list, position), len: 1 }
+    }
+
+    fn show_parts(&mut self, board: &mut Board) -> Result<(), Fault> {
+        for (position, candidate) in self.candidates.iter().enumerate() {
+            let bundle = &mut self.bundles[candidate.bundle as usize];
+            if let (Some(part), None) = (&bundle.part, bundle.address) {
+                let amounts =
+                    board.amounts_reusing(&part.quantities(), &mut self.room[position])?;
+                let address = *bundle.address.insert(nth::<abi::Amounts>(self.amounts, position));
+                board.memory().write(address, amounts);
+            }
+        }
+        Ok(())
+    }
+}

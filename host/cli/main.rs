@@ -8,6 +8,7 @@ mod experiment;
 mod explain;
 mod filters;
 mod listen;
+mod load;
 mod logging;
 mod master;
 mod output;
@@ -20,6 +21,10 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+
+/// It keeps things of one size side by side and in huge pages, which a round over many agents needs.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A Mesos-compatible cluster master whose offer policy is a sandboxed WebAssembly module.
 #[derive(Parser)]
@@ -59,6 +64,8 @@ enum Command {
     Store(store::Command),
     /// Compare policies on a trace or a scenario, in a simulation
     Compare(Box<compare::Args>),
+    /// Put an empty master on loopback under load from simulated agents and frameworks
+    Load(load::Args),
     /// Print a script that completes these commands in your shell
     Completions {
         /// The shell to write it for
@@ -87,6 +94,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Agent(args) => args.run(),
         Command::AgentHelper { part } => Ok(proffer_agent::run_helper(&part)),
         Command::Policy(command) => command.run(),
+        Command::Load(args) => connect::succeed(load::run(args)),
         Command::Explain(args) => connect::succeed(explain::run(args)),
         Command::Filters(command) => connect::succeed(filters::run(command)),
         Command::Experiment(command) => connect::succeed(experiment::run(command)),

@@ -9,6 +9,10 @@ use proffer_allocator::native::Native;
 use proffer_bench::{Case, Rig, Size};
 use proffer_runtime::{Compiler, Runtime, Settings};
 
+/// As in the binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() {
     divan::main();
 }

@@ -1,6 +1,7 @@
 //! Times allocation rounds, and puts a live master under load.
 
 mod case;
+pub mod load;
 mod measure;
 mod messages;
 mod rig;

@@ -28,6 +28,10 @@ pub fn registration(index: usize) -> link::Register {
     }
 }
 
+pub fn agent_index(hostname: &str) -> Option<usize> {
+    hostname.strip_prefix("agent-")?.parse().ok()
+}
+
 pub fn framework(index: usize, role: String) -> v1::FrameworkInfo {
     v1::FrameworkInfo {
         user: "nobody".into(),

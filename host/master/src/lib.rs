@@ -50,5 +50,5 @@ pub use proffer_allocator::Time;
 pub use refusal::Refusal;
 pub use rollout::Rollout;
 pub use scheduler::{Caller, validate_call};
-pub use snapshot::{Snapshot, TaskQuery, version};
+pub use snapshot::{Document, Snapshot, TaskQuery, version};
 pub use tasks::Task;

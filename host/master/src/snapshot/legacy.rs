@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::messages::{AGENT_CAPABILITIES, allocated, version_info};
-use super::{AgentView, FrameworkView, Share, Snapshot, Usage, sum_by};
+use super::{AgentView, Document, FrameworkView, Share, Snapshot, Usage, sum_by};
 use crate::executors::Executor;
 use crate::resources::{self, Format, amount};
 use crate::{Offer, Task, Time};
@@ -52,7 +52,7 @@ pub fn version() -> Value {
 
 impl Snapshot {
     /// `/state`.
-    pub fn state(&self) -> Value {
+    pub fn state(&self) -> Document<'_> {
         let info = &self.config.info;
         let active = self.agents.iter().filter(|agent| agent.is_active()).count();
         let capabilities = info.capabilities.iter().map(|it| it.r#type().as_str_name());
@@ -71,12 +71,11 @@ impl Snapshot {
             "flags": self.config.flags,
             "orphan_tasks": [],
         });
-        let agents = self.list_agents(None, agent_json);
-        join([version(), head, agents, self.frameworks(None)])
+        self.add_frameworks(self.add_agents(join([version(), head]).into(), None, agent_json), None)
     }
 
     /// `/state-summary`.
-    pub fn state_summary(&self) -> Value {
+    pub fn state_summary(&self) -> Document<'_> {
         let mut tallies = FxHashMap::<&v1::AgentId, Tally>::default();
         let mut frameworks = Vec::new();
         for framework in self.sorted_frameworks() {
@@ -87,52 +86,58 @@ impl Snapshot {
             }
             frameworks.push(join([framework_summary(framework), tally.into_json("slave_ids")]));
         }
-        let agents = self.agents_with_usage().into_iter().map(|(agent, usage)| {
+        let agents = self.agents_with_usage().into_iter().map(move |(agent, usage)| {
             let tally = tallies.remove(&agent.address.id).unwrap_or_default();
             join([agent_json(agent, &usage), tally.into_json("framework_ids")])
         });
-        object([
-            ("hostname", self.config.info.hostname().into()),
-            ("slaves", agents.collect()),
-            ("frameworks", frameworks.into()),
-        ])
+        Document::from(json!({"hostname": self.config.info.hostname()}))
+            .with_list("slaves", agents)
+            .with_list("frameworks", frameworks.into_iter())
     }
 
     /// `/slaves`, or the one agent with this id.
-    pub fn agents(&self, id: Option<&str>) -> Value {
-        self.list_agents(id, |agent, usage| {
+    pub fn agents(&self, id: Option<&str>) -> Document<'_> {
+        self.add_agents(Document::empty(), id, |agent, usage| {
             join([agent_json(agent, usage), full_resources(agent, usage)])
         })
     }
 
-    fn list_agents(&self, id: Option<&str>, render: fn(&AgentView, &Usage) -> Value) -> Value {
+    fn add_agents<'a>(
+        &'a self,
+        document: Document<'a>,
+        id: Option<&str>,
+        render: fn(&AgentView, &Usage) -> Value,
+    ) -> Document<'a> {
         let wanted = |agent: &v1::AgentId| id.is_none_or(|id| id == agent.value);
-        let agents = self.agents_with_usage().into_iter().filter(|it| wanted(&it.0.address.id));
-        let awaited = self.awaited.iter().filter(|known| wanted(&known.id()));
-        object([
-            ("slaves", agents.map(|(agent, usage)| render(agent, &usage)).collect()),
-            ("recovered_slaves", awaited.map(|known| agent_info_json(&known.info.0)).collect()),
-        ])
+        let mut agents = self.agents_with_usage();
+        agents.retain(|(agent, _)| wanted(&agent.address.id));
+        let awaited = Vec::from_iter(self.awaited.iter().filter(|known| wanted(&known.id())));
+        document
+            .with_list("slaves", agents.into_iter().map(move |it| render(it.0, &it.1)))
+            .with_list(
+                "recovered_slaves",
+                awaited.into_iter().map(|it| agent_info_json(&it.info.0)),
+            )
     }
 
     /// `/frameworks`, or the one framework with this id.
-    pub fn frameworks(&self, id: Option<&str>) -> Value {
-        let wanted = |framework: &&FrameworkView| id.is_none_or(|id| id == framework.id());
-        object([
-            (
-                "frameworks",
-                self.sorted_frameworks().into_iter().filter(wanted).map(framework_json).collect(),
-            ),
-            (
-                "completed_frameworks",
-                self.past_frameworks().filter(wanted).map(framework_json).collect(),
-            ),
-            ("unregistered_frameworks", json!([])),
-        ])
+    pub fn frameworks(&self, id: Option<&str>) -> Document<'_> {
+        self.add_frameworks(Document::empty(), id)
+    }
+
+    fn add_frameworks<'a>(&'a self, document: Document<'a>, id: Option<&str>) -> Document<'a> {
+        let wanted = |mut frameworks: Vec<&'a FrameworkView>| {
+            frameworks.retain(|framework| id.is_none_or(|id| id == framework.id()));
+            frameworks.into_iter().map(framework_json)
+        };
+        document
+            .with_list("frameworks", wanted(self.sorted_frameworks()))
+            .with_list("completed_frameworks", wanted(self.past_frameworks().collect()))
+            .with_list("unregistered_frameworks", wanted(Vec::new()))
     }
 
     /// `/tasks`.
-    pub fn tasks(&self, query: &TaskQuery) -> Value {
+    pub fn tasks(&self, query: &TaskQuery) -> Document<'_> {
         let matches = |wanted: &Option<String>, id: &str| wanted.as_ref().is_none_or(|it| it == id);
         let frameworks = self.frameworks.iter().chain(self.past_frameworks());
         let frameworks = frameworks.filter(|it| matches(&query.framework_id, it.id()));
@@ -144,7 +149,8 @@ impl Snapshot {
         }
         let offset = usize::try_from(query.offset.unwrap_or(0)).unwrap_or(0);
         let limit = usize::try_from(query.limit.unwrap_or(100)).unwrap_or(usize::MAX);
-        object([("tasks", tasks.into_iter().skip(offset).take(limit).map(task_json).collect())])
+        Document::empty()
+            .with_list("tasks", tasks.into_iter().skip(offset).take(limit).map(task_json))
     }
 
     /// `/roles`.
@@ -264,7 +270,7 @@ fn framework_summary(framework: &FrameworkView) -> Value {
     })
 }
 
-fn framework_json(framework: &FrameworkView) -> Value {
+fn framework_json(framework: &FrameworkView) -> Document<'_> {
     let info = &framework.info;
     let (first, last) = framework.subscribed.unwrap_or_default();
     let fields = json!({
@@ -276,26 +282,24 @@ fn framework_json(framework: &FrameworkView) -> Value {
         "resources": shares_json(framework.used().chain(framework.offered())),
         "offer_constraints": to_json_value(&*framework.constraints),
     });
-    let lists = object([
-        ("tasks", framework.sorted_tasks().into_iter().map(task_json).collect()),
-        ("unreachable_tasks", framework.unreachable.iter().map(task_json).collect()),
-        ("completed_tasks", framework.completed.iter().map(task_json).collect()),
-        ("offers", framework.offers.iter().map(offer_json).collect()),
-        ("executors", framework.executors.iter().map(executor_json).collect()),
-    ]);
     let roles = match info.has_capability(Capability::MultiRole) {
         true => json!({"roles": info.roles}),
         false => json!({"role": info.role()}),
     };
-    join([
+    let fields = join([
         framework_summary(framework),
         fields,
-        lists,
         roles,
         object(info.principal.as_deref().map(|it| ("principal", it.into()))),
         reregistered((last != first).then_some(last)),
         labels(&info.labels),
-    ])
+    ]);
+    Document::from(fields)
+        .with_list("tasks", framework.sorted_tasks().into_iter().map(task_json))
+        .with_list("unreachable_tasks", framework.unreachable.iter().map(task_json))
+        .with_list("completed_tasks", framework.completed.iter().map(task_json))
+        .with_list("offers", framework.offers.iter().map(offer_json))
+        .with_list("executors", framework.executors.iter().map(executor_json))
 }
 
 fn task_json(task: &Arc<Task>) -> Value {
@@ -393,8 +397,10 @@ fn object<'a>(fields: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
 fn join(objects: impl IntoIterator<Item = Value>) -> Value {
     let mut all = Map::new();
     for object in objects {
-        if let Value::Object(fields) = object {
-            all.extend(fields);
+        match object {
+            Value::Object(fields) if all.is_empty() => all = fields,
+            Value::Object(fields) => all.extend(fields),
+            _ => {}
         }
     }
     all.into()

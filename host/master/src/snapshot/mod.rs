@@ -1,5 +1,6 @@
 //! The state at one moment. Taking it copies pointers; all rendering happens afterwards.
 
+mod document;
 mod legacy;
 mod messages;
 mod metrics;
@@ -8,6 +9,7 @@ mod roles;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use document::Document;
 pub use legacy::{TaskQuery, version};
 use proffer_allocator::{AgentKey, FrameworkKey, Resources};
 use proffer_mesos::operator::response::{get_agents, get_frameworks};

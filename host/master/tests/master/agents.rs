@@ -167,7 +167,7 @@ fn a_restarted_master_learns_tasks_executors_and_frameworks_from_its_agents() {
 
     cluster.restart();
     cluster.join(agent.report);
-    let recovered = &cluster.snapshot().frameworks(None)["frameworks"][0];
+    let recovered = &json!(cluster.snapshot().frameworks(None))["frameworks"][0];
     assert_eq!([&recovered["recovered"], &recovered["connected"]], [true, false]);
     assert_eq!(cluster.used(), "cpus:3");
     assert_refused(cluster.try_call(&framework, "REVIVE", json!({})), 403, "not subscribed");
@@ -188,7 +188,7 @@ fn reconciliation_waits_for_an_agent_that_has_yet_to_return() {
     assert!(cluster.reconcile(&framework, "t", None).is_empty());
     assert!(cluster.reconcile(&framework, "t", Some(&agent.id)).is_empty());
     assert_eq!(cluster.reconcile(&framework, "t", Some("other")), ["t UNKNOWN RECONCILIATION"]);
-    assert_eq!(cluster.snapshot().agents(None)["recovered_slaves"][0]["id"], agent.id);
+    assert_eq!(json!(cluster.snapshot().agents(None))["recovered_slaves"][0]["id"], agent.id);
     cluster.pass(600.0);
     assert_eq!(cluster.events(framework.stream, "FAILURE").len(), 1);
     assert_eq!(

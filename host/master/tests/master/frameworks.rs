@@ -28,7 +28,7 @@ fn a_bad_subscription_gets_one_error_and_its_stream_is_closed() {
         let [event] = &cluster.all_events(stream)[..] else { panic!("not one event for {cause}") };
         assert_says(&event["error"], cause);
         assert!(cluster.closed.contains(&stream));
-        assert_eq!(cluster.snapshot().frameworks(None)["frameworks"], json!([]));
+        assert_eq!(json!(cluster.snapshot().frameworks(None))["frameworks"], json!([]));
     }
 }
 
@@ -202,7 +202,7 @@ fn frameworks_and_their_history_are_bounded() {
         cluster.call(&framework, "TEARDOWN", json!({}));
         assert!(cluster.closed.contains(&framework.stream));
     }
-    let completed = &cluster.snapshot().frameworks(None)["completed_frameworks"];
+    let completed = &json!(cluster.snapshot().frameworks(None))["completed_frameworks"];
     assert_eq!(
         Vec::from_iter(completed.as_array().unwrap().iter().map(|it| &it["id"])),
         ["master-0003", "master-0004"]

@@ -98,7 +98,7 @@ fn records_of_the_first_format_still_open() {
         ]),
         json!([2.0, {"cpus": 2.0}, {"cpus": 1.0}, {"mem": 0.0}])
     );
-    assert_eq!(cluster.snapshot().state()["unreachable_slaves"], 1.0);
+    assert_eq!(json!(cluster.snapshot().state())["unreachable_slaves"], 1.0);
     assert_eq!(
         cluster.try_subscribe(json!({"id": {"value": "F1"}}), json!({})),
         *cluster.closed.last().unwrap()
@@ -140,7 +140,7 @@ fn every_view_agrees_on_what_is_used_and_offered_and_a_snapshot_stays_as_it_was(
     let snapshot = cluster.snapshot();
     cluster.report(&agent, &framework, "t", TaskFinished);
 
-    let (state, summary) = (snapshot.state(), snapshot.state_summary());
+    let (state, summary) = (json!(snapshot.state()), json!(snapshot.state_summary()));
     for view in [
         &state["slaves"][0],
         &state["frameworks"][0],
@@ -178,7 +178,8 @@ fn tasks_are_paged_and_only_the_latest_finished_ones_are_kept() {
         cluster.acknowledge(&framework, &status);
     }
     let ids = |query: Value| {
-        let page = cluster.snapshot().tasks(&serde_json::from_value::<TaskQuery>(query).unwrap());
+        let page =
+            json!(cluster.snapshot().tasks(&serde_json::from_value::<TaskQuery>(query).unwrap()));
         String::from_iter(
             page["tasks"].as_array().unwrap().iter().map(|it| it["id"].as_str().unwrap()),
         )

@@ -250,7 +250,7 @@ fn no_view_of_the_state_shows_an_environment_a_uri_or_data() {
     cluster.send(&agent, running);
     assert_eq!(cluster.statuses(&framework)[0]["data"], "aHVudGVy");
     let shown = json!([
-        cluster.snapshot().state(),
+        json!(cluster.snapshot().state()),
         cluster.read("GET_STATE"),
         cluster.all_events(operator)
     ])

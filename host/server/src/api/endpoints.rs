@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::extract::{Query, State};
-use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use proffer_master::{Snapshot, TaskQuery};
+use proffer_master::{Document, Snapshot, TaskQuery};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -62,21 +61,21 @@ pub(crate) async fn tasks(term: Term, Query(query): Query<TaskQuery>) -> Answer 
 }
 
 pub(crate) async fn roles(term: Term) -> Answer {
-    render(term, Snapshot::roles).await
+    render(term, |snapshot| snapshot.roles().into()).await
 }
 
 pub(crate) async fn weights(term: Term, method: Method) -> Answer {
     if !method.is_safe() {
         return Err(unsupported::replaced_by("UPDATE_WEIGHTS"));
     }
-    render(term, Snapshot::weights).await
+    render(term, |snapshot| snapshot.weights().into()).await
 }
 
 pub(crate) async fn quota(term: Term, method: Method) -> Answer {
     if !method.is_safe() {
         return Err(unsupported::replaced_by("UPDATE_QUOTA"));
     }
-    render(term, Snapshot::quota).await
+    render(term, |snapshot| snapshot.quota().into()).await
 }
 
 pub(crate) async fn flags(term: Term) -> Result<Json<Value>, Refusal> {
@@ -117,7 +116,9 @@ pub(super) async fn process_metrics(term: Option<&Term>) -> Result<Vec<(String, 
     Ok(metrics)
 }
 
-async fn render(term: Term, view: impl FnOnce(&Snapshot) -> Value + Send + 'static) -> Answer {
-    let body = term.render(|snapshot| view(snapshot).to_string()).await?;
-    Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
+async fn render(
+    term: Term,
+    view: impl FnOnce(&Snapshot) -> Document<'_> + Send + 'static,
+) -> Answer {
+    Ok(term.render(|snapshot| Json(view(snapshot)).into_response()).await?)
 }

@@ -8,6 +8,7 @@ mod demo;
 pub mod harness;
 mod master;
 mod reports;
+mod rollout;
 mod run;
 mod sandbox;
 mod scripts;

@@ -1,0 +1,48 @@
+use super::*;
+
+#[test]
+fn a_rollback_after_a_crash_restores_the_settings_too() {
+    let mut master = master(&[]);
+    master.run(&["policy", "rollback"]).fails_with("no earlier policy");
+    master.run(&["policy", "activate", "cpu-and-mem", "--set", "min_mem=64"]).success();
+    let said = master.run(&["policy", "activate", "pack"]).success();
+    assert_says(&said, &["pack (", "in place of cpu-and-mem:min_mem=64"]);
+
+    master.restart();
+    master.run(&["policy", "rollback"]).success();
+    let active = &status(&master)["active"];
+    assert_eq!(active["name"], "cpu-and-mem");
+    assert_eq!(active["settings"]["min_mem"].as_f64(), Some(64.0));
+    assert_eq!(
+        history(&master),
+        ["activate drf", "activate cpu-and-mem", "activate pack", "rollback cpu-and-mem"]
+    );
+}
+
+#[test]
+fn of_operators_who_saw_the_same_revision_only_one_succeeds() {
+    let master = master(&[]);
+    let seen = status(&master)["revision"].to_string();
+    let policies = ["pack", "spread", "fifo", "random"];
+    let racing = policies.map(|policy| {
+        let mut command = proffer(&["policy", "activate", policy, "--if-revision", &seen]);
+        Process::start(command.env("PROFFER_MASTER", &master.address))
+    });
+    let outputs = policies.into_iter().zip(racing.map(|mut process| process.finish()));
+    let (won, lost): (Vec<_>, Vec<_>) = outputs.partition(|(_, it)| it.status.success());
+
+    let [(winner, _)] = won[..] else { panic!("{} succeeded", won.len()) };
+    for (_, output) in lost {
+        output.fails_with(&format!("{winner} decides"));
+    }
+    assert_eq!(history(&master), ["activate drf".into(), format!("activate {winner}")]);
+}
+
+#[test]
+fn a_module_in_use_cannot_be_removed() {
+    let master = master(&[]);
+    master.run(&["policy", "shadow", "pack"]).success();
+    master.run(&["policy", "remove", "pack"]).fails_with("in use");
+    master.run(&["policy", "shadow", "--stop"]).success();
+    master.run(&["policy", "remove", "pack"]).success();
+}

@@ -65,3 +65,11 @@ pub fn python_client(file: &str) -> Command {
     command.arg(repository("tests/clients").join(file));
     command
 }
+
+/// A stock policy's module with an empty custom section added, so that a master takes it as new.
+pub fn own_module(stock: &str) -> tempfile::NamedTempFile {
+    let wasm = std::fs::read(repository(&format!("policies/prebuilt/{stock}.wasm"))).unwrap();
+    let file = tempfile::NamedTempFile::with_suffix(".wasm").unwrap();
+    std::fs::write(&file, [&wasm[..], b"\x00\x04\x03own"].concat()).unwrap();
+    file
+}

@@ -25,7 +25,9 @@ impl Files {
             let grants = |other: &&str| *other == right || (*other, right) == ("operate", "read");
             let others: Vec<_> = RIGHTS.into_iter().filter(|other| !grants(other)).collect();
             all.push(json!({"principal": right, "secret": SECRET, "rights": [right]}));
-            all.push(json!({"principal": format!("no-{right}"), "secret": SECRET, "rights": others}));
+            all.push(
+                json!({"principal": format!("no-{right}"), "secret": SECRET, "rights": others}),
+            );
         }
         for principal in all.iter().map(|entry| entry["principal"].as_str().unwrap()) {
             fs::write(files.path(principal), format!("{principal} {SECRET}\n")).unwrap();
@@ -81,7 +83,8 @@ fn try_every_route(server: &Daemon) -> Vec<String> {
         }
         assert!(needs != "read" || matches!(method, "GET" | "ANY") || path == "/api/v1", "{route}");
         let path = path.replace(['{', '}', '*'], "");
-        let methods = if method == "ANY" { vec!["GET", "POST", "PUT", "DELETE"] } else { vec![method] };
+        let methods =
+            if method == "ANY" { vec!["GET", "POST", "PUT", "DELETE"] } else { vec![method] };
         for method in methods {
             let request = || server.request(method, &path);
             let status = |request: Request| request.open().status().as_u16();
@@ -152,7 +155,10 @@ fn the_history_names_who_changed_the_policy() {
     with_secret("wrong").fails_with("does not accept the credential of \"operate\"");
     with_secret(SECRET).success();
     let history = get_as(&master, "read", "/proffer/v1/policy/history").json();
-    assert_eq!((&history[0]["by"], &history[0]["policy"]["name"]), (&json!("operate"), &json!("pack")));
+    assert_eq!(
+        (&history[0]["by"], &history[0]["policy"]["name"]),
+        (&json!("operate"), &json!("pack"))
+    );
     assert_eq!(history.as_array().unwrap().len(), 2);
 }
 
@@ -241,7 +247,8 @@ fn with_a_trusted_key_only_modules_that_it_signed_are_admitted() {
     }
     let module = files.path("m.wasm");
     fs::copy(own_module("pack"), &module).unwrap();
-    let keys = ["--trusted-key", &files.path("spare.pub"), "--trusted-key", &files.path("ours.pub")];
+    let keys =
+        ["--trusted-key", &files.path("spare.pub"), "--trusted-key", &files.path("ours.pub")];
     let master = master(&keys);
     let activate = |policy: &str| master.run(&["policy", "activate", policy]);
     let active = || master.get("/proffer/v1/policy").json()["active"]["name"].take();
@@ -277,15 +284,24 @@ fn secrets_reach_no_log_no_endpoint_and_no_task() {
     let mut agent = Process::start(&mut command);
     let agent_url = format!("http{}", agent.wait_for_output("listening on http"));
     let root = files.path("root");
-    let task = run(&["run", "--log", "trace", "--master", &url, "--credential", &root, "--", "env"]);
+    let task =
+        run(&["run", "--log", "trace", "--master", &url, "--credential", &root, "--", "env"]);
     assert!(task.stdout.contains("MESOS_SANDBOX"), "{task:?}");
     master.request("GET", "/state").basic_auth(SECRET, "swapped").send().expect(401, "");
 
     let mut seen = vec![
         task.stdout,
         task.stderr,
-        Request::new("GET", &format!("{}/state", agent_url.split(' ').next().unwrap())).send().json().to_string(),
-        Process::start(proffer(&["agent", "--help"]).envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))))).finish().success(),
+        Request::new("GET", &format!("{}/state", agent_url.split(' ').next().unwrap()))
+            .send()
+            .json()
+            .to_string(),
+        Process::start(
+            proffer(&["agent", "--help"])
+                .envs(command.get_envs().filter_map(|(name, value)| Some((name, value?)))),
+        )
+        .finish()
+        .success(),
         run(&["policy", "status", "--master", &format!("{url}//x")]).stderr,
         fs::read_to_string(master.work_dir().join("store-in-zookeeper")).unwrap(),
     ];

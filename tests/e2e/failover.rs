@@ -61,15 +61,19 @@ fn work_goes_on_after(signal: Signal) -> Cluster {
     let call = json!({"type": "UPDATE_WEIGHTS", "update_weights": {"weight_infos": weights}});
     cluster.masters[0].post("/api/v1", &call).expect(200, "");
 
-    let _agent = Daemon::start(&["agent", "--master", &cluster.url, "--resources", "cpus:2;mem:256"]);
+    let _agent =
+        Daemon::start(&["agent", "--master", &cluster.url, "--resources", "cpus:2;mem:256"]);
     let mut framework = Process::start(python_client("pymesos_follower.py").arg(&cluster.url));
     framework.wait_for_output("TASK_RUNNING");
     let agent_id = cluster.masters[0].get("/slaves").json()["slaves"][0]["id"].take();
 
     let start = Instant::now();
     cluster.masters[0].process.signal(signal);
+    let mut status = Process::start(&mut proffer(&["policy", "status", "--master", &cluster.url]));
     framework.wait_for_output(&format!("offer from {}", cluster.masters[1].port()));
     println!("after {signal}, pymesos had no offer for {:.1?}", start.elapsed());
+
+    assert!(status.finish().success().contains("backoff"));
 
     let leader = &cluster.masters[1];
     assert_eq!(cluster.active_policy(), policy);

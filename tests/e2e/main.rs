@@ -1,9 +1,11 @@
 //! End-to-end tests: the real binary, on loopback, with real clients. A module per topic.
 
+mod access;
 mod agent;
 mod check;
 mod crashes;
 mod demo;
+mod failover;
 #[allow(missing_docs)]
 pub mod harness;
 mod master;
@@ -13,5 +15,6 @@ mod run;
 mod sandbox;
 mod scripts;
 mod shared_volume;
+mod stored;
 mod wire;
 mod zookeeper_store;

@@ -9,7 +9,8 @@ use crate::harness::*;
 
 /// Made by `scripts/keep-store-fixture`. Once a release is out, its fixture never changes.
 fn master_from(release: &str) -> Daemon {
-    let (fixture, work_dir) = (format!("tests/fixtures/store-{release}.sqlite"), TempDir::new().unwrap());
+    let (fixture, work_dir) =
+        (format!("tests/fixtures/store-{release}.sqlite"), TempDir::new().unwrap());
     fs::create_dir(work_dir.path().join("store")).unwrap();
     fs::copy(repository(&fixture), work_dir.path().join("store/proffer.sqlite")).unwrap();
     Daemon::start_in(work_dir, &["master"])

@@ -124,7 +124,7 @@ impl Client {
 
     /// Gives the leader's answer, whatever its status but 401. Waits out an election.
     ///
-    /// `build` runs for each attempt. A request that a leader may have acted on is never repeated.
+    /// `build` runs for each attempt. Only a `GET` is repeated if a leader may have acted on it.
     pub async fn send(
         &self,
         method: Method,
@@ -141,6 +141,9 @@ impl Client {
                         && response.headers().contains_key(header::RETRY_AFTER)
                 }
                 Err(Error::Unreachable { .. } | Error::NoLeader(_)) => is_replicated,
+                Err(Error::Replaced { .. } | Error::Broken { .. }) => {
+                    is_replicated && method == Method::GET
+                }
                 Err(_) => false,
             };
             if !is_electing || Instant::now() >= deadline {
@@ -161,8 +164,14 @@ impl Client {
         let mut redirects = 0;
         loop {
             let request = self.request(method.clone(), format!("{}{path}", name(&server)));
-            let response =
-                build(request).send().await.map_err(|error| Error::transport(&server, &error))?;
+            let response = tokio::select! {
+                biased;
+                sent = build(request).send() => sent.map_err(|e| Error::transport(&server, &e))?,
+                // After a redirect, the leader may go by another name than ZooKeeper has for it.
+                () = self.leader_changed(&server), if redirects == 0 => {
+                    return Err(Error::Replaced { master: name(&server) });
+                }
+            };
             match response.status() {
                 StatusCode::TEMPORARY_REDIRECT => server = redirect(&response, redirects)?,
                 StatusCode::UNAUTHORIZED => return Err(self.unauthorized(name(&server))),

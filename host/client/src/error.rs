@@ -25,6 +25,8 @@ pub enum Error {
     Broken { master: String, cause: String },
     #[error("lost the events of {master}: {cause}")]
     Stream { master: String, cause: String },
+    #[error("{master} lost the lead before it answered: see whether the request took effect")]
+    Replaced { master: String },
     #[error("cannot ask ZooKeeper at {url} for the leader: {cause}. Check that it is running")]
     ZooKeeper { url: String, cause: zookeeper_client::Error },
     #[error("no master leads at {0}. Start one with that URL as its --zk")]
@@ -49,8 +51,8 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         use Error::*;
         match self {
-            Unreachable { .. } | Broken { .. } | ZooKeeper { .. } | NoLeader(_) => true,
-            Stream { .. } => true,
+            Unreachable { .. } | Broken { .. } | Replaced { .. } => true,
+            Stream { .. } | ZooKeeper { .. } | NoLeader(_) => true,
             // Standbys can point at each other for a moment during an election.
             Redirect { .. } => true,
             Refused { status, .. } => status.is_server_error(),

@@ -99,7 +99,10 @@ impl Contender<'_> {
             if followed.replace(leader.id.clone()).as_ref() != Some(&leader.id) {
                 let (host, port) = (leader.hostname(), leader.port);
                 if is_own_ghost {
-                    tracing::info!("waiting for an earlier session of {host}:{port} to time out");
+                    tracing::warn!(
+                        "the leader has this master's address, {host}:{port}: waiting for that \
+                         session to time out. If it is another machine's, give each its own --ip"
+                    );
                 } else {
                     tracing::info!("standing by; the leader is {host}:{port}");
                 }

@@ -1,18 +1,19 @@
 //! The promises of docs/security.md that need a whole master or agent.
 
+mod routes;
+
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
 use proffer_mesos::operator::call::Type;
 use tempfile::TempDir;
 
+use self::routes::Route;
 use crate::harness::*;
 
 const RIGHTS: [&str; 4] = ["read", "framework", "agent", "operate"];
 const SECRET: &str = "hunter2-sesame";
-
-/// The routes that ask for nothing. Adding one must be a decision, made here.
-const OPEN_ON_MASTERS: [&str; 3] = ["/health", "/version", "/redirect"];
 
 /// Credentials and keys. Each right has a principal of its name, and one that has all the others.
 struct Files(TempDir);
@@ -71,17 +72,22 @@ fn get_as(server: &Daemon, principal: &str, path: &str) -> Reply {
     server.request("GET", path).basic_auth(principal, SECRET).send()
 }
 
-/// Tries each route that `server` lists, and gives those that ask for nothing.
-fn try_every_route(server: &Daemon) -> Vec<String> {
-    let routes = get_as(server, "read", "/proffer/v1/routes").json();
-    let mut open = Vec::new();
-    for route in routes.as_array().unwrap() {
-        let [method, path, needs] = ["method", "path", "needs"].map(|f| route[f].as_str().unwrap());
+/// Tries each route of `table`, which must be all that `server` has.
+fn try_every_route(server: &Daemon, table: &[Route]) {
+    let listing = get_as(server, "read", "/proffer/v1/routes").json();
+    let fields = |route| ["needs", "method", "path"].map(|name| text(route, name));
+    let served: BTreeSet<_> = listing.as_array().unwrap().iter().map(fields).collect();
+    let expected = BTreeSet::from_iter(table.iter().copied());
+    let differing = Vec::from_iter(served.symmetric_difference(&expected));
+    assert!(differing.is_empty(), "not both served and in access/routes.rs: {differing:?}");
+
+    for &[needs, method, path] in table {
         if needs == "nothing" {
-            open.push(path.to_owned());
+            let status =
+                server.request(method.replace("ANY", "GET").as_str(), path).open().status();
+            assert!(![401, 403, 404].contains(&status.as_u16()), "{method} {path}: {status}");
             continue;
         }
-        assert!(needs != "read" || matches!(method, "GET" | "ANY") || path == "/api/v1", "{route}");
         let path = path.replace(['{', '}', '*'], "");
         let methods =
             if method == "ANY" { vec!["GET", "POST", "PUT", "DELETE"] } else { vec![method] };
@@ -103,14 +109,16 @@ fn try_every_route(server: &Daemon) -> Vec<String> {
             }
         }
     }
-    assert!(routes.as_array().unwrap().len() > open.len() + 4, "{routes}");
-    open
+}
+
+fn text<'a>(object: &'a Value, name: &str) -> &'a str {
+    object[name].as_str().unwrap()
 }
 
 #[test]
 fn every_route_of_a_master_asks_for_its_right() {
     let master = Files::new().master(&[]);
-    assert_eq!(try_every_route(&master), OPEN_ON_MASTERS);
+    try_every_route(&master, routes::MASTER);
     for spelling in ["/master/state", "/state.json", "/state/more", "/api/v1/operator"] {
         master.get(spelling).expect(401, "");
     }
@@ -121,11 +129,7 @@ fn every_route_of_an_agent_asks_for_its_right() {
     let files = Files::new();
     let master = files.master(&[]);
     let agent = files.agent(&master.address, &[]);
-    for open in try_every_route(&agent) {
-        // The executor API is served elsewhere, and this only says so.
-        let harmless = ["/version", "/health", "/api/v1/executor"];
-        assert!(harmless.iter().any(|path| open.ends_with(path)), "{open}");
-    }
+    try_every_route(&agent, routes::AGENT);
 }
 
 #[test]

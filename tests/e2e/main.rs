@@ -6,6 +6,7 @@ mod check;
 mod crashes;
 mod demo;
 mod failover;
+mod clients;
 #[allow(missing_docs)]
 pub mod harness;
 mod master;
@@ -16,5 +17,6 @@ mod sandbox;
 mod scripts;
 mod shared_volume;
 mod stored;
+mod swaps;
 mod wire;
 mod zookeeper_store;

@@ -132,6 +132,7 @@ impl Master {
     fn allocate(&mut self, agents: Option<&[AgentKey]>, now: Time) -> bool {
         let seed = scramble(scramble(self.config.seed).wrapping_add(self.counters.rounds));
         self.counters.rounds += 1;
+        self.allocator.note_round();
         let request = Request { now, seed, agents };
         let Some(plan) = self.rollout.plan(self.allocator.cluster(), &request) else {
             return false;

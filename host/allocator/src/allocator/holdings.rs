@@ -90,7 +90,8 @@ impl Cluster {
         now: f64,
     ) {
         let Self { seats, roles, ledger, .. } = self;
-        let (entry, unreserved) = (Entry::new(agent, resources), resources.unreserved_scalars());
+        let entry = Entry::new(agent, seats[seat.index()].role, resources);
+        let unreserved = resources.unreserved_scalars();
         let mut enter = |allocated: &mut Tally, used: &mut Tally, account| {
             let before = used.amounts.clone();
             for tally in [allocated, &mut *used] {

@@ -14,7 +14,7 @@ pub use holdings::Holder;
 pub use offers::{Ending, Offer, OfferKey};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::cluster::{Role, SeatKey};
+use crate::cluster::{RoleKey, Roles, SeatKey};
 use crate::{AgentKey, Cluster, Config, Quota, Resources, Time};
 
 /// The books: a [`Cluster`], which it dereferences to, and indexes into it.
@@ -59,14 +59,21 @@ impl Allocator {
         &self.cluster
     }
 
-    /// Sets a role's weight, which must be positive.
-    pub fn set_weight(&mut self, role: &str, weight: f64) {
-        self.configure(role, |role| role.weight = weight);
+    /// Sets a role's weight, which must be positive, and says whether it is in force. As in Mesos,
+    /// it is not for a role that already competes only through the roles below it.
+    pub fn set_weight(&mut self, role: &str, weight: f64) -> bool {
+        self.configure(role, |roles, key| roles.set_weight(key, weight))
+    }
+
+    /// Notes a round, whether or not it offered anything.
+    pub fn note_round(&mut self) {
+        self.cluster.roles.rounds += u64::from(self.agent_count > 0);
     }
 
     /// Replaces a top-level role's quota. An empty one removes it.
     pub fn set_quota(&mut self, role: &str, quota: Quota) {
-        self.configure(role, |role| role.quota = (quota != Quota::default()).then(|| quota.into()));
+        let quota = (quota != Quota::default()).then(|| quota.into());
+        self.configure(role, |roles, key| roles.get_mut(key).quota = quota);
     }
 
     /// When the next offer or decline filter runs out.
@@ -74,11 +81,12 @@ impl Allocator {
         self.next_offer_expiry().into_iter().chain(self.next_filter_expiry()).min()
     }
 
-    fn configure(&mut self, role: &str, change: impl FnOnce(&mut Role)) {
+    fn configure<T>(&mut self, role: &str, change: impl FnOnce(&mut Roles, RoleKey) -> T) -> T {
         let Cluster { roles, ledger, .. } = &mut self.cluster;
         let key = roles.ensure(role, ledger);
-        change(roles.get_mut(key));
+        let outcome = change(roles, key);
         roles.prune(key, ledger);
+        outcome
     }
 }
 

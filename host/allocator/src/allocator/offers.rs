@@ -81,7 +81,7 @@ impl Allocator {
             self.offer_expiries.remove(&(time, key));
         }
 
-        let entry = Entry::new(offer.agent, &offer.resources);
+        let entry = Entry::new(offer.agent, self.seat(offer.seat).role, &offer.resources);
         let unreserved = offer.resources.unreserved_scalars();
         let Cluster { seats, roles, .. } = &mut self.cluster;
         let seat = &mut seats[offer.seat.index()];
@@ -172,7 +172,8 @@ impl Allocator {
     #[inline]
     fn charge_offer(&mut self, key: OfferKey, planned: &Planned, now: f64) {
         let Planned { agent, ref resources, seat, stages, .. } = *planned;
-        let (entry, unreserved) = (Entry::new(agent, resources), resources.unreserved_scalars());
+        let entry = Entry::new(agent, self.seat(seat).role, resources);
+        let unreserved = resources.unreserved_scalars();
         let enter = |share: &mut Share| {
             share.allocated.add(&entry);
             share.times_offered += u64::from(stages);

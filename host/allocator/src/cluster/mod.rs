@@ -158,8 +158,8 @@ impl Cluster {
 
     /// What all tasks and executors hold.
     pub fn used(&self) -> Quantities {
-        let top = self.roles.top.values().map(|key| &self.roles[*key].share.used.amounts);
-        top.fold(Quantities::default(), |sum, used| sum + used)
+        let top = self.roles.top.values().map(|key| self.roles[*key].share.used.distinct());
+        top.fold(Quantities::default(), |sum, used| sum + &used)
     }
 
     /// Whether any framework wants an offer. If none does, a round can be skipped.
@@ -261,8 +261,8 @@ impl Cluster {
             weight: role.weight,
             quota: role.quota.as_deref().cloned().unwrap_or_default(),
             frameworks: role.seats.iter().map(|(_, seat)| self.seat(*seat).framework).collect(),
-            used: role.share.used.amounts.clone(),
-            offered: role.share.allocated.amounts.clone() - &role.share.used.amounts,
+            used: role.share.used.distinct(),
+            offered: role.share.allocated.distinct() - &role.share.used.distinct(),
             reserved: role.reserved.clone(),
             consumed: role.reserved.clone() + &role.unreserved_used,
         }

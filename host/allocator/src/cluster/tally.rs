@@ -1,33 +1,41 @@
 use std::collections::BTreeMap;
 
-use super::AgentKey;
+use super::{AgentKey, RoleKey};
 use crate::{Quantities, Resource, Resources};
 
 /// A shared volume is known by its agent, its role and its id.
 type SharedVolume = (AgentKey, String, String);
 
-/// The sum of bundles from many agents, in which a shared volume counts once.
+/// The sum of bundles from many agents, in which a shared volume counts once for each role that
+/// holds it. So, as in Mesos, a parent role is charged twice for a volume that two children share.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Tally {
     pub amounts: Quantities,
-    users: BTreeMap<SharedVolume, u32>,
+    users: BTreeMap<(SharedVolume, RoleKey), Users>,
+}
+
+#[derive(Clone, Debug)]
+struct Users {
+    count: u32,
+    size: Quantities,
 }
 
 /// A bundle on its way into or out of several tallies.
 pub(crate) struct Entry<'a> {
     agent: AgentKey,
+    holder: RoleKey,
     resources: &'a Resources,
     pub exclusive: Quantities,
 }
 
 impl<'a> Entry<'a> {
     #[inline]
-    pub fn new(agent: AgentKey, resources: &'a Resources) -> Self {
+    pub fn new(agent: AgentKey, holder: RoleKey, resources: &'a Resources) -> Self {
         let exclusive = match resources.has_shared() {
             true => resources.non_shared().quantities(),
             false => resources.quantities(),
         };
-        Self { agent, resources, exclusive }
+        Self { agent, holder, resources, exclusive }
     }
 
     fn shared(&self) -> impl Iterator<Item = (SharedVolume, Quantities)> {
@@ -57,21 +65,33 @@ impl Tally {
         }
     }
 
+    /// The amounts with each shared volume counted once, however many roles hold it.
+    pub fn distinct(&self) -> Quantities {
+        let neighbours = self.users.iter().zip(self.users.keys().skip(1));
+        let repeats = neighbours.filter(|((this, _), next)| this.0 == next.0);
+        repeats.fold(self.amounts.clone(), |sum, ((_, users), _)| sum - &users.size)
+    }
+
     fn add_shared(&mut self, entry: &Entry) {
         for (volume, size) in entry.shared() {
-            let users = self.users.entry(volume).or_default();
-            *users += 1;
-            if *users == 1 {
-                self.amounts += &size;
+            let users =
+                self.users.entry((volume, entry.holder)).or_insert(Users { count: 0, size });
+            users.count += 1;
+            if users.count == 1 {
+                self.amounts += &users.size;
             }
         }
     }
 
     fn subtract_shared(&mut self, entry: &Entry) {
         for (volume, size) in entry.shared() {
-            match self.users.remove(&volume) {
-                Some(1) => self.amounts -= &size,
-                Some(users) => drop(self.users.insert(volume, users - 1)),
+            let key = (volume, entry.holder);
+            match self.users.get_mut(&key) {
+                Some(Users { count: 1, .. }) => {
+                    self.users.remove(&key);
+                    self.amounts -= &size;
+                }
+                Some(users) => users.count -= 1,
                 None => {}
             }
         }

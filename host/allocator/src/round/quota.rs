@@ -36,12 +36,16 @@ impl Budget {
         };
         let (mut required, mut available) =
             (Quantities::default(), cluster.unreserved_total.clone());
+        let mut unheld = cluster.scalar_total.clone();
         for role in cluster.roles.top.values().map(|key| &cluster.roles[*key]) {
             available -= &role.unreserved;
+            unheld -= &role.share.allocated.amounts;
             if role.quota.is_some() {
                 required += &role.unmet_guarantees();
             }
         }
+        // This is the lesser only when a shared volume is charged to several roles.
+        let available = available.min(&unheld);
         Self { accounts: nodes.iter().map(account).collect(), required, available }
     }
 

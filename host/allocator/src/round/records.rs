@@ -105,7 +105,7 @@ impl Board<'_> {
             size: size_of::<abi::Role>() as u32,
             key: share.key,
             path: self.put(share.path.as_bytes())?,
-            weight: role.map_or(1.0, |role| role.weight),
+            weight: role.map_or(1.0, |role| role.weight_in_force),
             allocated: self.amounts(&share.allocated.amounts)?,
             used: self.amounts(&share.used.amounts)?,
             times_offered: share.times_offered,

@@ -7,7 +7,7 @@ use proffer_sdk::abi::{self, Span};
 
 use super::Request;
 use super::board::{Board, at, nth};
-use crate::cluster::{Entry, Role, SeatKey, Share, Standings, Tally};
+use crate::cluster::{Entry, Role, RoleKey, SeatKey, Share, Standings, Tally};
 use crate::guest::{Fault, Guest};
 use crate::{Agent, AgentKey, Cluster, FrameworkKey, Resources};
 
@@ -55,6 +55,7 @@ pub(super) struct Node<'a> {
 pub(super) struct Member {
     pub seat: SeatKey,
     pub framework: FrameworkKey,
+    role: RoleKey,
     pub address: u32,
     pub node: u32,
     pub capabilities: u32,
@@ -157,7 +158,7 @@ impl<'a> Tables<'a> {
         is_new: bool,
     ) -> Result<(), Fault> {
         let (site, board) = (&mut self.sites[site], &mut self.board);
-        let entry = Entry::new(site.key, offered);
+        let entry = Entry::new(site.key, self.members[member].role, offered);
         let (now, more) = (self.now, |count: u32| count.wrapping_add(is_new.into()));
         let once_more = |count: u64| count.wrapping_add(1);
 
@@ -224,6 +225,7 @@ impl<'a> Tables<'a> {
             Member {
                 seat: key,
                 framework: seat.framework,
+                role: seat.role,
                 address: 0,
                 node,
                 capabilities: seat.profile.capabilities,

@@ -67,7 +67,13 @@ fn list_quantities(amounts: &Quantities) -> String {
 
 impl Master {
     pub(crate) fn set_weight(&mut self, role: String, weight: f64) {
-        self.allocator.set_weight(&role, weight);
+        if !self.allocator.set_weight(&role, weight) {
+            tracing::warn!(
+                ?role,
+                "as in Mesos, a role whose frameworks are all in roles below it keeps its old \
+                 weight for now: set the same weight again to put it in force"
+            );
+        }
         Arc::make_mut(&mut self.weights).insert(role, weight);
     }
 

@@ -27,5 +27,7 @@ if __name__ == "__main__":
     options = Job.Runner.getDefaultArgumentParser().parse_args()
     # Whatever its flags say, Toil opens a log server on every interface and looks for the
     # machine's outward address. An outer logger with no level keeps it on loopback.
-    with RealtimeLogger(None, level=""), Toil(options) as toil:
+    # Toil's own logger then starts nothing, and its end also ends this one.
+    RealtimeLogger(None, level="").__enter__()
+    with Toil(options) as toil:
         print("total", toil.start(Job.wrapJobFn(split, [2, 3, 4], **NEEDS)))

@@ -1,5 +1,6 @@
 //! Unmodified Mesos clients against a real master and agent.
 
+use std::net::Ipv4Addr;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -8,8 +9,7 @@ use crate::harness::*;
 
 fn cluster(master_flags: &[&str], agent_flags: &[&str]) -> (Daemon, Daemon) {
     let master = master(&[&["--allocation-interval", "100ms"], master_flags].concat());
-    let agent_flags = [&["--hostname", "127.0.0.1"], agent_flags].concat();
-    let agent = agent(&master, "cpus:2;mem:1024;disk:1024", &agent_flags);
+    let agent = agent(&master, "cpus:2;mem:1024;disk:1024", agent_flags);
     (master, agent)
 }
 
@@ -46,7 +46,13 @@ fn a_live_swap_ends_the_deadlock_of_a_pymesos_job() {
 
 #[test]
 fn toil_runs_a_workflow_of_dependent_jobs() {
-    let (master, _agent) = cluster(&[], &[]);
+    let master = master(&["--allocation-interval", "100ms"]);
+    // If its executor dies, Toil reads the logs from port 5051 of the agent's host. An address of
+    // this test's own makes that our agent, whatever else runs on the machine.
+    let ip = Ipv4Addr::from(127 << 24 | 1 << 23 | std::process::id()).to_string();
+    let resources = "cpus:2;mem:1024;disk:1024";
+    let flags = ["agent", "--master", &master.address, "--ip", &ip, "--resources", resources];
+    let _agent = Daemon::start_at(5051, TempDir::new().unwrap(), &flags);
     let home = TempDir::new().unwrap();
     let mut workflow = python_client("toil_workflow.py");
     workflow.arg(home.path().join("jobs")).arg("--workDir").arg(home.path());

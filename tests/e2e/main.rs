@@ -3,6 +3,7 @@
 mod access;
 mod agent;
 mod check;
+mod clients;
 mod crashes;
 mod demo;
 mod failover;
@@ -10,6 +11,7 @@ mod clients;
 #[allow(missing_docs)]
 pub mod harness;
 mod master;
+mod quirks;
 mod reports;
 mod rollout;
 mod run;

@@ -30,6 +30,7 @@ impl Conversion {
         asker: Asker,
     ) -> Result<Self, String> {
         let wanted = resources::read(wanted, asker.role)?;
+        resources::check_whole_gpus(&wanted)?;
         for resource in &wanted {
             let reservation = resource.reservations.last().filter(|it| it.dynamic);
             let reservation = reservation.ok_or_else(|| not_dynamic(resource))?;
@@ -63,6 +64,7 @@ impl Conversion {
 
     pub fn unreserve(reserved: &[v1::Resource], asker: Asker) -> Result<Self, String> {
         let reserved = resources::read(reserved, asker.role)?;
+        resources::check_whole_gpus(&reserved)?;
         for resource in &reserved {
             let dynamic = resource.reservations.last().is_some_and(|it| it.dynamic);
             ensure!(dynamic, "{}", not_dynamic(resource));

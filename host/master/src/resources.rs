@@ -78,6 +78,14 @@ pub(crate) fn amount(thousandths: i64) -> f64 {
     thousandths as f64 / 1000.0
 }
 
+/// A GPU cannot be divided.
+pub(crate) fn check_whole_gpus(resources: &[Resource]) -> Result<(), String> {
+    let gpus = resources.iter().filter(|resource| resource.name == "gpus".into());
+    let parts: i64 = gpus.map(|resource| resource.value.thousandths() % 1000).sum();
+    ensure!(parts % 1000 == 0, "The 'gpus' resource must be an unsigned integer");
+    Ok(())
+}
+
 /// No two volumes of one role may share an id, since it names their directory.
 pub(crate) fn check_unique_volumes<'a>(
     resources: impl IntoIterator<Item = &'a Resource>,

@@ -28,6 +28,22 @@ fn state_lists_running_and_completed_tasks() {
 }
 
 #[test]
+fn metrics_count_what_runs_now_and_statistics_are_refused_by_name() {
+    let master = master(&[]);
+    let agent = agent(&master, "cpus:2;mem:128", &[]);
+    let mut scheduler = Scheduler::subscribe(&master, json!({}));
+    let offer = scheduler.offer();
+    scheduler.launch(&offer, &[task(&offer, "done", "true"), task(&offer, "t", "sleep 600")]);
+    scheduler.wait_for_state("done", "TASK_FINISHED");
+    scheduler.wait_for_state("t", "TASK_RUNNING");
+    let metrics = agent.get("/metrics/snapshot").json();
+    let names = ["tasks_running", "frameworks_active", "cpus_total", "cpus_used", "mem_percent"];
+    let figures = names.map(|name| metrics[format!("slave/{name}")].as_f64().unwrap());
+    assert_eq!(figures, [1.0, 1.0, 2.0, 0.1, 0.25]);
+    agent.get("/monitor/statistics").expect(501, "statistics of containers");
+}
+
+#[test]
 fn files_serves_a_sandbox_and_nothing_else() {
     let mut mock = Mock::start(&[]);
     let store = mock.agent.work_dir().join("meta/agent.db").display().to_string();

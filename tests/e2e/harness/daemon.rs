@@ -47,8 +47,14 @@ impl Daemon {
     /// The same in a work directory that the test has prepared.
     #[track_caller]
     pub fn start_in(work_dir: TempDir, arguments: &[&str]) -> Self {
+        Self::start_at(0, work_dir, arguments)
+    }
+
+    /// The same on a port that a client insists on.
+    #[track_caller]
+    pub fn start_at(port: u16, work_dir: TempDir, arguments: &[&str]) -> Self {
         let arguments: Vec<_> = arguments.iter().map(ToString::to_string).collect();
-        let (process, address) = listen(&arguments, 0, work_dir.path());
+        let (process, address) = listen(&arguments, port, work_dir.path());
         Daemon { address, process, arguments, work_dir }
     }
 

@@ -2,6 +2,7 @@
 
 mod executor;
 mod files;
+mod metrics;
 mod state;
 
 use std::sync::Arc;
@@ -30,12 +31,17 @@ pub fn public(agent: Arc<Agent>) -> Router {
         let release = env!("CARGO_PKG_VERSION");
         Json(json!({"version": proffer_mesos::MESOS_VERSION, "proffer_version": release}))
     };
-    let unsupported = || async {
-        (StatusCode::NOT_IMPLEMENTED, "Proffer does not support the agent's operator API")
+    let unsupported = |what: &'static str| {
+        move || async move { (StatusCode::NOT_IMPLEMENTED, format!("Proffer does not support {what}")) }
     };
+    let statistics = unsupported("statistics of containers");
+    let gauges = |State(agent): State<Arc<Agent>>| async move { Json(agent.read(metrics::gauges)) };
     let mut routes = Routes::new()
         .get("/version", Need::Nothing, version)
-        .post("/api/v1", Need::Read, unsupported)
+        .post("/api/v1", Need::Read, unsupported("the agent's operator API"))
+        .get("/monitor/statistics", Need::Read, statistics)
+        .get("/containers", Need::Read, statistics)
+        .get("/metrics/snapshot", Need::Read, gauges)
         .post(EXECUTOR_API, Need::Nothing, executor::misdirected);
     for prefix in ["", "/slave(1)"] {
         routes = routes.get(&format!("{prefix}/health"), Need::Nothing, || async {});

@@ -276,6 +276,7 @@ impl Master {
 fn normalize(messages: &mut Vec<v1::Resource>, role: &str) -> Result<Resources, String> {
     let list = resources::read(messages, Some(role))?;
     resources::check_unique_volumes(&list)?;
+    resources::check_whole_gpus(&list)?;
     let write = |it: &Resource| resources::write_resource(it, Some(role), Format::Refined);
     *messages = list.iter().map(write).collect();
     Ok(list.into_iter().collect())

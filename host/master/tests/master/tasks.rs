@@ -32,6 +32,7 @@ fn an_invalid_task_is_named_with_its_cause_and_the_next_one_runs() {
         (json!({"resources": resources("cpus:3.001")}), "more than available"),
         (json!({"resources": resources("ports:[1-1]")}), "more than available"),
         (scalar(json!({"scalar": {"value": -1}})), "Invalid scalar"),
+        (scalar(json!({"name": "gpus", "scalar": {"value": 0.5}})), "must be an unsigned integer"),
         (scalar(json!({"revocable": {}})), "does not support revocable"),
         (scalar(json!({"allocation_info": {"role": "other"}})), "allocated to 'other'"),
         (json!({"command": null}), "at least one (but not both)"),

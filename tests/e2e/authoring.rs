@@ -1,0 +1,170 @@
+//! `policy new` and `policy build`, with the code of `docs/writing-policies.md`, far from the
+//! checkout. These need cargo, a registry and the wasm target.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::harness::{self, Output, Process, proffer, repository, run, wait_until};
+
+/// A new policy, in a folder with a space in its path, inside another workspace.
+struct Crate {
+    dir: PathBuf,
+    _outer: TempDir,
+}
+
+impl Crate {
+    fn new(name: &str) -> Self {
+        let outer = TempDir::new().unwrap();
+        fs::write(outer.path().join("Cargo.toml"), "[workspace]\n").unwrap();
+        let dir = outer.path().join("my policies").join(name);
+        run(&["policy", "new", text(&dir)]).success();
+        Self { dir, _outer: outer }
+    }
+
+    fn paste(&self, code: &str) {
+        fs::write(self.dir.join("src/lib.rs"), code).unwrap();
+    }
+
+    /// Tests share what cargo has built, and wait for it however long it takes.
+    fn with_cargo(&self, command: &mut Command) -> Output {
+        for (name, _) in std::env::vars_os() {
+            let prefixes = ["CARGO_BUILD_", "CARGO_UNSTABLE_", "CARGO_RESOLVER_", "RUSTC_"];
+            if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+                command.env_remove(name);
+            }
+        }
+        let built = Path::new(env!("CARGO_TARGET_TMPDIR")).join("authoring");
+        let ended = command.current_dir(&self.dir).env("CARGO_TARGET_DIR", built).output().unwrap();
+        let [stdout, stderr] =
+            [ended.stdout, ended.stderr].map(|it| String::from_utf8(it).unwrap());
+        Output { status: ended.status, stdout, stderr }
+    }
+
+    fn try_build(&self) -> Output {
+        self.with_cargo(&mut proffer(&["policy", "build", text(&self.dir)]))
+    }
+
+    fn build(&self) -> String {
+        let built = self.try_build();
+        assert!(!built.stderr.contains("warning: `"), "{}", built.stderr);
+        let module = built.success().lines().last().unwrap().to_owned();
+        assert!(fs::metadata(&module).unwrap().len() < 200 << 10);
+        module
+    }
+
+    fn passes_tests(&self, count: usize) {
+        let report = self.with_cargo(Command::new("cargo").arg("test")).success();
+        assert!(report.contains(&format!("ok. {count} passed")), "{report}");
+    }
+}
+
+fn text(path: &Path) -> &str {
+    path.to_str().unwrap()
+}
+
+/// The tutorial's first policy, its second, and the second's tests.
+fn tutorial() -> [String; 3] {
+    let page = fs::read_to_string(repository("docs/writing-policies.md")).unwrap();
+    let blocks =
+        page.split("```rust\n").skip(1).map(|it| it.split("```").next().unwrap().to_owned());
+    blocks.collect::<Vec<_>>().try_into().expect("each block of Rust has a test")
+}
+
+#[test]
+fn a_new_crate_passes_its_test_its_check_and_its_script() {
+    let new = Crate::new("fresh");
+    new.passes_tests(1);
+    let module = new.build();
+    let checked = run(&["policy", "check", &module]).success();
+    assert!(checked.contains("fresh") && checked.contains("least memory worth"), "{checked}");
+    let script = new.dir.join("scripts/memory.json");
+    run(&["policy", "test", &module, text(&script)]).success();
+    assert!(!run(&["policy", "test", "drf", text(&script)]).status.success());
+}
+
+#[test]
+fn a_pasted_policy_withholds_explains_and_then_lets_a_task_run() {
+    let new = Crate::new("needs-memory");
+    new.paste(&tutorial()[0]);
+    let module = new.build();
+    let master = harness::master(&[]);
+    let _agent = harness::agent(&master, "cpus:2;mem:1024", &[]);
+
+    master.run(&["policy", "activate", &module, "--set", "min_mem=4096"]).success();
+    let task = ["run", "--master", &master.address, "--name", "hello", "--", "echo", "it ran"];
+    let mut task = Process::start(&mut proffer(&task));
+    wait_until("the policy's reason", || {
+        master.run(&["explain", "hello"]).stdout.contains("too little memory")
+    });
+    assert!(task.is_running() && task.stdout().is_empty());
+
+    master.run(&["policy", "activate", &module, "--set", "min_mem=512"]).success();
+    assert_eq!(task.finish().success(), "it ran\n");
+}
+
+#[test]
+fn the_tutorials_second_policy_passes_its_tests_and_refuses_in_its_own_words() {
+    let new = Crate::new("interactive");
+    new.paste(&tutorial()[1..].concat());
+    new.passes_tests(2);
+    let module = new.build();
+    run(&["policy", "check", &module]).success();
+    run(&["policy", "check", &module, "--set", "max_cpus=0"])
+        .fails_with("max_cpus must be above 0");
+}
+
+#[test]
+fn an_authors_mistakes_are_named() {
+    let new = Crate::new("mistaken");
+    let [policy, ..] = tutorial();
+    new.paste(&policy.replace("mem()", "memory()"));
+    new.try_build().fails_with("no method named `memory`");
+    new.paste(&policy.replace("proffer_sdk::export!(NeedsMemory);", ""));
+    new.try_build().fails_with("export!");
+    new.paste(
+        &policy.replace("defaults::filter(round, offer)", r#"panic!("at {}", round.now() > -1.0)"#),
+    );
+    let module = new.try_build().success();
+    run(&["policy", "check", module.trim()]).fails_with("panicked at src/lib.rs:15: at true");
+}
+
+#[test]
+fn new_overwrites_nothing() {
+    let dir = TempDir::new().unwrap();
+    let (ignored, source) = (dir.path().join(".gitignore"), dir.path().join("src/lib.rs"));
+    fs::write(&ignored, "mine").unwrap();
+    let here = || Process::start(proffer(&["policy", "new", "."]).current_dir(&dir)).finish();
+    here().success();
+    fs::write(&source, "mine").unwrap();
+    here().fails_with("exists already");
+    assert_eq!([ignored, source].map(|file| fs::read_to_string(file).unwrap()), ["mine"; 2]);
+}
+
+#[test]
+fn build_says_what_is_missing() {
+    let new = Crate::new("unbuilt");
+    let build = || proffer(&["policy", "build", text(&new.dir)]);
+    run(&["policy", "build", text(&new.dir.join("src"))]).fails_with("has no Cargo.toml");
+    Process::start(build().env("PATH", "").env_remove("RUSTC")).finish().fails_with("rustup.rs");
+    // `echo` answers as a rustc without the target does: with a folder that does not exist.
+    let without_target = Process::start(build().env("RUSTC", "echo")).finish();
+    without_target.fails_with("rustup target add wasm32-unknown-unknown");
+}
+
+#[test]
+fn the_page_on_stock_policies_lists_each_ones_settings() {
+    let page = fs::read_to_string(repository("docs/policies.md")).unwrap();
+    let sections: Vec<_> = page.split("\n## ").skip(1).collect();
+    assert_eq!(sections.len() + 1, fs::read_dir(repository("policies")).unwrap().count());
+    for section in sections {
+        let name = section.lines().next().unwrap();
+        let rows = section.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
+        let checked = run(&["policy", "check", name, "--json"]).json();
+        let settings = checked["declared"].as_array().unwrap().iter();
+        let settings: Vec<_> = settings.map(|it| it["name"].as_str().unwrap()).collect();
+        assert_eq!(rows.collect::<Vec<_>>(), settings, "{name}");
+    }
+}

@@ -3,12 +3,10 @@
 use proffer_allocator::guest::{Fault, tame};
 use wasmtime::{Caller, Engine, Linker, Memory, Trap};
 
+use crate::interface::MODULE;
 use crate::limits::FUEL_PER_LOG_LINE;
 use crate::log::RoundLog;
 use crate::memory::{Limiter, bytes_at};
-
-/// The module name of every import.
-pub(crate) const MODULE: &str = "proffer";
 
 /// What the host keeps for one instance.
 pub(crate) struct State {

@@ -9,13 +9,12 @@ use wasmparser::{
     Payload, TypeRef, ValType,
 };
 
-use crate::instance::{BEGIN, DESCRIBE, FILTER, RANKS};
+use crate::interface::{BEGIN, DESCRIBE, FILTER, MODULE, PAGE, RANKS};
 use crate::limits::{
     MAX_FUNCTION_BYTES, MAX_FUNCTIONS, MAX_GLOBALS, MAX_LOCALS, MAX_MEMORY, MAX_MODULE_BYTES,
     MAX_OWN_MEMORY, MAX_TABLE_ELEMENTS,
 };
-use crate::memory::PAGE;
-use crate::{Manifest, Refusal, imports};
+use crate::{Manifest, Refusal};
 
 /// A function's name, and how many `i32`s it takes and returns.
 type Signature = (&'static str, usize, usize);
@@ -147,7 +146,7 @@ impl<'a> Outline<'a> {
         }
         self.imports.iter().try_for_each(|import| {
             let Import { module, name, ty } = *import;
-            match IMPORTS.iter().find(|known| module == imports::MODULE && name == known.0) {
+            match IMPORTS.iter().find(|known| module == MODULE && name == known.0) {
                 Some(known) => self.check_type(*known, type_index(ty)),
                 None => Err(Refusal::UnknownImport(tame(format!("{module}.{name}").as_bytes()))),
             }

@@ -11,16 +11,10 @@ use wasmtime::{InstancePre, Memory, Store, Trap, TypedFunc};
 use crate::engine::TICK;
 use crate::fuel::{Bucket, ITEMS_PER_CALL};
 use crate::imports::State;
+use crate::interface::{BEGIN, DESCRIBE, FILTER, PAGE, RANKS};
 use crate::limits::{FUEL_AT_START, MAX_DOCUMENT_BYTES, MAX_MEMORY, MAX_OWN_MEMORY};
 use crate::log::{Log, RoundLog};
-use crate::memory::{Limiter, PAGE, bytes_at};
-
-pub(crate) const BEGIN: &str = "proffer_begin";
-pub(crate) const FILTER: &str = "proffer_filter";
-pub(crate) const DESCRIBE: &str = "proffer_describe";
-/// In the order of [`Ranked`].
-pub(crate) const RANKS: [&str; 3] =
-    ["proffer_rank_agents", "proffer_rank_roles", "proffer_rank_frameworks"];
+use crate::memory::{Limiter, bytes_at};
 
 /// The size of one entry in a call's list.
 pub(crate) const ADDRESS_BYTES: u32 = size_of::<u32>() as u32;

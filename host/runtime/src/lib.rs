@@ -13,6 +13,7 @@ mod fuel;
 mod imports;
 mod inspect;
 mod instance;
+mod interface;
 pub mod limits;
 mod log;
 mod manifest;

@@ -5,8 +5,6 @@ use wasmtime::ResourceLimiter;
 
 use crate::limits::{MAX_OWN_MEMORY, MAX_TABLE_ELEMENTS};
 
-pub(crate) const PAGE: usize = 64 << 10;
-
 /// Growth past a limit traps, so a module never sees a failure that might depend on the machine.
 #[derive(Default)]
 pub(crate) struct Limiter {

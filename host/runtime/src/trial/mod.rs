@@ -10,7 +10,7 @@ use proffer_allocator::{Allocator, Request, plan};
 use serde::Serialize;
 use witness::{Asking, Witness};
 
-use crate::instance::BEGIN;
+use crate::interface::BEGIN;
 use crate::{Policy, Refusal};
 
 /// The second of each round. They are spread so that filters end and histories decay.

@@ -18,6 +18,9 @@ pub const MIN_SAMPLES: usize = 3;
 /// How many blocks to cut a run into. Few and long, so that a queue seldom outlasts one.
 pub const BLOCKS: usize = 10;
 
+/// A relative gap this small comes from adding the same numbers in another order.
+const ROUNDING: f64 = 1e-12;
+
 /// Which way a metric should move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -68,7 +71,7 @@ impl Interval {
 
     /// Samples that all agree are one result repeated, and say nothing of its spread.
     fn around(mean: f64, variance_of_mean: f64, degrees_of_freedom: f64) -> Option<Self> {
-        const ROUNDING: f64 = 1e-12;
+        
         let error = variance_of_mean.sqrt();
         (error > mean.abs() * ROUNDING).then(|| {
             let margin = distrs::StudentsT::ppf(0.975, degrees_of_freedom) * error;
@@ -186,7 +189,7 @@ impl Difference {
     /// Whether the candidate is better.
     pub fn verdict(&self, better: Better) -> Verdict {
         match self.interval {
-            None if self.identical => Verdict::NoClearDifference,
+            None if self.identical || (self.difference == 0.0 && self.samples >= MIN_SAMPLES) => Verdict::NoClearDifference,
             None => Verdict::TooLittleData,
             Some(interval) if interval.contains(0.0) => Verdict::NoClearDifference,
             Some(_) if self.leans_worse(better) => Verdict::Worse,
@@ -203,7 +206,8 @@ impl Difference {
     }
 
     fn of(baseline: f64, candidate: f64, samples: usize) -> Self {
-        let difference = candidate - baseline;
+        let gap = candidate - baseline;
+let difference = if gap.abs() > baseline.abs() * ROUNDING { gap } else { 0.0 };
         Self { baseline, candidate, difference, interval: None, samples, identical: false }
     }
 

@@ -2,6 +2,8 @@
 
 mod mesos;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

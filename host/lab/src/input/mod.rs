@@ -91,7 +91,7 @@ impl Input {
         self,
         mut each: impl FnMut(u64, &str) -> Result<(), InputError>,
     ) -> Result<(), InputError> {
-        let (mut reader, mut bytes) = (BufReader::new(ShortLines::new(self.stream)), Vec::new());
+        let (mut reader, mut bytes) = (BufReader::new(Lines::new(self.stream)), Vec::new());
         for number in 1.. {
             bytes.clear();
             let read = reader.read_until(b'\n', &mut bytes);
@@ -107,26 +107,34 @@ impl Input {
     }
 }
 
-/// Fails once a line grows too long, so that no reader holds an endless one.
-struct ShortLines {
-    inner: Box<dyn Read>,
+/// Ends every line with `\n` alone, and fails at a line too long to hold.
+struct Lines<R> {
+    inner: R,
     length: usize,
+    after_return: bool,
 }
 
-impl ShortLines {
-    fn new(inner: Box<dyn Read>) -> Self {
-        Self { inner, length: 0 }
+impl<R: Read> Lines<R> {
+    fn new(inner: R) -> Self {
+        Self { inner, length: 0, after_return: false }
     }
 }
 
-impl Read for ShortLines {
+impl<R: Read> Read for Lines<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.inner.read(buffer)?;
-        let since_break = buffer[..count].iter().rev().position(|byte| b"\r\n".contains(byte));
-        self.length = since_break.unwrap_or(self.length + count);
+        let (count, mut kept) = (self.inner.read(buffer)?, 0);
+        for at in 0..count {
+            let byte = buffer[at];
+            if !(std::mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n') {
+                buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+                self.length = if buffer[kept] == b'\n' { 0 } else { self.length + 1 };
+                kept += 1;
+            }
+        }
         if self.length > MAX_LINE_BYTES {
             return Err(io::Error::other("this line is longer than 1 MiB"));
         }
-        Ok(count)
+        // Nothing read would mean the end of the file.
+        if kept == 0 && count > 0 { self.read(buffer) } else { Ok(kept) }
     }
 }

@@ -1,11 +1,12 @@
 //! Tables with a header, as programs write them and as spreadsheets save them.
 
+use std::io::Read;
 use std::time::Duration;
 
-use csv::{ByteRecord, Reader, ReaderBuilder};
+use csv::{ByteRecord, ReaderBuilder};
 
 use super::values::{Clock, Numbers};
-use super::{Input, InputError, ShortLines};
+use super::{Input, InputError, Lines};
 
 /// How far down a title may push the header.
 const MAX_HEADER_ROW: usize = 20;
@@ -51,25 +52,27 @@ impl Header {
         input: Input,
         mut each: impl FnMut(&Row) -> Result<(), InputError>,
     ) -> Result<(), InputError> {
-        let file = &input.name;
-        let mut reader: Reader<_> =
-            reader(self.separator).from_reader(ShortLines::new(input.stream));
-        let mut cells = ByteRecord::new();
+        let (file, mut cells) = (&input.name.clone(), ByteRecord::new());
+        let mut reader = reader(self.separator).from_reader(Lines::new(input.stream.chain(&b"\n"[..])));
         for index in 0.. {
             let line = reader.position().line();
             let read = reader.read_byte_record(&mut cells);
             if !read.map_err(|error| InputError::at(file, line, 1, error))? {
                 break;
             }
-            let row = Row { file, header: self, cells: &cells, line: last_line(&reader, &cells) };
+            // Every record ends in a line break, so the reader stands on the line after it.
+            let row = Row { file, header: self, cells: &cells, line: reader.position().line() - 1 };
             let texts = || cells.iter().map(<[u8]>::trim_ascii);
             let is_header = texts().eq(self.titles.iter().map(String::as_bytes));
+            let columns = self.titles.iter().rposition(|title| !title.is_empty()).map_or(0, |it| it + 1);
             if index <= self.rows_before || is_header || texts().all(<[u8]>::is_empty) {
                 continue;
+            } else if cells.len() < columns {
+                let problem = "this row has fewer columns than the header: is it cut short, or is a quote left open?";
+                return Err(row.error(Some(cells.len()), problem));
             } else if texts().skip(self.titles.len()).any(|cell| !cell.is_empty()) {
-                let problem = "this row has more columns than the header: quote any cell that \
-                               holds the separator";
-                return Err(InputError::at(file, row.line, self.titles.len() + 1, problem));
+                let problem = "this row has more columns than the header: does a cell hold the separator?";
+                return Err(row.error(Some(self.titles.len()), problem));
             }
             each(&row)?;
         }
@@ -77,17 +80,10 @@ impl Header {
     }
 }
 
-/// A record's own position lies before any blank lines that precede it, so ask the reader too.
-fn last_line(reader: &Reader<ShortLines>, cells: &ByteRecord) -> u64 {
-    let start = cells.position().map_or(1, csv::Position::line);
-    reader.position().line().saturating_sub(1).max(start)
-}
-
 fn reader(separator: u8) -> ReaderBuilder {
     let mut builder = ReaderBuilder::new();
     // Slurm separates with bars, and leaves quotes in a job's name as they are.
     builder.has_headers(false).flexible(true).delimiter(separator).quoting(separator != b'|');
-    builder.terminator(csv::Terminator::Any(b'\n'));
     builder
 }
 

@@ -10,7 +10,7 @@ pub(crate) use timeline::Plots;
 
 use crate::cluster::Cluster;
 use crate::sim::{Offers, Run};
-use crate::workload::{Model, Workload};
+use crate::workload::Workload;
 
 /// The most frameworks that get metrics of their own.
 const MAX_LISTED: usize = 1000;
@@ -52,7 +52,7 @@ impl Measure {
 /// What is measured. It is the same for every policy and seed.
 pub(crate) struct Subjects {
     pub capacity: Quantities,
-    /// The resources that tasks or executors ask for.
+    /// The resources that tasks ask for.
     pub resources: Vec<Name>,
     /// Frameworks, by how much work they have.
     pub listed: Vec<u32>,
@@ -65,11 +65,7 @@ impl Subjects {
         for task in &workload.tasks {
             let (demand, framework) = (workload.demand(task), task.framework as usize);
             asked += demand;
-            match &workload.frameworks[framework].profile.model {
-                Model::SparkFine(fine) => asked += &fine.executor,
-                Model::SparkCoarse(coarse) => asked += &coarse.executor,
-                _ => {}
-            }
+            
             let run = task.run.unwrap_or(Duration::from_secs(3600));
             work[framework] += dominant_share(demand, &capacity) * run.as_secs_f64();
         }

@@ -35,9 +35,8 @@ pub(super) struct Timeline {
 #[derive(Clone, Copy)]
 enum Change {
     Waits,
-    StopsWaiting,
-    Holds,
-    Releases,
+    /// A task inside a coarse-grained executor `holds` nothing beyond that executor.
+    Starts { holds: bool }, Ends { holds: bool }, ExecutorStarts, ExecutorEnds,
 }
 
 /// Some values over time, summed into consecutive spans.
@@ -91,7 +90,8 @@ struct Framework {
 struct State {
     frameworks: Vec<Framework>,
     held: Quantities,
-    wanted: Quantities,
+/// What running tasks use. An idle executor does no work, so it must not raise utilisation.
+working: Quantities, wanted: Quantities,
     waiting: usize,
     /// Of the frameworks that hold or wait for something: their count, shares and squared shares.
     sums: [i128; 3],
@@ -112,19 +112,13 @@ impl State {
                 (it.waiting, self.waiting) = (it.waiting + 1, self.waiting + 1);
                 self.wanted += amount;
             }
-            Change::StopsWaiting => {
-                (it.waiting, self.waiting) = (it.waiting - 1, self.waiting - 1);
-                self.wanted -= amount;
-            }
-            Change::Holds => {
-                it.held += amount;
-                self.held += amount;
-            }
-            Change::Releases => {
-                it.held -= amount;
-                self.held -= amount;
-            }
-        }
+            Change::Starts { .. } => { (it.waiting, self.waiting) = (it.waiting - 1, self.waiting - 1); self.wanted -= amount; self.working += amount; }
+Change::Ends { .. } => self.working -= amount,
+Change::ExecutorStarts | Change::ExecutorEnds => {} }
+match change {
+Change::Starts { holds: true } | Change::ExecutorStarts => { it.held += amount; self.held += amount; }
+Change::Ends { holds: true } | Change::ExecutorEnds => { it.held -= amount; self.held -= amount; }
+_ => {} }
         it.share = (dominant_share(&it.held, capacity) * 1e9) as i128;
         self.count(framework, 1);
     }
@@ -157,26 +151,16 @@ pub(super) fn sweep(
         amount.get(name) as f64 / capacity.get(name).max(1) as f64
     };
     let plotted = &listed[..listed.len().min(PLOTTED_FRAMEWORKS)];
-    let mut changes = Vec::new();
-    for (task, start) in workload.tasks.iter().zip(&run.starts) {
-        let at = |time, change| (time, change, task.framework, workload.demand(task));
-        changes.push(at(task.submit, Change::Waits));
-        changes.extend(start.map(|start| at(start.at, Change::StopsWaiting)));
-    }
-    let start = workload.tasks.first().map_or(Duration::ZERO, |task| task.submit);
+    let changes = changes(workload, run, end);
+    let span = end - workload.tasks.first().map_or(end, |task| task.submit);
     let mut usage = vec![Vec::new(); workload.frameworks.len()];
     listed.iter().for_each(|&it| usage[it as usize] = vec![0.0; resources.len()]);
-    for (framework, amount, from, until) in holdings(workload, run) {
-        let (from, until) = (from.max(start), until.unwrap_or(end).min(end));
-        if from < until {
-            changes.push((from, Change::Holds, framework, amount));
-            changes.push((until, Change::Releases, framework, amount));
-            for (used, name) in usage[framework as usize].iter_mut().zip(resources) {
-                *used += part(amount, name) * (until - from).div_duration_f64(end - start);
-            }
+    for (task, start) in workload.tasks.iter().zip(&run.starts) {
+        let ran = start.map_or(Duration::ZERO, |start| task.run.unwrap_or(end - start.at));
+        for (used, name) in usage[task.framework as usize].iter_mut().zip(resources) {
+            *used += part(workload.demand(task), name) * ran.div_duration_f64(span.max(Duration::from_nanos(1)));
         }
     }
-    changes.sort_by_key(|change| change.0);
 
     // The values, in order: utilisation and stranding by resource, fairness, the queue, shares.
     let (stranded, fairness) = (resources.len(), 2 * resources.len());
@@ -191,7 +175,7 @@ pub(super) fn sweep(
         if time < next {
             let idle = state.wanted.min(&(capacity.clone() - &state.held));
             values.clear();
-            values.extend(resources.iter().map(|name| part(&state.held, name)));
+            values.extend(resources.iter().map(|name| part(&state.working, name)));
             values.extend(resources.iter().map(|name| part(&idle, name)));
             values.extend([state.fairness(), state.waiting as f64]);
             values
@@ -232,16 +216,24 @@ pub(super) fn sweep(
     }
 }
 
-/// Who held what, from when until when. A coarse-grained executor's tasks hold nothing more.
-fn holdings<'a>(
-    workload: &'a Workload,
-    run: &'a Run,
-) -> impl Iterator<Item = (u32, &'a Quantities, Duration, Option<Duration>)> {
-    let tasks = workload.tasks.iter().zip(&run.starts).filter_map(|(task, start)| {
-        let (model, from) =
-            (&workload.frameworks[task.framework as usize].profile.model, (*start)?.at);
-        let holding = (task.framework, workload.demand(task), from, task.run.map(|run| from + run));
-        (!matches!(model, Model::SparkCoarse(_))).then_some(holding)
-    });
-    tasks.chain(run.executors.iter().map(|it| (it.framework, &it.amount, it.from, it.until)))
+/// Each change, with its time, framework and amount, in order of time.
+fn changes<'a>(workload: &'a Workload, run: &'a Run, end: Duration) -> Vec<(Duration, Change, u32, &'a Quantities)> {
+    let mut changes = Vec::new();
+    for (task, start) in workload.tasks.iter().zip(&run.starts) {
+        let at = |time, change| (time, change, task.framework, workload.demand(task));
+        changes.push(at(task.submit, Change::Waits));
+        let Some(start) = start else { continue };
+        let model = &workload.frameworks[task.framework as usize].profile.model;
+        let holds = !matches!(model, Model::SparkCoarse(_));
+        changes.push(at(start.at, Change::Starts { holds }));
+        changes.extend(task.run.map(|run| at(start.at + run, Change::Ends { holds })));
+    }
+    let first = workload.tasks.first().map_or(end, |task| task.submit);
+    for executor in &run.executors {
+        let at = |time: Duration, change| (time.clamp(first, end), change, executor.framework, &executor.amount);
+        changes.push(at(executor.from, Change::ExecutorStarts));
+        changes.extend(executor.until.map(|until| at(until, Change::ExecutorEnds)));
+    }
+    changes.sort_by_key(|change| change.0);
+    changes
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{self, Write};
-use std::time::Duration;
+
 
 use serde::Serialize;
 
@@ -51,8 +51,7 @@ impl Comparison {
             let first = starts.iter().flatten().min_by_key(|start| start.at);
             let ends = starts.iter().zip(tasks).map(|(start, task)| Some((*start)?.at + task.run?));
             let end = ends.collect::<Option<Vec<_>>>().and_then(|ends| ends.into_iter().max());
-            let waited: Duration =
-                starts.iter().map(|it| it.map_or(trial.horizon, |it| it.at) - task.submit).sum();
+            let waits = starts.iter().map(|it| it.map_or(trial.horizon, |it| it.at) - task.submit);
             Row {
                 policy: text(policy),
                 seed: trial.seed,
@@ -63,7 +62,7 @@ impl Comparison {
                 submit_seconds: task.submit.as_secs_f64(),
                 start_seconds: first.map(|start| start.at.as_secs_f64()),
                 end_seconds: end.map(|end| end.as_secs_f64()),
-                wait_seconds: (waited / tasks.len() as u32).as_secs_f64(),
+                wait_seconds: waits.map(|wait| wait.as_secs_f64()).sum::<f64>() / tasks.len() as f64,
                 first_agent: first.map(|start| text(&self.hostnames[start.agent as usize])),
             }
         })

@@ -98,6 +98,12 @@ impl Time {
         !matches!(self, Self::Between(low, high) if low == high)
     }
 
+    /// In seconds: the most that is drawn, or the mean where there is no most.
+    pub fn reach(self) -> f64 {
+        let (Self::Between(_, time) | Self::Exponential(time)) = self;
+        time.as_secs_f64()
+    }
+
     /// Whole milliseconds, so that the last bit of a logarithm cannot change a result.
     pub fn draw(self, random: &mut StdRng) -> Duration {
         let unit: f64 = random.random();

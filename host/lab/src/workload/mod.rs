@@ -8,6 +8,8 @@ mod recording;
 mod sacct;
 mod scenario;
 mod swf;
+#[cfg(test)]
+mod tests;
 mod trace;
 
 use std::collections::BTreeMap;

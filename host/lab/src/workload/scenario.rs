@@ -16,7 +16,7 @@ use super::{
     Coarse, Fine, Framework, Kind, MAX_TASKS, Model, Profile, Source, Task, Volume, Workload,
 };
 use crate::cluster::{Cluster, amounts, quantities};
-use crate::input::{Input, InputError};
+use crate::input::{Input, InputError, values};
 
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 4 << 20;
@@ -307,7 +307,13 @@ impl Scenario {
                 "a scenario may have at most {MAX_FRAMEWORKS} frameworks and {MAX_TASKS} tasks"
             ));
         }
-        Ok(())
+        let series = |first: Time, apart: Time, count: usize| first.reach() + apart.reach() * count as f64;
+        let reach = |it: &Group| {
+            let jobs = it.jobs.iter().map(|jobs| series(jobs.after, jobs.apart, jobs.count.1));
+            series(it.arrives, it.apart, it.copies) + jobs.fold(0.0, f64::max)
+        };
+        let last = self.groups.iter().map(reach).fold(0.0, f64::max);
+        values::seconds(last).map(drop).map_err(|problem| format!("its last arrival is too late: {problem}"))
     }
 
     /// Whether seeds draw different workloads.

@@ -5,6 +5,7 @@ mod agent;
 mod authoring;
 mod check;
 mod clients;
+mod compare;
 mod crashes;
 mod demo;
 mod failover;

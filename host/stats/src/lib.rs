@@ -71,7 +71,6 @@ impl Interval {
 
     /// Samples that all agree are one result repeated, and say nothing of its spread.
     fn around(mean: f64, variance_of_mean: f64, degrees_of_freedom: f64) -> Option<Self> {
-        
         let error = variance_of_mean.sqrt();
         (error > mean.abs() * ROUNDING).then(|| {
             let margin = distrs::StudentsT::ppf(0.975, degrees_of_freedom) * error;
@@ -189,7 +188,9 @@ impl Difference {
     /// Whether the candidate is better.
     pub fn verdict(&self, better: Better) -> Verdict {
         match self.interval {
-            None if self.identical || (self.difference == 0.0 && self.samples >= MIN_SAMPLES) => Verdict::NoClearDifference,
+            None if self.identical || (self.difference == 0.0 && self.samples >= MIN_SAMPLES) => {
+                Verdict::NoClearDifference
+            }
             None => Verdict::TooLittleData,
             Some(interval) if interval.contains(0.0) => Verdict::NoClearDifference,
             Some(_) if self.leans_worse(better) => Verdict::Worse,
@@ -207,7 +208,7 @@ impl Difference {
 
     fn of(baseline: f64, candidate: f64, samples: usize) -> Self {
         let gap = candidate - baseline;
-let difference = if gap.abs() > baseline.abs() * ROUNDING { gap } else { 0.0 };
+        let difference = if gap.abs() > baseline.abs() * ROUNDING { gap } else { 0.0 };
         Self { baseline, candidate, difference, interval: None, samples, identical: false }
     }
 

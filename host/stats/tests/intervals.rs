@@ -128,7 +128,7 @@ fn equal_results_show_no_clear_difference() {
     let blocks = [Block { total: 3.0, weight: 1.0 }];
     for found in [
         Difference::paired(&[4.0], &[4.0]),
-Difference::paired(&[0.3; 3], &[0.1 + 0.2; 3]),
+        Difference::paired(&[0.3; 3], &[0.1 + 0.2; 3]),
         Difference::two_sample(&[0.0; 3], &[0.0; 4]),
         Difference::over_blocks(&blocks, &blocks),
     ] {

@@ -56,7 +56,9 @@ fn backoff_cuts_the_longest_wait_for_an_offer_tenfold() {
 #[test]
 fn lost_offers_come_back_once_they_expire() {
     let result = compare("drf backoff --workload lost-offers --seeds 1 --json", &[]).json();
-    assert!(result["policies"][0]["deadlock"]["cause"].as_str().unwrap().contains("old-spark holds"));
+    assert!(
+        result["policies"][0]["deadlock"]["cause"].as_str().unwrap().contains("old-spark holds")
+    );
     assert_eq!(means(&result, "unfinished_tasks")[1], 0.0);
     assert!(means(&result, "offers_expired")[1] > 0.0);
 }
@@ -79,7 +81,8 @@ fn the_same_seed_gives_the_same_bytes() {
     let outputs = |seed| {
         let (report, jobs) = (file(""), file(""));
         let words = "random backoff --workload lost-offers --seeds 2 --json --first-seed";
-        let json = compare(words, &[seed, "--report", path(&report), "--csv", path(&jobs)]).success();
+        let json =
+            compare(words, &[seed, "--report", path(&report), "--csv", path(&jobs)]).success();
         [json, std::fs::read_to_string(report).unwrap(), std::fs::read_to_string(jobs).unwrap()]
     };
     let first = outputs("1");
@@ -113,7 +116,10 @@ fn metrics_match_a_schedule_worked_out_on_paper() {
         assert!((found - expected).abs() < 1e-6, "{metric} is {found}, not {expected}");
     }
     let first = &result["policies"][0]["frameworks"][0];
-    assert_eq!((&first["name"], &first["metrics"]["utilisation_cpus"]["mean"]), (&json!("a"), &json!(0.625)));
+    assert_eq!(
+        (&first["name"], &first["metrics"]["utilisation_cpus"]["mean"]),
+        (&json!("a"), &json!(0.625))
+    );
 
     let faster = compare("fifo drf --instant --json --load 2", &more).json();
     assert_eq!(means(&faster, "wait_max_seconds")[0], 95.0);
@@ -137,13 +143,28 @@ fn the_gate_stops_only_a_worse_policy() {
     let gate = ["--workload", "executor-deadlock", "--fail-if-worse", "wait_seconds"];
     compare("cpu-and-mem drf", &gate).success();
     compare("drf cpu-and-mem", &gate).fails_with("cpu-and-mem is worse on wait_seconds");
-    compare("drf drf --workload mixed --fail-if-worse wait_second", &[]).fails_with("did you mean wait_seconds?");
+    compare("drf drf --workload mixed --fail-if-worse wait_second", &[])
+        .fails_with("did you mean wait_seconds?");
 }
+
+/// Passes its trial, and traps when the allocation interval is seven seconds.
+const FAULTY: &str = r#"(module
+  (@custom "proffer.manifest" "abi=1\00name=faulty\00version=1\00")
+  (memory (export "memory") 1)
+  (func (export "proffer_begin") (param $round i32)
+    (if (f64.eq (f64.load offset=32 (local.get $round)) (f64.const 7)) (then unreachable)))
+  (func (export "proffer_rank_agents") (param i32 i32 i32))
+  (func (export "proffer_rank_roles") (param i32 i32 i32))
+  (func (export "proffer_rank_frameworks") (param i32 i32 i32))
+  (func (export "proffer_filter") (param i32 i32) (param $verdict i32) (result i32)
+    (i32.store (local.get $verdict) (i32.const 40))
+    (i32.const 0)))"#;
 
 #[test]
 fn a_faulting_policy_gets_no_help_from_a_fallback() {
-    let faulty = file(crate::reports::faulty_after_admission());
-    let words = ["drf", path(&faulty), "--workload", "executor-deadlock"];
+    let faulty = file(wat::parse_str(FAULTY).unwrap());
+    let words =
+        ["drf", path(&faulty), "--workload", "executor-deadlock", "--allocation-interval", "7s"];
     let result = compare("--seeds 1 --json", &words).json();
     assert!(means(&result, "faults")[1] > 0.0 && means(&result, "unfinished_tasks")[1] > 0.0);
     assert!(result["policies"][1]["fault"].as_str().unwrap().contains("trapped"));
@@ -154,14 +175,18 @@ fn a_faulting_policy_gets_no_help_from_a_fallback() {
 fn names_stay_text_in_the_page_the_spreadsheet_and_the_terminal() {
     let jobs = file("job,submit,run,cpus\n=<script>x,0,9,1\n\x1b[2Jbig,0,9,5\n");
     let (page, rows) = (file(""), file(""));
-    let more = [path(&jobs), "--cluster", "1x cpus:4", "--report", path(&page), "--csv", path(&rows)];
+    let more =
+        [path(&jobs), "--cluster", "1x cpus:4", "--report", path(&page), "--csv", path(&rows)];
     let shown = compare("drf fifo --instant --workload", &more).success();
     assert!(shown.contains("fits no agent (\u{fffd}[2Jbig needs cpus:5)"), "{shown}");
     let page = std::fs::read_to_string(page).unwrap();
     assert!(page.contains("=&lt;script&gt;x") && !page.contains("<script"));
     assert!(page.find("no clear difference").unwrap() < page.find("<svg").unwrap());
     let rows = std::fs::read_to_string(rows).unwrap();
-    assert_eq!(rows.lines().nth(1), Some("drf,1,'=<script>x,'=<script>x,1,0,0.0,0.0,9.0,0.0,agent-1"));
+    assert_eq!(
+        rows.lines().nth(1),
+        Some("drf,1,'=<script>x,'=<script>x,1,0,0.0,0.0,9.0,0.0,agent-1")
+    );
 }
 
 #[test]
@@ -174,5 +199,6 @@ fn mistakes_are_named_before_anything_runs() {
     };
     on("1x cpus:0.5", &[]).fails_with("Skipped 3: job that fits no agent");
     on("1x cpus:4", &["--csv", path(&jobs)]).fails_with("is an input");
-    on("1x cpus:4", &["--report", folder.path().join("a/b").to_str().unwrap()]).fails_with("no such folder");
+    on("1x cpus:4", &["--report", folder.path().join("a/b").to_str().unwrap()])
+        .fails_with("no such folder");
 }

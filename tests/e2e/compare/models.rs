@@ -4,7 +4,8 @@ use super::*;
 
 /// The metrics under `drf`, with no delays, of one framework and its jobs.
 fn play(cluster: &str, framework: &str, jobs: &str) -> impl Fn(&str) -> f64 + use<> {
-    let scenario = file(format!("[[framework]]\nname = 'f'\n{framework}\n[[framework.jobs]]\n{jobs}"));
+    let scenario =
+        file(format!("[[framework]]\nname = 'f'\n{framework}\n[[framework.jobs]]\n{jobs}"));
     let words = "drf drf --instant --give-up-after 1m --json --workload";
     let result = compare(words, &[path(&scenario), "--cluster", cluster]).json();
     move |metric| means(&result, metric)[0]
@@ -12,7 +13,10 @@ fn play(cluster: &str, framework: &str, jobs: &str) -> impl Fn(&str) -> f64 + us
 
 #[test]
 fn a_fine_grained_executor_needs_one_cpu_more_than_its_task_and_not_twice_the_task() {
-    let (spark, job) = ("model = 'spark-fine'\nexecutor = 'cpus:1;mem:512'", "tasks = 2\nresources = 'cpus:2'\nrun = 10");
+    let (spark, job) = (
+        "model = 'spark-fine'\nexecutor = 'cpus:1;mem:512'",
+        "tasks = 2\nresources = 'cpus:2'\nrun = 10",
+    );
     assert_eq!(play("1x cpus:3;mem:512", spark, job)("makespan_seconds"), 20.0);
     let old = format!("{spark}\ntwice_task_cpus = true");
     assert_eq!(play("1x cpus:3;mem:512", &old, job)("unfinished_tasks"), 2.0);
@@ -22,7 +26,9 @@ fn a_fine_grained_executor_needs_one_cpu_more_than_its_task_and_not_twice_the_ta
 fn coarse_grained_executors_are_bounded_in_all_and_on_each_agent() {
     let makespan = |limit| {
         let spark = format!("model = 'spark-coarse'\nexecutor = 'cpus:2;mem:64'\n{limit}");
-        play("2x cpus:8;mem:1024", &spark, "tasks = 16\nresources = 'cpus:1'\nrun = 10")("makespan_seconds")
+        play("2x cpus:8;mem:1024", &spark, "tasks = 16\nresources = 'cpus:1'\nrun = 10")(
+            "makespan_seconds",
+        )
     };
     assert_eq!(["", "max_cpus = 9", "executors_per_agent = 1"].map(makespan), [10.0, 20.0, 40.0]);
 }
@@ -38,8 +44,12 @@ fn a_coarse_grained_job_gives_up_an_agent_after_two_failures() {
 #[test]
 fn a_shared_volume_serves_many_tasks_at_once_on_its_one_agent() {
     let makespan = |shared| {
-        let user = format!("model = 'volume-user'\ncopies = 2\nrole = 'r'\nvolume = 'v'\nvolume_size = 10\nshared = {shared}");
-        play("2x cpus:4;disk:100", &user, "tasks = 4\nresources = 'cpus:1'\nrun = 10")("makespan_seconds")
+        let user = format!(
+            "model = 'volume-user'\ncopies = 2\nrole = 'r'\nvolume = 'v'\nvolume_size = 10\nshared = {shared}"
+        );
+        play("2x cpus:4;disk:100", &user, "tasks = 4\nresources = 'cpus:1'\nrun = 10")(
+            "makespan_seconds",
+        )
     };
     assert_eq!([true, false].map(makespan), [20.0, 80.0]);
 }

@@ -19,7 +19,8 @@ fn work(master: &Daemon) {
             scheduler.acknowledge(status);
             finished += usize::from(status["state"] == "TASK_FINISHED");
         } else if launched < TASKS && amount(offer, "cpus") >= cpus {
-            let mut task = task(offer, &launched.to_string(), &format!("sleep 1.{}", launched * 7 % 10));
+            let mut task =
+                task(offer, &launched.to_string(), &format!("sleep 1.{}", launched * 7 % 10));
             task["resources"] = json!([scalar("cpus", cpus), scalar("mem", 32.0)]);
             let launch = json!({"type": "LAUNCH", "launch": {"task_infos": [task]}});
             let accept = json!({"offer_ids": [offer["id"]], "operations": [launch], "filters": {"refuse_seconds": 0}});
@@ -40,8 +41,10 @@ fn watch(master: &Daemon, done: &AtomicBool) -> f64 {
         std::thread::sleep(Duration::from_millis(20));
     }
     let is_busy = |sample: &(Instant, f64)| sample.1 > 0.0;
-    let busy = &samples[samples.iter().position(is_busy).unwrap()..=samples.iter().rposition(is_busy).unwrap()];
-    let area: f64 = busy.windows(2).map(|pair| pair[0].1 * (pair[1].0 - pair[0].0).as_secs_f64()).sum();
+    let busy = &samples
+        [samples.iter().position(is_busy).unwrap()..=samples.iter().rposition(is_busy).unwrap()];
+    let area: f64 =
+        busy.windows(2).map(|pair| pair[0].1 * (pair[1].0 - pair[0].0).as_secs_f64()).sum();
     area / (busy[busy.len() - 1].0 - busy[0].0).as_secs_f64()
 }
 
@@ -64,7 +67,10 @@ fn a_replay_under_the_same_policy_comes_close_to_the_live_utilisation() {
     wait_until("the recording goes on", || text().matches("agent_added").count() == 4);
 
     let result = compare("drf pack --json --workload", &[path(&recording)]).json();
-    assert_eq!((&result["workload"]["tasks"], &result["cluster"]["agents"]), (&json!(TASKS), &json!(2)));
+    assert_eq!(
+        (&result["workload"]["tasks"], &result["cluster"]["agents"]),
+        (&json!(TASKS), &json!(2))
+    );
     assert_eq!(result["policies"][0]["frameworks"][0]["name"], "etl");
     let replayed = means(&result, "utilisation_cpus")[0];
     println!("utilisation of cpus: {live:.3} live, {replayed:.3} replayed");

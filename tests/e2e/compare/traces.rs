@@ -17,7 +17,9 @@ fn fifo_on_the_kth_trace_waits_as_long_as_independent_models_say() {
     let Some(kth) = trace("KTH-SP2-1996-2.1-cln.swf") else { return };
     let words = "compare fifo drf --frameworks-by job --instant --seeds 1 --json --workload";
     // An unoptimised build takes longer than the harness waits.
-    let output = proffer(&words.split(' ').collect::<Vec<_>>()).args([&kth, "--cluster", "1x cpus:100"]).output();
+    let output = proffer(&words.split(' ').collect::<Vec<_>>())
+        .args([&kth, "--cluster", "1x cpus:100"])
+        .output();
     let result: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
     assert_eq!(result["workload"]["tasks"], 28_467);
     assert_eq!(format!("{:.1}", means(&result, "wait_seconds")[0]), "5763.7");
@@ -34,7 +36,8 @@ fn the_start_of_the_alibaba_trace_runs_on_a_sample_of_its_nodes() {
     let words = "drf pack spread --agents 6 --frameworks-by group --instant --json --workload";
     let result = compare(words, &[path(&pods), "--cluster", &nodes]).json();
     let notes = result["workload"]["notes"].as_array().unwrap().iter();
-    let skipped: u64 = notes.filter(|it| it["skipped"] == true).map(|it| it["count"].as_u64().unwrap()).sum();
+    let skipped: u64 =
+        notes.filter(|it| it["skipped"] == true).map(|it| it["count"].as_u64().unwrap()).sum();
     assert_eq!(result["workload"]["tasks"].as_u64().unwrap() + skipped, 300);
     assert_eq!(means(&result, "unfinished_tasks"), [0.0; 3]);
     assert!(means(&result, "wait_seconds").iter().all(|wait| *wait > 0.0));
@@ -44,7 +47,8 @@ fn the_start_of_the_alibaba_trace_runs_on_a_sample_of_its_nodes() {
 fn a_saved_list_of_mesos_agents_is_a_cluster() {
     let Some(agents) = trace("mesos-slaves.json") else { return };
     let jobs = file("submit,run,cpus,tasks\n0,10,1,19\n");
-    let result = compare("drf drf --instant --json --workload", &[path(&jobs), "--cluster", &agents]).json();
+    let result =
+        compare("drf drf --instant --json --workload", &[path(&jobs), "--cluster", &agents]).json();
     assert_eq!(result["cluster"]["total"]["cpus"], 24.0);
     // Of those, 7 are reserved for other roles, so two tasks must wait their turn.
     assert_eq!(means(&result, "wait_seconds")[0], 20.0 / 19.0);

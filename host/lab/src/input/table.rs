@@ -53,7 +53,8 @@ impl Header {
         mut each: impl FnMut(&Row) -> Result<(), InputError>,
     ) -> Result<(), InputError> {
         let (file, mut cells) = (&input.name.clone(), ByteRecord::new());
-        let mut reader = reader(self.separator).from_reader(Lines::new(input.stream.chain(&b"\n"[..])));
+        let mut reader =
+            reader(self.separator).from_reader(Lines::new(input.stream.chain(&b"\n"[..])));
         for index in 0.. {
             let line = reader.position().line();
             let read = reader.read_byte_record(&mut cells);
@@ -64,14 +65,16 @@ impl Header {
             let row = Row { file, header: self, cells: &cells, line: reader.position().line() - 1 };
             let texts = || cells.iter().map(<[u8]>::trim_ascii);
             let is_header = texts().eq(self.titles.iter().map(String::as_bytes));
-            let columns = self.titles.iter().rposition(|title| !title.is_empty()).map_or(0, |it| it + 1);
+            let columns =
+                self.titles.iter().rposition(|title| !title.is_empty()).map_or(0, |it| it + 1);
             if index <= self.rows_before || is_header || texts().all(<[u8]>::is_empty) {
                 continue;
             } else if cells.len() < columns {
                 let problem = "this row has fewer columns than the header: is it cut short, or is a quote left open?";
                 return Err(row.error(Some(cells.len()), problem));
             } else if texts().skip(self.titles.len()).any(|cell| !cell.is_empty()) {
-                let problem = "this row has more columns than the header: does a cell hold the separator?";
+                let problem =
+                    "this row has more columns than the header: does a cell hold the separator?";
                 return Err(row.error(Some(self.titles.len()), problem));
             }
             each(&row)?;

@@ -65,7 +65,7 @@ impl Subjects {
         for task in &workload.tasks {
             let (demand, framework) = (workload.demand(task), task.framework as usize);
             asked += demand;
-            
+
             let run = task.run.unwrap_or(Duration::from_secs(3600));
             work[framework] += dominant_share(demand, &capacity) * run.as_secs_f64();
         }

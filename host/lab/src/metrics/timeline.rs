@@ -36,7 +36,14 @@ pub(super) struct Timeline {
 enum Change {
     Waits,
     /// A task inside a coarse-grained executor `holds` nothing beyond that executor.
-    Starts { holds: bool }, Ends { holds: bool }, ExecutorStarts, ExecutorEnds,
+    Starts {
+        holds: bool,
+    },
+    Ends {
+        holds: bool,
+    },
+    ExecutorStarts,
+    ExecutorEnds,
 }
 
 /// Some values over time, summed into consecutive spans.
@@ -90,8 +97,9 @@ struct Framework {
 struct State {
     frameworks: Vec<Framework>,
     held: Quantities,
-/// What running tasks use. An idle executor does no work, so it must not raise utilisation.
-working: Quantities, wanted: Quantities,
+    /// What running tasks use. An idle executor does no work, so it must not raise utilisation.
+    working: Quantities,
+    wanted: Quantities,
     waiting: usize,
     /// Of the frameworks that hold or wait for something: their count, shares and squared shares.
     sums: [i128; 3],
@@ -112,13 +120,25 @@ impl State {
                 (it.waiting, self.waiting) = (it.waiting + 1, self.waiting + 1);
                 self.wanted += amount;
             }
-            Change::Starts { .. } => { (it.waiting, self.waiting) = (it.waiting - 1, self.waiting - 1); self.wanted -= amount; self.working += amount; }
-Change::Ends { .. } => self.working -= amount,
-Change::ExecutorStarts | Change::ExecutorEnds => {} }
-match change {
-Change::Starts { holds: true } | Change::ExecutorStarts => { it.held += amount; self.held += amount; }
-Change::Ends { holds: true } | Change::ExecutorEnds => { it.held -= amount; self.held -= amount; }
-_ => {} }
+            Change::Starts { .. } => {
+                (it.waiting, self.waiting) = (it.waiting - 1, self.waiting - 1);
+                self.wanted -= amount;
+                self.working += amount;
+            }
+            Change::Ends { .. } => self.working -= amount,
+            Change::ExecutorStarts | Change::ExecutorEnds => {}
+        }
+        match change {
+            Change::Starts { holds: true } | Change::ExecutorStarts => {
+                it.held += amount;
+                self.held += amount;
+            }
+            Change::Ends { holds: true } | Change::ExecutorEnds => {
+                it.held -= amount;
+                self.held -= amount;
+            }
+            _ => {}
+        }
         it.share = (dominant_share(&it.held, capacity) * 1e9) as i128;
         self.count(framework, 1);
     }
@@ -158,7 +178,8 @@ pub(super) fn sweep(
     for (task, start) in workload.tasks.iter().zip(&run.starts) {
         let ran = start.map_or(Duration::ZERO, |start| task.run.unwrap_or(end - start.at));
         for (used, name) in usage[task.framework as usize].iter_mut().zip(resources) {
-            *used += part(workload.demand(task), name) * ran.div_duration_f64(span.max(Duration::from_nanos(1)));
+            *used += part(workload.demand(task), name)
+                * ran.div_duration_f64(span.max(Duration::from_nanos(1)));
         }
     }
 
@@ -217,7 +238,11 @@ pub(super) fn sweep(
 }
 
 /// Each change, with its time, framework and amount, in order of time.
-fn changes<'a>(workload: &'a Workload, run: &'a Run, end: Duration) -> Vec<(Duration, Change, u32, &'a Quantities)> {
+fn changes<'a>(
+    workload: &'a Workload,
+    run: &'a Run,
+    end: Duration,
+) -> Vec<(Duration, Change, u32, &'a Quantities)> {
     let mut changes = Vec::new();
     for (task, start) in workload.tasks.iter().zip(&run.starts) {
         let at = |time, change| (time, change, task.framework, workload.demand(task));
@@ -230,7 +255,9 @@ fn changes<'a>(workload: &'a Workload, run: &'a Run, end: Duration) -> Vec<(Dura
     }
     let first = workload.tasks.first().map_or(end, |task| task.submit);
     for executor in &run.executors {
-        let at = |time: Duration, change| (time.clamp(first, end), change, executor.framework, &executor.amount);
+        let at = |time: Duration, change| {
+            (time.clamp(first, end), change, executor.framework, &executor.amount)
+        };
         changes.push(at(executor.from, Change::ExecutorStarts));
         changes.extend(executor.until.map(|until| at(until, Change::ExecutorEnds)));
     }

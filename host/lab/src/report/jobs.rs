@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-
 use serde::Serialize;
 
 use crate::comparison::Comparison;
@@ -62,7 +61,8 @@ impl Comparison {
                 submit_seconds: task.submit.as_secs_f64(),
                 start_seconds: first.map(|start| start.at.as_secs_f64()),
                 end_seconds: end.map(|end| end.as_secs_f64()),
-                wait_seconds: waits.map(|wait| wait.as_secs_f64()).sum::<f64>() / tasks.len() as f64,
+                wait_seconds: waits.map(|wait| wait.as_secs_f64()).sum::<f64>()
+                    / tasks.len() as f64,
                 first_agent: first.map(|start| text(&self.hostnames[start.agent as usize])),
             }
         })

@@ -307,13 +307,16 @@ impl Scenario {
                 "a scenario may have at most {MAX_FRAMEWORKS} frameworks and {MAX_TASKS} tasks"
             ));
         }
-        let series = |first: Time, apart: Time, count: usize| first.reach() + apart.reach() * count as f64;
+        let series =
+            |first: Time, apart: Time, count: usize| first.reach() + apart.reach() * count as f64;
         let reach = |it: &Group| {
             let jobs = it.jobs.iter().map(|jobs| series(jobs.after, jobs.apart, jobs.count.1));
             series(it.arrives, it.apart, it.copies) + jobs.fold(0.0, f64::max)
         };
         let last = self.groups.iter().map(reach).fold(0.0, f64::max);
-        values::seconds(last).map(drop).map_err(|problem| format!("its last arrival is too late: {problem}"))
+        values::seconds(last)
+            .map(drop)
+            .map_err(|problem| format!("its last arrival is too late: {problem}"))
     }
 
     /// Whether seeds draw different workloads.

@@ -21,8 +21,14 @@ fn tasks(source: &Source) -> Vec<String> {
         Kind::Scenario(scenario) => &scenario.draw(1),
     };
     let describe = |task: &Task| {
-        let (job, framework) = (&workload.jobs[task.job as usize], &workload.frameworks[task.framework as usize].name);
-        format!("{job} {framework} {:?}+{:?} {}", task.submit, task.run.unwrap(), workload.demand(task))
+        let (job, framework) =
+            (&workload.jobs[task.job as usize], &workload.frameworks[task.framework as usize].name);
+        format!(
+            "{job} {framework} {:?}+{:?} {}",
+            task.submit,
+            task.run.unwrap(),
+            workload.demand(task)
+        )
     };
     workload.tasks.iter().map(describe).collect()
 }
@@ -40,7 +46,10 @@ fn swf_is_read_plain_or_gzipped() {
     zipped.write_all(SWF.as_bytes()).unwrap();
     let zipped = zipped.finish().unwrap();
     for source in [read(SWF), read(zipped.clone())] {
-        assert_eq!(tasks(&source), ["job-1 user-7 0ns+60s cpus:4", "job-3 user-8 30s+20s cpus:2;mem:2"]);
+        assert_eq!(
+            tasks(&source),
+            ["job-1 user-7 0ns+60s cpus:4", "job-3 user-8 30s+20s cpus:2;mem:2"]
+        );
         assert_eq!(source.notes.to_string(), "\nSkipped 1: job with no run time (line 3)");
         assert_eq!(source.cluster.unwrap().total().to_string(), "cpus:16");
     }
@@ -88,7 +97,11 @@ fn errors_give_the_line_the_column_and_the_cause() {
         (job("run = 1\ncount = 99\napart = '99y'".into()), "w: its last", "too late"),
         (scenario("modle = 'batch'".into()), "w:3:1:", "unknown field `modle`"),
         (scenario("hold = '1m'".into()), "w:1:1:", "hold is not an option"),
-        (format!("version = 2\nnew = 1\n{}", scenario(String::new())), "w: it has version 2", "up to 1"),
+        (
+            format!("version = 2\nnew = 1\n{}", scenario(String::new())),
+            "w: it has version 2",
+            "up to 1",
+        ),
     ] {
         let error = error(&text);
         assert!(error.starts_with(place) && error.contains(cause), "{error}");
@@ -112,7 +125,8 @@ fn sacct_jobs_are_split_by_node_and_steps_are_skipped() {
 
 #[test]
 fn alibaba_pods_run_from_scheduling_to_deletion_on_whole_gpus() {
-    let text = "name,cpu_milli,memory_mib,num_gpu,gpu_milli,qos,creation_time,deletion_time,scheduled_time
+    let text =
+        "name,cpu_milli,memory_mib,num_gpu,gpu_milli,qos,creation_time,deletion_time,scheduled_time
 p,1500,64,1,460,LS,10,100,30
 q,1000,64,0,0,BE,20,100,
 ";
@@ -140,7 +154,10 @@ fn a_recording_spans_a_restart_of_the_master() {
     assert_eq!(tasks(&source), ["F/kept etl 0ns+110s cpus:1", "F/lost etl 1s+3s cpus:2"]);
     assert_eq!(source.notes.0.len(), 2);
     assert_eq!(source.cluster.unwrap().total().to_string(), "cpus:4");
-    assert!(error(&RECORDING.replace(":1,\"at\":200", ":2,\"at\":200")).starts_with("w:6:1: it has version 2"));
+    assert!(
+        error(&RECORDING.replace(":1,\"at\":200", ":2,\"at\":200"))
+            .starts_with("w:6:1: it has version 2")
+    );
 }
 
 #[test]

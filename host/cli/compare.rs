@@ -87,6 +87,9 @@ struct Results {
     /// Print one JSON document instead of tables
     #[arg(long)]
     json: bool,
+    /// Also print a table of the frameworks with the most work
+    #[arg(long, conflicts_with = "json")]
+    per_framework: bool,
     /// Also write a self-contained page with plots
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
@@ -186,7 +189,7 @@ impl Results {
         if self.json {
             output::json(comparison)?
         } else {
-            print(comparison)
+            print(comparison, self.per_framework)
         }
         write(self.report.as_deref(), |mut file| file.write_all(comparison.html().as_bytes()))?;
         write(self.csv.as_deref(), |file| comparison.write_jobs(file))?;
@@ -205,13 +208,14 @@ fn write(
     File::create(path).and_then(fill).with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn print(comparison: &Comparison) {
+fn print(comparison: &Comparison, per_framework: bool) {
     let paragraph = |lines: &[String]| {
         lines.iter().for_each(|line| output::print(output::text(line)));
         output::print("");
     };
     comparison.findings().iter().for_each(|finding| paragraph(&finding.sentences));
-    for Table { headings, rows } in comparison.tables() {
+    let frameworks = per_framework.then(|| comparison.framework_table());
+    for Table { headings, rows } in comparison.tables().into_iter().chain(frameworks) {
         let headings: Vec<String> = headings.iter().map(|it| output::text(it)).collect();
         output::table(&headings.iter().map(String::as_str).collect::<Vec<_>>(), rows);
         output::print("");

@@ -48,6 +48,7 @@ pub use operator::{Prepared, Query, Reply};
 pub use output::{Connection, Observation, Output};
 pub use proffer_allocator::Time;
 pub use refusal::Refusal;
+pub use role::validate as validate_role;
 pub use rollout::Rollout;
 pub use scheduler::{Caller, validate_call};
 pub use snapshot::{Document, Snapshot, TaskQuery, version};

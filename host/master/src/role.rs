@@ -5,7 +5,8 @@ use crate::refusal::ensure;
 /// Each level of a role is a node of the allocator's tree, so a name must be bounded.
 const MAX_BYTES: usize = 255;
 
-pub(crate) fn validate(role: &str) -> Result<(), String> {
+/// Says what is wrong with the name of a role, in the words of Mesos.
+pub fn validate(role: &str) -> Result<(), String> {
     if role == "*" {
         return Ok(());
     }

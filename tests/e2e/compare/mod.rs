@@ -121,6 +121,10 @@ fn metrics_match_a_schedule_worked_out_on_paper() {
         (&json!("a"), &json!(0.625))
     );
 
+    let shown = compare("fifo drf --instant --per-framework", &more).success();
+    let is_row = |line: &str| line.split_whitespace().eq(["b", "fifo", "90", "90", "0", "90", "1"]);
+    assert!(shown.lines().any(is_row), "{shown}");
+
     let faster = compare("fifo drf --instant --json --load 2", &more).json();
     assert_eq!(means(&faster, "wait_max_seconds")[0], 95.0);
     let slow = compare("fifo drf --reply-latency 2s --json", &more).json();

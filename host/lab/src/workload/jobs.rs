@@ -1,5 +1,7 @@
 //! A CSV file of jobs.
 
+use proffer_master::validate_role;
+
 use super::trace::{Builder, Job};
 use crate::cluster::amounts;
 use crate::input::table::{Header, Names};
@@ -13,6 +15,15 @@ const CPUS: Names = &["cpus", "cpu", "cores"];
 
 pub(super) fn header(input: &Input) -> Option<Header> {
     Header::find(input, &[SUBMIT, RUN, CPUS])
+}
+
+/// What to tell someone whose table has two of the three columns that a job needs.
+pub(super) fn lacking_column(input: &Input) -> Option<String> {
+    let choices = [(SUBMIT, [RUN, CPUS]), (RUN, [SUBMIT, CPUS]), (CPUS, [SUBMIT, RUN])];
+    choices.into_iter().find_map(|(lacking, others)| {
+        let titles = Header::find(input, &others)?.titles.join(", ");
+        Some(format!("a table of jobs needs a column named {}, and has {titles:.200}", lacking[0]))
+    })
 }
 
 pub(super) fn read(input: Input, header: &Header, trace: &mut Builder) -> Result<(), InputError> {
@@ -48,7 +59,7 @@ pub(super) fn read(input: Input, header: &Header, trace: &mut Builder) -> Result
             name: row.text(name),
             user: row.text(user),
             group: row.text(group),
-            role: row.text(role),
+            role: row.parse(role, |text| validate_role(text).map(|()| text.to_owned()))?,
             submit: row.time(submit, &mut clock)?,
             run: row.duration(run)?,
             tasks: row.count(tasks)?,

@@ -172,7 +172,8 @@ impl Source {
         } else if swf::is_one(&input) {
             swf::read(input, &mut trace)?;
         } else {
-            return Err(InputError::of(&input.name, UNKNOWN_FORMAT));
+            let problem = jobs::lacking_column(&input).unwrap_or_else(|| UNKNOWN_FORMAT.into());
+            return Err(InputError::of(&input.name, problem));
         }
         trace.finish()
     }
@@ -180,5 +181,5 @@ impl Source {
 
 const UNKNOWN_FORMAT: &str = "this is no workload that Proffer reads. It reads
   a CSV file whose header has submit, run and cpus
-  the output of sacct --parsable2 with JobID, Submit, Elapsed, and AllocTRES or AllocCPUS
+  the output of sacct --parsable2 --format JobID,User,Account,Submit,Elapsed,AllocTRES
   Standard Workload Format, Alibaba's pod list, a master's recording, and a TOML scenario";

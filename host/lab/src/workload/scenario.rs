@@ -39,7 +39,7 @@ struct File {
     _version: Option<u32>,
     cluster: Option<Spanned<String>>,
     #[serde(default)]
-    roles: BTreeMap<String, Role>,
+    roles: BTreeMap<RoleName, Role>,
     framework: Vec<Spanned<Entry>>,
 }
 
@@ -52,6 +52,19 @@ pub(crate) struct Role {
     pub guarantee: Amounts,
     #[serde(default)]
     pub limit: Amounts,
+}
+
+/// Checked while it is parsed, so that an error has a line and a column.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+struct RoleName(String);
+
+impl TryFrom<String> for RoleName {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        proffer_master::validate_role(&name).map(|()| Self(name))
+    }
 }
 
 /// Scalars, written as `cpus:1;mem:512`.
@@ -97,7 +110,7 @@ struct Entry {
     arrives: Time,
     #[serde(default)]
     apart: Time,
-    role: Option<String>,
+    role: Option<RoleName>,
     #[serde(default)]
     labels: BTreeMap<String, String>,
     gpu_capability: Option<bool>,
@@ -204,7 +217,7 @@ impl Entry {
         } else if self.tasks_per_offer == Some(0) {
             return Err("tasks_per_offer must be at least 1".into());
         }
-        let defaults = Profile::new(self.role.as_deref().unwrap_or("*"), model);
+        let defaults = Profile::new(self.role.as_ref().map_or("*", |role| &role.0), model);
         let needs = self.jobs.iter().filter_map(|jobs| defaults.model.need(&jobs.resources.0));
         let needs_gpus = needs.map(|need| need.amount("gpus")).sum::<f64>() > 0.0;
         let profile = Profile {
@@ -285,7 +298,8 @@ pub(super) fn read(input: Input) -> Result<Source, InputError> {
         let start = entry.span().start;
         entry.into_inner().into_group().map_err(|problem| at(start, &problem))
     });
-    let scenario = Scenario { roles: file.roles, groups: groups.collect::<Result<_, _>>()? };
+    let roles = file.roles.into_iter().map(|(name, role)| (name.0, role)).collect();
+    let scenario = Scenario { roles, groups: groups.collect::<Result<_, _>>()? };
     scenario.check_size().map_err(|problem| InputError::of(&name, problem))?;
     Ok(Source {
         cluster: cluster.transpose()?,

@@ -14,6 +14,7 @@ mod clients;
 pub mod harness;
 mod master;
 mod quirks;
+mod observability;
 mod reports;
 mod rollout;
 mod run;

@@ -5,6 +5,7 @@ use axum::handler::Handler;
 use axum::middleware::{Next, from_fn};
 use axum::routing::{self, MethodRouter};
 use axum::{Json, Router};
+use schemars::JsonSchema;
 
 use crate::caller::{Caller, Denied, Right};
 
@@ -12,7 +13,7 @@ use crate::caller::{Caller, Denied, Right};
 pub const ROUTE_LIST: &str = "/proffer/v1/routes";
 
 /// The [`Right`] that a route asks for, if any.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs)]
 pub enum Need {
@@ -36,7 +37,7 @@ impl Need {
 }
 
 /// One entry of the list at [`ROUTE_LIST`].
-#[derive(Clone, Debug, serde::Serialize)]
+#[derive(Clone, Debug, serde::Serialize, JsonSchema)]
 pub struct Route {
     /// An HTTP method, or `ANY`.
     pub method: &'static str,

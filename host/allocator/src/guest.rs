@@ -73,6 +73,9 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// Every value of [`Self::kind`].
+    pub const KINDS: [&str; 7] = ["fuel", "deadline", "memory", "panic", "trap", "answer", "host"];
+
     /// A short, fixed name, for metrics and JSON.
     pub fn kind(&self) -> &'static str {
         match self {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use proffer_allocator::guest::Fault;
 use proffer_allocator::{Cause, Cluster, FrameworkKey, Request, Rival};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
@@ -15,7 +16,7 @@ use crate::rollout::{Policy, PolicyId};
 const MAX_CAUSES_TOLD: usize = 4;
 
 /// What a round would do for one framework now, agent by agent.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     /// The framework's id.
     pub framework_id: String,
@@ -32,7 +33,7 @@ pub struct Report {
 }
 
 /// The agents that one cause keeps from the framework, in one of its roles.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Group {
     /// `would_offer`, `disconnected`, `suppressed`, `agent_inactive`, `constraints`, `region`,
     /// `filter`, `on_offer`, `outranked`, `reservation`, `quota_limit`, `quota_headroom`,
@@ -49,7 +50,7 @@ pub struct Group {
 }
 
 /// One agent of a group.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AgentReport {
     /// The agent's id.
     pub id: String,

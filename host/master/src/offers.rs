@@ -22,6 +22,8 @@ pub struct Offer {
     pub resources: Resources,
     /// The framework's executors on the agent.
     pub executors: Vec<v1::ExecutorId>,
+    pub(crate) made: Time,
+    pub(crate) expires: Option<Time>,
     master: Arc<str>,
 }
 
@@ -100,6 +102,8 @@ impl Master {
             executors: work
                 .map(|work| work.executors.keys().cloned().collect())
                 .unwrap_or_default(),
+            made: offer.made,
+            expires: offer.expires,
             master: self.id.clone(),
         }
     }

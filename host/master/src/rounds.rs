@@ -133,10 +133,18 @@ impl Master {
         let seed = scramble(scramble(self.config.seed).wrapping_add(self.counters.rounds));
         self.counters.rounds += 1;
         self.allocator.note_round();
+        let _span = tracing::info_span!(
+            "round",
+            number = self.counters.rounds,
+            agents = agents.map_or(self.agents.len(), <[_]>::len),
+            policy = self.rollout.state().deciding().name,
+        )
+        .entered();
         let request = Request { now, seed, agents };
         let Some(plan) = self.rollout.plan(self.allocator.cluster(), &request) else {
             return false;
         };
+        tracing::debug!(offers = plan.offers.len(), fuel = plan.fuel, "planned");
         let offers = self.allocator.commit(plan);
         self.send_offers(&offers) > 0
     }

@@ -2,6 +2,7 @@
 
 use proffer_allocator::guest::tame;
 use proffer_sdk::abi;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::limits::MAX_DOCUMENT_BYTES;
@@ -10,7 +11,7 @@ use crate::{Refusal, inspect};
 const LONGEST_WORD: usize = 64;
 
 /// A module's name, version and description.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Manifest {
     /// The oldest ABI that can run it.
     pub abi: u32,

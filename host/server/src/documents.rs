@@ -5,10 +5,11 @@ use proffer_master::rollout::{
     Arm, Entry, Experiment, FaultRecord, Guard, PolicyId, Results, Rollout, Shadow,
 };
 use proffer_runtime::{Manifest, Setting, Settings};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Which policy decides, and how it and any on trial are doing.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     /// The master's time.
     pub now: f64,
@@ -39,7 +40,7 @@ pub struct Status {
 }
 
 /// An experiment and its results so far.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ExperimentStatus {
     /// The baseline.
     pub a: PolicyId,
@@ -94,7 +95,7 @@ impl Status {
 }
 
 /// A module that the master has, by upload or built in.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Module {
     /// Its name, version, description and ABI.
     #[serde(flatten)]
@@ -115,7 +116,7 @@ pub struct Module {
 }
 
 /// A module with the settings that it declares.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ModuleDetails {
     /// Which module.
     #[serde(flatten)]
@@ -125,7 +126,7 @@ pub struct ModuleDetails {
 }
 
 /// A module and its settings.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Choice {
     /// A stock name, the name of a stored module, or at least eight digits of a digest.
@@ -136,12 +137,12 @@ pub struct Choice {
 }
 
 /// Makes a policy the active one.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Activate {
-    /// As in [`Choice`].
+    /// A module's name, or at least eight digits of its digest.
     pub policy: String,
-    /// As in [`Choice`].
+    /// Text is read as the type that the setting has.
     #[serde(default)]
     pub settings: Settings,
     /// Roll back by itself if the policy faults or starves a framework within this time.
@@ -153,12 +154,12 @@ pub struct Activate {
 }
 
 /// Puts a policy in shadow.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StartShadow {
-    /// As in [`Choice`].
+    /// A module's name, or at least eight digits of its digest.
     pub policy: String,
-    /// As in [`Choice`].
+    /// Text is read as the type that the setting has.
     #[serde(default)]
     pub settings: Settings,
     /// Refuse with 409 unless this is still the revision.
@@ -166,7 +167,7 @@ pub struct StartShadow {
 }
 
 /// Alternates two policies.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StartExperiment {
     /// The baseline.
@@ -182,7 +183,7 @@ pub struct StartExperiment {
 }
 
 /// Ends an experiment and activates one of its policies.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Promote {
     /// By default the clear winner, or else `b`.
@@ -192,7 +193,7 @@ pub struct Promote {
 }
 
 /// The body of a change that takes no arguments.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Plain {
     /// Refuse with 409 unless this is still the revision.
@@ -200,7 +201,7 @@ pub struct Plain {
 }
 
 /// Decline filters, those that end first before the others.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Filters {
     /// The master's time.
     pub now: f64,
@@ -211,7 +212,7 @@ pub struct Filters {
 }
 
 /// A framework's refusal of some resources on one agent.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Filter {
     /// The framework's id.
     pub framework_id: String,
@@ -230,7 +231,7 @@ pub struct Filter {
 }
 
 /// What clearing a framework's filters did.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Cleared {
     /// How many there were.
     pub cleared: usize,

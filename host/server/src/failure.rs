@@ -6,6 +6,8 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use proffer_master::rollout::ChangeError;
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::body;
@@ -31,9 +33,16 @@ impl Failure {
     }
 }
 
+/// Why a request failed.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Problem {
+    /// The cause and, where there is one, the cure.
+    error: String,
+}
+
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        (self.status, Json(serde_json::json!({ "error": self.message }))).into_response()
+        (self.status, Json(Problem { error: self.message })).into_response()
     }
 }
 

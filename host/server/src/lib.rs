@@ -6,12 +6,15 @@
 mod api;
 mod app;
 mod body;
+mod cluster;
 mod contend;
 pub mod documents;
 pub mod election;
 mod engine;
 mod failure;
 mod journal;
+mod metrics;
+mod openapi;
 mod policies;
 mod record;
 mod refusal;

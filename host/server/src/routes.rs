@@ -9,6 +9,8 @@ use proffer_mesos::link;
 
 use crate::api::{agent_link, endpoints, operator, scheduler, unsupported};
 use crate::app::App;
+use crate::openapi::Api;
+use crate::{cluster, metrics, policies};
 
 fn table() -> Routes<App> {
     Routes::new()
@@ -29,7 +31,8 @@ fn table() -> Routes<App> {
         .any("/quota", Need::Read, endpoints::quota)
         .any("/flags", Need::Read, endpoints::flags)
         .any("/metrics/snapshot", Need::Read, endpoints::metrics)
-        .merge(crate::policies::routes())
+        .get("/metrics", Need::Read, metrics::scrape)
+        .merge(cluster::routes(policies::routes(Api::default())).finish())
 }
 
 pub(crate) fn router(app: App) -> Router {

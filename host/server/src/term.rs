@@ -8,6 +8,7 @@ use proffer_mesos::v1;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::task::JoinHandle;
 
+use crate::cluster::Utilisation;
 use crate::election::Lease;
 use crate::engine::{Clock, Engine, Stopped, Worker};
 use crate::journal::{self, Journal};
@@ -26,6 +27,7 @@ pub(crate) struct Shared {
     pub engine: Engine,
     pub journal: Journal,
     pub policies: Arc<Policies>,
+    pub utilisation: Utilisation,
     /// Held from checking an operator's change until it is stored and applied.
     pub changing: Mutex<()>,
     renderers: Arc<Semaphore>,
@@ -66,9 +68,17 @@ impl Term {
         background.start(&engine, policies.clone());
 
         let running = Running { worker, journal: journal.clone(), writer };
+        let utilisation = Utilisation::watch(engine.clone());
         let renderers = Arc::new(Semaphore::new(RENDERERS));
-        let shared =
-            Shared { info, engine, journal, policies, changing: Mutex::default(), renderers };
+        let shared = Shared {
+            info,
+            engine,
+            journal,
+            policies,
+            utilisation,
+            changing: Mutex::default(),
+            renderers,
+        };
         Ok((Term(Arc::new(shared)), running))
     }
 

@@ -5,7 +5,7 @@ mod filters;
 mod framework;
 mod no_offers;
 mod placement;
-mod reconfiguration;
+pub mod reconfiguration;
 mod starvation;
 mod world;
 

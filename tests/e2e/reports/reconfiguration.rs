@@ -34,7 +34,7 @@ fn what_a_guarantee_keeps_idle_is_told_and_can_be_lent() {
 }
 
 /// Offers everything, until `loops` holds of the round at `$round`.
-fn looping(loops: &str) -> Vec<u8> {
+pub fn looping(loops: &str) -> Vec<u8> {
     let module = format!(
         r#"(module
           (@custom "proffer.manifest" "abi=1\00name=looping\00version=1\00")

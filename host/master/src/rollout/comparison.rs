@@ -5,6 +5,7 @@ use std::sync::Arc;
 use proffer_allocator::guest::Fault;
 use proffer_allocator::{AgentKey, Cluster, FrameworkKey, Plan, Planned, Quantities, Request};
 use rustc_hash::FxHashMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Policy, Rollout, plan_patiently};
@@ -73,7 +74,7 @@ pub(super) struct Receipt {
 }
 
 /// The first place where two plans part, and why.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Difference {
     /// Seconds since the epoch.
     pub at: f64,

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use proffer_allocator::Cluster;
 use proffer_stats::{Better, Difference, MIN_SAMPLES, Verdict};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ChangeError, PolicyId, moment};
@@ -30,7 +31,7 @@ const METRICS: [(&str, Better, bool); 4] = [
 type Measures = [f64; METRICS.len()];
 
 /// One of an experiment's two policies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Arm {
     /// The baseline.
@@ -82,7 +83,7 @@ struct Meter {
 }
 
 /// What an experiment has found so far.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Results {
     /// How many pairs of periods are complete.
     pub pairs: usize,
@@ -95,7 +96,7 @@ pub struct Results {
 }
 
 /// How the two policies differ in one metric.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     /// `utilisation`, `offer_wait_seconds`, `launches_per_minute` or `declines_per_minute`.
     pub name: String,

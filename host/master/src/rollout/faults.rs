@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use proffer_allocator::guest::Fault;
 use proffer_allocator::{Cluster, Plan, Request};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Action, PolicyId, Rollout};
@@ -18,7 +19,7 @@ const MAX_FAULTS_KEPT: usize = 20;
 const MAX_EJECTED_KEPT: usize = 20;
 
 /// One plan that was dropped.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FaultRecord {
     /// Seconds since the epoch.
     pub at: f64,
@@ -86,6 +87,9 @@ impl Rollout {
             self.must_save = true;
         }
         self.totals.faults += 1;
+        for (kind, count) in Fault::KINDS.iter().zip(&mut self.totals.faults_by_kind) {
+            *count += u64::from(*kind == fault.kind());
+        }
         let (counts, faults) = (record.counts, &mut self.state.faults);
         faults.push(record);
         faults.drain(..faults.len().saturating_sub(MAX_FAULTS_KEPT));

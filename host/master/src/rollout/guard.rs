@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use proffer_allocator::{Cluster, FrameworkKey, Plan, Request};
 use rustc_hash::FxHashMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Action, ChangeError, Compared, PolicyId, Rollout, moment};
@@ -25,13 +26,13 @@ pub struct GuardTerms {
 }
 
 /// A watch over the latest activation.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Guard {
     /// What it returns to.
     pub previous: PolicyId,
     /// When it passes, in seconds since the epoch.
     pub until: f64,
-    /// See [`GuardTerms::stall_after`].
+    /// How long a framework may go without offers that the previous policy would have made.
     pub stall_after_seconds: f64,
     #[serde(skip)]
     stalls: FxHashMap<FrameworkKey, Stall>,

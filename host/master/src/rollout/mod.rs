@@ -50,6 +50,8 @@ pub struct Totals {
     pub fuel: u64,
     /// Plans dropped. A shadow's are not among them.
     pub faults: u64,
+    /// The same, for each of [`Fault::KINDS`].
+    pub faults_by_kind: [u64; Fault::KINDS.len()],
     /// Rounds that no policy could plan.
     pub failed_rounds: u64,
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::comparison::Receipt;
@@ -12,7 +13,7 @@ use crate::Time;
 const MAX_BALANCES: usize = 200;
 
 /// A policy in shadow, and how its plans have differed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Shadow {
     /// Which policy.
     pub policy: PolicyId,
@@ -39,7 +40,7 @@ pub struct Shadow {
 }
 
 /// What a framework would have gained under the shadow. A loss is negative.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Balance {
     /// The framework's id.
     pub id: String,

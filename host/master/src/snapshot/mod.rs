@@ -2,6 +2,7 @@
 
 mod document;
 mod legacy;
+pub mod listing;
 mod messages;
 mod metrics;
 mod roles;
@@ -58,6 +59,9 @@ pub(crate) struct FrameworkView {
     completed: History<Arc<Task>>,
     executors: Vec<Arc<Executor>>,
     offers: Vec<Offer>,
+    wants_offers: bool,
+    /// In seconds.
+    last_offer: Option<f64>,
 }
 
 /// Resources that a task, an executor or an offer has.
@@ -116,6 +120,7 @@ impl Master {
         let framework = &self.frameworks[key];
         let work = framework.agents.iter().filter_map(|agent| self.agents[*agent].work.get(&key));
         let offers = self.allocator.offers_of(key).filter_map(|offer| self.describe_offer(offer));
+        let members = || self.allocator.members_of(key);
         FrameworkView {
             info: framework.info.clone(),
             constraints: framework.constraints.clone(),
@@ -127,6 +132,8 @@ impl Master {
             completed: framework.completed.clone(),
             executors: work.flat_map(|work| work.executors.values().cloned()).collect(),
             offers: offers.map(|(_, offer)| offer).collect(),
+            wants_offers: members().any(|member| member.wants_offers),
+            last_offer: members().filter_map(|member| member.last_offer).reduce(f64::max),
         }
     }
 

@@ -9,6 +9,7 @@ use std::ops::Deref;
 
 pub use declared::{Kind, Setting};
 use proffer_allocator::guest::tame;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -16,7 +17,7 @@ use crate::limits::{MAX_DOCUMENT_BYTES, MAX_SETTING_DEPTH};
 use crate::{Refusal, nearest};
 
 /// Values by name. What was typed stays text until a module says what type it should have.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Settings(BTreeMap<String, Value>);
 

@@ -1,7 +1,9 @@
-//! How long the latest rounds took.
+//! How long rounds took.
 
 use std::collections::VecDeque;
 use std::time::Duration;
+
+use prometheus_client::metrics::histogram::Histogram;
 
 /// As many samples as Mesos keeps for a timer.
 const WINDOW: usize = 1000;
@@ -17,21 +19,35 @@ const QUANTILES: [(&str, f64); 8] = [
     ("max", 1.0),
 ];
 
-#[derive(Clone, Default)]
-pub(crate) struct RoundTimes(VecDeque<Duration>);
+/// In seconds.
+const BUCKETS: [f64; 14] =
+    [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
+
+#[derive(Clone)]
+pub(crate) struct RoundTimes {
+    latest: VecDeque<Duration>,
+    pub all: Histogram,
+}
+
+impl Default for RoundTimes {
+    fn default() -> Self {
+        Self { latest: VecDeque::new(), all: Histogram::new(BUCKETS) }
+    }
+}
 
 impl RoundTimes {
     pub(super) fn record(&mut self, took: Duration) {
-        if self.0.len() == WINDOW {
-            self.0.pop_front();
+        if self.latest.len() == WINDOW {
+            self.latest.pop_front();
         }
-        self.0.push_back(took);
+        self.latest.push_back(took);
+        self.all.observe(took.as_secs_f64());
     }
 
     /// The latest time and the statistics of the window, under Mesos's names.
     pub fn metrics(self) -> Vec<(String, f64)> {
         const NAME: &str = "allocator/mesos/allocation_run_ms";
-        let mut times: Vec<_> = self.0.iter().map(|took| took.as_secs_f64() * 1e3).collect();
+        let mut times: Vec<_> = self.latest.iter().map(|took| took.as_secs_f64() * 1e3).collect();
         let Some(&latest) = times.last() else { return Vec::new() };
         times.sort_by(f64::total_cmp);
         let at = |quantile: f64| times[((times.len() - 1) as f64 * quantile).round() as usize];

@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use proffer_access::Caller;
 use proffer_master::Time;
 use proffer_master::rollout::{ChangeError, Entry, GuardTerms, Operator, Policy, Rollout};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tracing::Instrument;
 
@@ -27,7 +28,7 @@ pub(super) async fn status(term: Term) -> Answer {
     Ok(Json(term.engine.call(|master, now| Status::of(master.rollout(), now)).await?))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct Page {
     /// How many entries. 100 by default.
     limit: Option<usize>,
@@ -156,7 +157,9 @@ async fn change(
         let policies = term.policies.clone();
         blocking(move || modules.iter().try_for_each(|module| policies.library.keep(module)))
             .await?;
+        let swap = tracing::Span::current();
         let changed = term.engine.call(move |master, now| {
+            let _on_the_engine = swap.enter();
             let before = master.change_policy(&operator, now, |rollout| act(rollout, now))?;
             Ok::<_, ChangeError>((before, Status::of(master.rollout(), now)))
         });

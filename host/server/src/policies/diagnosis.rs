@@ -5,6 +5,7 @@ use axum::http::StatusCode;
 use proffer_allocator::FrameworkKey;
 use proffer_master::explain::{self, Report};
 use proffer_master::{Master, Time};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::blocking;
@@ -15,7 +16,7 @@ use crate::term::Term;
 const DEFAULT_AGENTS: usize = 100;
 const DEFAULT_FILTERS: usize = 1_000;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct Question {
     /// A framework's id or name.
     framework: String,
@@ -56,7 +57,7 @@ pub(super) async fn explain(
     .await
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct Selection {
     /// A framework's id or name. All frameworks by default.
     framework: Option<String>,
@@ -100,7 +101,7 @@ pub(super) async fn filters(
     Ok(blocking(list).await)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct Whose {
     /// A framework's id or name.
     framework: String,

@@ -12,12 +12,12 @@ use std::sync::Arc;
 
 pub(crate) use background::Background;
 use library::Library;
-use proffer_access::{Need, Routes};
+use proffer_access::Need;
 use proffer_runtime::{Runtime, Settings};
 pub(crate) use restore::restore;
 use tokio::sync::{Mutex, Semaphore};
 
-use crate::app::App;
+use crate::openapi::Api;
 use crate::signing::TrustedKeys;
 use crate::store::Store;
 
@@ -46,24 +46,68 @@ pub(crate) struct Policies {
     explainers: Arc<Semaphore>,
 }
 
-pub(crate) fn routes() -> Routes<App> {
-    Routes::new()
-        .get("/proffer/v1/policy", Need::Read, changes::status)
-        .get("/proffer/v1/policy/history", Need::Read, changes::history)
-        .post("/proffer/v1/policy/activate", Need::Operate, changes::activate)
-        .post("/proffer/v1/policy/rollback", Need::Operate, changes::rollback)
-        .post("/proffer/v1/shadow/start", Need::Operate, changes::start_shadow)
-        .post("/proffer/v1/shadow/stop", Need::Operate, changes::stop_shadow)
-        .post("/proffer/v1/experiment/start", Need::Operate, changes::start_experiment)
-        .post("/proffer/v1/experiment/stop", Need::Operate, changes::stop_experiment)
-        .post("/proffer/v1/experiment/promote", Need::Operate, changes::promote)
-        .get("/proffer/v1/modules", Need::Read, modules::list)
-        .post("/proffer/v1/modules", Need::Operate, modules::upload)
-        .get("/proffer/v1/modules/{module}", Need::Read, modules::details)
-        .delete("/proffer/v1/modules/{module}", Need::Operate, modules::remove)
-        .get("/proffer/v1/explanation", Need::Read, diagnosis::explain)
-        .get("/proffer/v1/filters", Need::Read, diagnosis::filters)
-        .delete("/proffer/v1/filters", Need::Operate, diagnosis::clear_filters)
+pub(crate) fn routes(api: Api) -> Api {
+    api.get("/proffer/v1/policy", Need::Read, changes::status, "Show which policy decides")
+        .get(
+            "/proffer/v1/policy/history",
+            Need::Read,
+            changes::history,
+            "List changes, newest first",
+        )
+        .post("/proffer/v1/policy/activate", Need::Operate, changes::activate, "Activate a policy")
+        .post(
+            "/proffer/v1/policy/rollback",
+            Need::Operate,
+            changes::rollback,
+            "Return to the previous policy",
+        )
+        .post(
+            "/proffer/v1/shadow/start",
+            Need::Operate,
+            changes::start_shadow,
+            "Put a policy in shadow",
+        )
+        .post("/proffer/v1/shadow/stop", Need::Operate, changes::stop_shadow, "End the shadow")
+        .post(
+            "/proffer/v1/experiment/start",
+            Need::Operate,
+            changes::start_experiment,
+            "Alternate two policies",
+        )
+        .post(
+            "/proffer/v1/experiment/stop",
+            Need::Operate,
+            changes::stop_experiment,
+            "End the experiment",
+        )
+        .post(
+            "/proffer/v1/experiment/promote",
+            Need::Operate,
+            changes::promote,
+            "End the experiment, and activate one of its policies",
+        )
+        .get("/proffer/v1/modules", Need::Read, modules::list, "List modules")
+        .post("/proffer/v1/modules", Need::Operate, modules::upload, "Upload a module")
+        .get(
+            "/proffer/v1/modules/{module}",
+            Need::Read,
+            modules::details,
+            "Show a module and its settings",
+        )
+        .delete("/proffer/v1/modules/{module}", Need::Operate, modules::remove, "Remove a module")
+        .get(
+            "/proffer/v1/explanation",
+            Need::Read,
+            diagnosis::explain,
+            "Explain why a framework has no offers",
+        )
+        .get("/proffer/v1/filters", Need::Read, diagnosis::filters, "List decline filters")
+        .delete(
+            "/proffer/v1/filters",
+            Need::Operate,
+            diagnosis::clear_filters,
+            "Clear a framework's decline filters",
+        )
 }
 
 /// Does blocking work once it is its turn. The turn lasts until the work ends, even if the client

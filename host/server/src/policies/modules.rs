@@ -6,6 +6,7 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use proffer_access::Caller;
 use proffer_runtime::MAX_MODULE_BYTES;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::in_turn;
@@ -30,7 +31,7 @@ pub(super) async fn details(
     }))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct Upload {
     /// The text of the module's `.minisig` file.
     signature: Option<String>,

@@ -1,0 +1,130 @@
+//! What each table shows. Times are seconds since the epoch.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Amounts;
+
+/// How much of everything there is.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Summary {
+    /// Registered agents, connected or not.
+    pub agents: usize,
+    /// Frameworks, connected or not.
+    pub frameworks: usize,
+    /// Tasks that have not ended.
+    pub tasks: usize,
+    /// Offers that are open.
+    pub offers: usize,
+    /// What the agents have.
+    pub total: Amounts,
+    /// What tasks and executors use.
+    pub used: Amounts,
+    /// What is on offer.
+    pub offered: Amounts,
+}
+
+/// A role. Its amounts include the roles below it.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[allow(missing_docs)]
+pub struct RoleRow {
+    pub name: String,
+    pub weight: f64,
+    /// How many are in this very role.
+    pub frameworks: usize,
+    pub used: Amounts,
+    pub offered: Amounts,
+    pub reserved: Amounts,
+    pub guarantees: Amounts,
+    pub limits: Amounts,
+}
+
+/// A framework.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[allow(missing_docs)]
+pub struct FrameworkRow {
+    pub id: String,
+    pub name: String,
+    pub principal: Option<String>,
+    pub roles: Vec<String>,
+    /// Each as `KEY=VALUE`.
+    pub labels: Vec<String>,
+    /// Such as `GPU_RESOURCES`.
+    pub capabilities: Vec<&'static str>,
+    /// `active`, `suppressed`, `disconnected` or `ended`.
+    pub state: &'static str,
+    /// When it first subscribed to this master.
+    pub since: Option<f64>,
+    /// When it was last offered anything.
+    pub last_offer: Option<f64>,
+    /// How many have not ended.
+    pub tasks: usize,
+    /// How many are open.
+    pub offers: usize,
+    pub used: Amounts,
+    pub offered: Amounts,
+}
+
+/// An agent.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[allow(missing_docs)]
+pub struct AgentRow {
+    pub id: String,
+    /// Its host name.
+    pub name: String,
+    pub port: i32,
+    /// `active`, `deactivated` or `disconnected`.
+    pub state: &'static str,
+    /// Each as `NAME:VALUE`.
+    pub attributes: Vec<String>,
+    /// When it registered.
+    pub since: f64,
+    /// How many have not ended.
+    pub tasks: usize,
+    /// How many are open.
+    pub offers: usize,
+    pub total: Amounts,
+    pub used: Amounts,
+    pub offered: Amounts,
+}
+
+/// A task.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[allow(missing_docs)]
+pub struct TaskRow {
+    pub id: String,
+    pub name: String,
+    /// Such as `TASK_RUNNING`.
+    pub state: &'static str,
+    /// What its last status said.
+    pub message: Option<String>,
+    pub framework_id: String,
+    /// The framework's name.
+    pub framework: String,
+    pub role: String,
+    pub agent_id: String,
+    /// The agent's host name, unless it has left.
+    pub agent: Option<String>,
+    /// When it was launched, or when this master learned of it.
+    pub since: f64,
+    pub resources: Amounts,
+}
+
+/// An offer that has not been answered.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[allow(missing_docs)]
+pub struct OfferRow {
+    pub id: String,
+    pub framework_id: String,
+    /// The framework's name.
+    pub framework: String,
+    pub role: String,
+    pub agent_id: String,
+    /// The agent's host name.
+    pub agent: String,
+    /// When it was made.
+    pub since: f64,
+    /// When it will be rescinded, if ever.
+    pub expires: Option<f64>,
+    pub resources: Amounts,
+}

@@ -1,0 +1,90 @@
+//! The routes that show the cluster a page at a time.
+
+mod utilisation;
+
+use axum::Json;
+use proffer_access::{Caller, Need, Right};
+use proffer_master::Snapshot;
+use proffer_master::listing::{
+    AgentRow, FrameworkRow, OfferRow, Page, RoleRow, Selection, Summary, TaskRow,
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub(crate) use self::utilisation::Utilisation;
+use crate::failure::{Failure, Parameters};
+use crate::openapi::Api;
+use crate::term::Term;
+
+/// What is charted and scraped. Agents may name any others, so those would have no bound.
+pub(crate) const MAIN_RESOURCES: [&str; 4] = ["cpus", "mem", "disk", "gpus"];
+
+pub(crate) fn routes(api: Api) -> Api {
+    api.get("/proffer/v1/cluster", Need::Read, overview, "Show the cluster's totals")
+        .get(
+            "/proffer/v1/cluster/utilisation",
+            Need::Read,
+            utilisation::series,
+            "Show use over time",
+        )
+        .get("/proffer/v1/cluster/roles", Need::Read, roles, "List roles")
+        .get("/proffer/v1/cluster/frameworks", Need::Read, frameworks, "List frameworks")
+        .get("/proffer/v1/cluster/agents", Need::Read, agents, "List agents")
+        .get("/proffer/v1/cluster/tasks", Need::Read, tasks, "List tasks")
+        .get("/proffer/v1/cluster/offers", Need::Read, offers, "List open offers")
+}
+
+/// The leading master, its cluster, and who is asking.
+#[derive(Serialize, JsonSchema)]
+struct Overview {
+    /// The master's host name and port.
+    master: String,
+    /// Its release.
+    version: &'static str,
+    /// The caller. Absent if no credential was asked for.
+    principal: Option<String>,
+    /// Whether the caller may change things.
+    may_operate: bool,
+    #[serde(flatten)]
+    summary: Summary,
+}
+
+async fn overview(term: Term, caller: Caller) -> Result<Json<Overview>, Failure> {
+    Ok(Json(Overview {
+        master: format!("{}:{}", term.info.hostname(), term.info.port),
+        version: env!("CARGO_PKG_VERSION"),
+        principal: caller.principal().map(Into::into),
+        may_operate: caller.require(Right::Operate).is_ok(),
+        summary: term.engine.call(|master, _| master.summary()).await?,
+    }))
+}
+
+type Listed<Row> = Result<Json<Page<Row>>, Failure>;
+
+async fn roles(term: Term, selection: Parameters<Selection>) -> Listed<RoleRow> {
+    list(term, selection, Snapshot::role_rows).await
+}
+
+async fn frameworks(term: Term, selection: Parameters<Selection>) -> Listed<FrameworkRow> {
+    list(term, selection, Snapshot::framework_rows).await
+}
+
+async fn agents(term: Term, selection: Parameters<Selection>) -> Listed<AgentRow> {
+    list(term, selection, Snapshot::agent_rows).await
+}
+
+async fn tasks(term: Term, selection: Parameters<Selection>) -> Listed<TaskRow> {
+    list(term, selection, Snapshot::task_rows).await
+}
+
+async fn offers(term: Term, selection: Parameters<Selection>) -> Listed<OfferRow> {
+    list(term, selection, Snapshot::offer_rows).await
+}
+
+async fn list<Row: Send + 'static>(
+    term: Term,
+    Parameters(selection): Parameters<Selection>,
+    rows: fn(&Snapshot, &Selection) -> Page<Row>,
+) -> Listed<Row> {
+    Ok(Json(term.render(move |snapshot| rows(snapshot, &selection)).await?))
+}

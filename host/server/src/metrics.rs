@@ -1,0 +1,156 @@
+//! `/metrics`, for Prometheus. Label values come from fixed lists, or name the few policies in play.
+
+use std::sync::atomic::AtomicU64;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use proffer_allocator::guest::Fault;
+use proffer_master::listing::Summary;
+use proffer_master::rollout::{PolicyId, Totals};
+use proffer_master::{Counters, Master, Time};
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+
+use crate::app::App;
+use crate::cluster::MAIN_RESOURCES;
+use crate::documents::Status;
+use crate::failure::Failure;
+
+/// Monitors ask each master, so a standby answers for itself.
+pub(crate) async fn scrape(State(app): State<App>) -> Result<impl IntoResponse, Failure> {
+    let term = app.term();
+    let mut metrics = Metrics(Registry::with_prefix("proffer"));
+    let version = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];
+    metrics.gauges("build_info", "This master's release", [(version, 1.0)]);
+    metrics.gauge("leading", "Whether this master leads", term.is_some());
+    if let Some(term) = term {
+        let reading = term.engine.call(Reading::take).await?;
+        let times = term.engine.round_times().await?.all;
+        metrics.0.register("round_duration_seconds", "Time to plan and commit a round", times);
+        metrics.add_policies(&reading.status, &reading.totals);
+        metrics.add_cluster(&reading.summary, &reading.counters);
+    }
+    let mut text = String::new();
+    prometheus_text::encode(&mut text, &metrics.0)
+        .map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
+}
+
+struct Reading {
+    status: Status,
+    totals: Totals,
+    summary: Summary,
+    counters: Counters,
+}
+
+impl Reading {
+    fn take(master: &mut Master, now: Time) -> Self {
+        Self {
+            status: Status::of(master.rollout(), now),
+            totals: master.rollout().totals(),
+            summary: master.summary(),
+            counters: master.counters().clone(),
+        }
+    }
+}
+
+type Labels = Vec<(&'static str, String)>;
+
+struct Metrics(Registry);
+
+impl Metrics {
+    fn add_policies(&mut self, status: &Status, totals: &Totals) {
+        let identity = |mode: &str, id: &PolicyId| {
+            let values = [mode, &id.name, &id.version, &id.digest].map(str::to_owned);
+            (["mode", "name", "version", "digest"].into_iter().zip(values).collect(), 1.0)
+        };
+        let shadow = status.shadow.as_ref();
+        let in_play = shadow.map(|it| identity("shadow", &it.policy));
+        let in_play = in_play.into_iter().chain([identity("active", &status.active)]);
+        self.gauges("policy_info", "The policy that decides, and any in shadow", in_play);
+        self.gauge("policy_revision", "Rises with each change", status.revision as f64);
+        self.gauge("policy_alarm", "Whether every policy failed the latest round", status.alarm);
+        self.gauge("policy_guarded", "Whether a guard is watching", status.guard.is_some());
+        let is_running = status.experiment.as_ref().is_some_and(|it| it.turn.is_some());
+        self.gauge("experiment_running", "Whether two policies are taking turns", is_running);
+
+        self.counter("policy_fuel", "Fuel used by the plans that were committed", totals.fuel);
+        let faults = Fault::KINDS.into_iter().zip(totals.faults_by_kind);
+        self.counters("policy_faults", "Plans dropped", "kind", faults);
+        let rounds = [("planned", totals.rounds), ("failed", totals.failed_rounds)];
+        self.counters("policy_rounds", "Rounds in which a policy was asked", "outcome", rounds);
+        if let Some(shadow) = shadow {
+            let rounds = [
+                ("same", shadow.rounds - shadow.rounds_differing),
+                ("different", shadow.rounds_differing),
+                ("skipped", shadow.rounds_skipped),
+                ("failed", shadow.faults),
+            ];
+            self.counters("shadow_rounds", "Rounds since the shadow began", "outcome", rounds);
+            self.counter("shadow_fuel", "Fuel used since the shadow began", shadow.fuel);
+        }
+    }
+
+    fn add_cluster(&mut self, summary: &Summary, counters: &Counters) {
+        self.counter("offers_made", "Offers sent to frameworks", counters.offers_made);
+        let outcomes = [
+            ("accepted", counters.offers_accepted),
+            ("declined", counters.offers_declined),
+            ("rescinded", counters.offers_rescinded),
+            ("expired", counters.offers_expired),
+        ];
+        self.counters("offers_ended", "Offers that are no longer open", "outcome", outcomes);
+        self.counter("tasks_launched", "Tasks sent to agents", counters.tasks_launched);
+        let ended = counters.tasks_ended.iter().map(|(state, count)| (state.as_str_name(), *count));
+        self.counters("tasks_ended", "Tasks that have ended", "state", ended);
+
+        self.gauge("agents", "Registered agents", summary.agents as f64);
+        self.gauge("frameworks", "Frameworks, connected or not", summary.frameworks as f64);
+        self.gauge("tasks", "Tasks that have not ended", summary.tasks as f64);
+        self.gauge("offers_open", "Offers not yet answered", summary.offers as f64);
+        let parts =
+            [("total", &summary.total), ("used", &summary.used), ("offered", &summary.offered)];
+        let amounts = parts.into_iter().flat_map(|(part, amounts)| {
+            MAIN_RESOURCES.map(|name| {
+                let labels = vec![("resource", name.to_owned()), ("part", part.to_owned())];
+                (labels, amounts.get(name).copied().unwrap_or_default())
+            })
+        });
+        self.gauges("resources", "The cluster's resources, with mem and disk in MB", amounts);
+    }
+
+    fn gauge(&mut self, name: &str, help: &str, value: impl Into<f64>) {
+        self.0.register(name, help, ConstGauge::new(value.into()));
+    }
+
+    fn counter(&mut self, name: &str, help: &str, value: u64) {
+        self.0.register(name, help, ConstCounter::new(value));
+    }
+
+    fn gauges(&mut self, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, f64)>) {
+        let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+        for (labels, value) in values {
+            family.get_or_create(&labels).set(value);
+        }
+        self.0.register(name, help, family);
+    }
+
+    fn counters(
+        &mut self,
+        name: &str,
+        help: &str,
+        label: &'static str,
+        counts: impl IntoIterator<Item = (&'static str, u64)>,
+    ) {
+        let family = Family::<[(&str, &str); 1], Counter>::default();
+        for (value, count) in counts {
+            family.get_or_create(&[(label, value)]).inc_by(count);
+        }
+        self.0.register(name, help, family);
+    }
+}

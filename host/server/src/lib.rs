@@ -8,6 +8,7 @@ mod app;
 mod body;
 mod cluster;
 mod contend;
+mod dashboard;
 pub mod documents;
 pub mod election;
 mod engine;

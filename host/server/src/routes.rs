@@ -10,7 +10,7 @@ use proffer_mesos::link;
 use crate::api::{agent_link, endpoints, operator, scheduler, unsupported};
 use crate::app::App;
 use crate::openapi::Api;
-use crate::{cluster, metrics, policies};
+use crate::{cluster, dashboard, metrics, policies};
 
 fn table() -> Routes<App> {
     Routes::new()
@@ -32,6 +32,7 @@ fn table() -> Routes<App> {
         .any("/flags", Need::Read, endpoints::flags)
         .any("/metrics/snapshot", Need::Read, endpoints::metrics)
         .get("/metrics", Need::Read, metrics::scrape)
+        .merge(dashboard::routes())
         .merge(cluster::routes(policies::routes(Api::default())).finish())
 }
 

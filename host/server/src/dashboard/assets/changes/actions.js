@@ -1,0 +1,263 @@
+// Each change that the dashboard can make, as the dialog that asks for it.
+
+import { request } from "../api.js";
+import { counted, policyText, shortDigest } from "../format.js";
+import { h } from "../view.js";
+import { name, policyName } from "../widgets.js";
+import { ask } from "./dialog.js";
+import { PolicyPicker, field, readTime, timeField } from "./fields.js";
+
+/** @import { Child } from "../view.js" */
+/** @import { Arm, FrameworkRow, Module, Settings, Status } from "../types.js" */
+/** @typedef {{ digest: string, settings?: Settings }} Candidate */
+
+/** @param {Child[]} text */
+const note = (...text) => h("p", {}, text);
+
+/** @param {Status} status */
+const decides = (status) => `${policyText(status.active)} now decides.`;
+
+/**
+ * @param {string} path
+ * @param {number} revision
+ * @param {object} [body]
+ * @returns {Promise<Status>}
+ */
+const change = (path, revision, body) =>
+  request("POST", path, { body: { ...body, if_revision: revision } });
+
+/**
+ * @param {Status} status
+ * @param {Candidate} candidate
+ */
+export function activate(status, candidate) {
+  const picker = new PolicyPicker("policy", "Policy", candidate);
+  let isGuarded = false;
+  const onchange = (/** @type {{ target: HTMLInputElement }} */ { target }) =>
+    (isGuarded = target.checked);
+  ask(status, {
+    title: "Activate a policy",
+    verb: "Activate",
+    body: ({ active }) => [
+      note(
+        "It takes over from ",
+        policyName(active),
+        " at once. Tasks and open offers are left alone.",
+      ),
+      picker.describe(),
+      h(
+        "label.check",
+        {},
+        h("input", { type: "checkbox", onchange }),
+        "Guard: roll back by itself on a fault or a stall",
+      ),
+      isGuarded && [
+        timeField("guard", "Watch for", [5, "minutes"], "After this, the policy stays."),
+        timeField(
+          "stall",
+          "Stall after",
+          [30, "seconds"],
+          "How long a framework may go without offers that the previous policy would have made.",
+        ),
+      ],
+    ],
+    act: async (form, revision) => {
+      const terms = {
+        guard_seconds: readTime(form, "guard"),
+        stall_after_seconds: readTime(form, "stall"),
+      };
+      return decides(await change("policy/activate", revision, { ...picker.read(form), ...terms }));
+    },
+  });
+}
+
+/** @param {Status} status */
+export function rollBack(status) {
+  ask(status, {
+    title: "Roll back",
+    verb: "Roll back",
+    body: ({ active, previous, experiment }) => {
+      if (!previous) return note("There is no earlier policy.");
+      const leaving = experiment?.turn ? "the experiment" : policyName(active);
+      return note(policyName(previous), " takes over from ", leaving, " at once.");
+    },
+    act: async (_, revision) => decides(await change("policy/rollback", revision)),
+  });
+}
+
+/**
+ * @param {Status} status
+ * @param {Candidate} candidate
+ */
+export function startShadow(status, candidate) {
+  const picker = new PolicyPicker("policy", "Policy", candidate);
+  ask(status, {
+    title: "Put a policy in shadow",
+    verb: "Start shadow",
+    body: ({ active, shadow }) => [
+      note(
+        "It plans each round beside ",
+        policyName(active),
+        ", and offers nothing.",
+        shadow && [" It replaces the shadow of ", policyName(shadow.policy), "."],
+      ),
+      picker.describe(),
+    ],
+    act: async (form, revision) => {
+      const { shadow } = await change("shadow/start", revision, picker.read(form));
+      return `${shadow ? policyText(shadow.policy) : "The policy"} is in shadow.`;
+    },
+  });
+}
+
+/** @param {Status} status */
+export function stopShadow(status) {
+  ask(status, {
+    title: "Stop the shadow",
+    verb: "Stop shadow",
+    body: () => note("Its figures are dropped. The history keeps how many rounds differed."),
+    act: (_, revision) => change("shadow/stop", revision).then(() => "The shadow has stopped."),
+  });
+}
+
+/** @param {Status} status */
+export function startExperiment(status) {
+  const a = new PolicyPicker("a", "A, the baseline", status.active);
+  const b = new PolicyPicker("b", "B, the candidate", status.shadow?.policy ?? status.active);
+  ask(status, {
+    title: "Start an experiment",
+    verb: "Start experiment",
+    body: () => [
+      note(
+        "The two take turns at making real offers, in a random order, until you stop or promote.",
+      ),
+      a.describe(),
+      b.describe(),
+      timeField(
+        "period",
+        "Period",
+        [5, "minutes"],
+        "How long each turn lasts. Make it longer than most tasks.",
+      ),
+      timeField(
+        "washout",
+        "Washout",
+        [null, "seconds"],
+        "The start of each turn is not measured. A fifth of the period if empty.",
+      ),
+    ],
+    act: async (form, revision) => {
+      const times = {
+        period_seconds: readTime(form, "period"),
+        washout_seconds: readTime(form, "washout"),
+      };
+      await change("experiment/start", revision, { a: a.read(form), b: b.read(form), ...times });
+      return "The experiment has started.";
+    },
+  });
+}
+
+/** @param {Status} status */
+export function stopExperiment(status) {
+  ask(status, {
+    title: "Stop the experiment",
+    verb: "Stop experiment",
+    body: ({ previous }) =>
+      note(previous && [policyName(previous), " decides again. "], "The results are kept."),
+    act: async (_, revision) => decides(await change("experiment/stop", revision)),
+  });
+}
+
+/**
+ * @param {Status} status
+ * @param {Arm} arm
+ */
+export function promote(status, arm) {
+  ask(status, {
+    title: `Promote ${arm.toUpperCase()}`,
+    verb: "Promote",
+    body: ({ experiment }) =>
+      experiment && [
+        note(
+          "The experiment ends, and ",
+          policyName(experiment[arm]),
+          " becomes the active policy.",
+        ),
+        experiment.winner !== arm &&
+          h("p.banner.warn", {}, `It has not won: ${experiment.summary}.`),
+      ],
+    act: async (_, revision) => decides(await change("experiment/promote", revision, { arm })),
+  });
+}
+
+/** @param {Status} status */
+export function upload(status) {
+  ask(status, {
+    title: "Upload a module",
+    verb: "Upload",
+    ignoresRevision: true,
+    body: () => [
+      note("The master checks and stores it. It decides nothing until you activate it."),
+      field(
+        "module",
+        "Module",
+        (it) => h("input", { ...it, type: "file", accept: ".wasm", required: true }),
+        ["The .wasm file that ", h("code", {}, "proffer policy build"), " makes."],
+      ),
+      field(
+        "signature",
+        "Signature",
+        (it) => h("input", { ...it, type: "file", accept: ".minisig" }),
+        "Its .minisig file. Needed only if the master has trusted keys.",
+      ),
+    ],
+    act: async (form) => {
+      const [body, signature] = /** @type {[File, File]} */ ([
+        form.get("module"),
+        form.get("signature"),
+      ]);
+      /** @type {Module} */
+      const module = await request("POST", "modules", {
+        body,
+        query: { signature: await signature.text() },
+      });
+      return `Stored ${module.name} as ${shortDigest(module.digest)}.`;
+    },
+  });
+}
+
+/**
+ * @param {Status} status
+ * @param {Module} module
+ */
+export function remove(status, module) {
+  ask(status, {
+    title: "Remove a module",
+    verb: "Remove",
+    ignoresRevision: true,
+    body: () =>
+      note(
+        `${module.name} ${module.version} (${shortDigest(module.digest)}) is deleted from the store.`,
+      ),
+    act: () => request("DELETE", `modules/${module.digest}`).then(() => `Removed ${module.name}.`),
+  });
+}
+
+/**
+ * @param {Status} status
+ * @param {FrameworkRow} framework
+ */
+export function clearFilters(status, framework) {
+  ask(status, {
+    title: "Clear decline filters",
+    verb: "Clear filters",
+    ignoresRevision: true,
+    body: () => note(name(framework.name), " may be offered again all that it has declined."),
+    act: async () => {
+      const { cleared } = await request("DELETE", "filters", {
+        query: { framework: framework.id },
+      });
+      return `Cleared ${counted(cleared, "filter")}.`;
+    },
+  });
+}

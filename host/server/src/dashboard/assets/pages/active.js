@@ -1,0 +1,123 @@
+// The policy that decides, and what can be done about it.
+
+import { link } from "../address.js";
+import { activate, rollBack } from "../changes/actions.js";
+import { compact, counted, number, span, typed } from "../format.js";
+import { h } from "../view.js";
+import {
+  ago,
+  badge,
+  card,
+  changeButton,
+  digest,
+  facts,
+  name,
+  policyName,
+  quiet,
+} from "../widgets.js";
+
+/** @import { Context, Status } from "../types.js" */
+
+/** @param {Status} status */
+export const experimentInTheWay = (status) =>
+  status.experiment?.turn && "Stop or promote the experiment first";
+
+/** @param {Context} context */
+export function activeCard(context) {
+  const { status } = context;
+  const { active, activation, previous, faults, now } = status;
+  const tools = [
+    changeButton(context, "Roll back", () => rollBack(status), {
+      hindrance: !previous && "There is no earlier policy",
+    }),
+    changeButton(context, "Change policy or settings", () => activate(status, active), {
+      style: "primary",
+      hindrance: experimentInTheWay(status),
+    }),
+  ];
+  const settings = Object.entries(active.settings).map(([key, value]) =>
+    h("code.chip", { key }, name(`${key}=${typed(value)}`)),
+  );
+  const own = faults.filter((it) => it.policy.digest === active.digest).length;
+  const identity = h(
+    "div.identity",
+    {},
+    h("strong", {}, active.name),
+    quiet(active.version),
+    digest(active),
+    settings,
+  );
+  return card(
+    "Active policy",
+    tools,
+    h(
+      "div.active",
+      {},
+      identity,
+      facts([
+        [
+          "Activated",
+          activation && !status.experiment?.turn
+            ? [ago(activation.at, now), activation.by && [" by ", name(activation.by)]]
+            : quiet("for this turn"),
+        ],
+        ["Rolls back to", previous ? policyName(previous) : quiet("nothing")],
+        ["Rounds", number(status.rounds)],
+        ["Fuel a round", compact(Math.round(status.fuel / Math.max(status.rounds, 1)))],
+        [
+          "Recent faults",
+          own > 0 ? h("a", { href: link("policies") }, badge("failed", number(own))) : "0",
+        ],
+      ]),
+    ),
+    trials(status),
+  );
+}
+
+/** @param {Status} status */
+function trials({ guard, shadow, experiment, now }) {
+  const more = (/** @type {string} */ page) => h("a", { href: link(page) }, `See the ${page}`);
+  return [
+    guard &&
+      h(
+        "p.trial",
+        {},
+        badge("guarded"),
+        h(
+          "span",
+          {},
+          `For another ${span(guard.until - now)}. A fault, or a stall of ${span(guard.stall_after_seconds)}, brings back `,
+          policyName(guard.previous),
+          ".",
+        ),
+      ),
+    shadow &&
+      h(
+        "p.trial",
+        {},
+        badge("shadow"),
+        h(
+          "span",
+          {},
+          policyName(shadow.policy),
+          ` differed in ${number(shadow.rounds_differing)} of ${counted(shadow.rounds, "round")}. `,
+          more("shadow"),
+        ),
+      ),
+    experiment?.turn &&
+      h(
+        "p.trial",
+        {},
+        badge("shadow", "experiment"),
+        h(
+          "span",
+          {},
+          policyName(experiment.a),
+          " against ",
+          policyName(experiment.b),
+          `: ${experiment.summary}. `,
+          more("experiment"),
+        ),
+      ),
+  ];
+}

@@ -7,6 +7,7 @@ mod check;
 mod clients;
 mod compare;
 mod crashes;
+mod dashboard;
 mod demo;
 mod failover;
 mod clients;

@@ -10,12 +10,11 @@ mod crashes;
 mod dashboard;
 mod demo;
 mod failover;
-mod clients;
 #[allow(missing_docs)]
 pub mod harness;
 mod master;
-mod quirks;
 mod observability;
+mod quirks;
 mod reports;
 mod rollout;
 mod run;

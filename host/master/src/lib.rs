@@ -51,6 +51,5 @@ pub use refusal::Refusal;
 pub use role::validate as validate_role;
 pub use rollout::Rollout;
 pub use scheduler::{Caller, validate_call};
-pub use snapshot::{Document, Snapshot, TaskQuery, version};
-pub use snapshot::{Snapshot, TaskQuery, listing, version};
+pub use snapshot::{Document, Snapshot, TaskQuery, listing, version};
 pub use tasks::Task;

@@ -97,6 +97,8 @@ impl ChildCompiler {
         Command::new(&self.program)
             .args(["compile-module", &self.seconds.to_string(), &self.bytes.to_string()])
             .env("RAYON_NUM_THREADS", threads.to_string())
+            // The allocator's first reservation, 1 GiB by default, would use up the limit.
+            .env("MIMALLOC_ARENA_RESERVE", "32MiB")
             .env("RUST_BACKTRACE", "0")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

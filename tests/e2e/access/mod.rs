@@ -77,11 +77,14 @@ fn try_every_route(server: &Daemon, table: &[Route]) {
     let listing = get_as(server, "read", "/proffer/v1/routes").json();
     let fields = |route| ["needs", "method", "path"].map(|name| text(route, name));
     let served: BTreeSet<_> = listing.as_array().unwrap().iter().map(fields).collect();
-    let expected = BTreeSet::from_iter(table.iter().copied());
+    // The dashboard's files come and go, and all need the same right.
+    let files = served.iter().map(|it| it[2]).filter(|path| path.starts_with("/dashboard/"));
+    let expected: BTreeSet<_> =
+        table.iter().copied().chain(files.map(|path| ["read", "GET", path])).collect();
     let differing = Vec::from_iter(served.symmetric_difference(&expected));
     assert!(differing.is_empty(), "not both served and in access/routes.rs: {differing:?}");
 
-    for &[needs, method, path] in table {
+    for [needs, method, path] in expected {
         if needs == "nothing" {
             let status =
                 server.request(method.replace("ANY", "GET").as_str(), path).open().status();

@@ -16,10 +16,14 @@ await withDashboard("ana", async (page) => {
   await page.getByText(`note=${hostile}`, { exact: true }).waitFor();
   await page.locator("summary", { hasText: "on offer to" }).waitFor();
   assert.equal(await page.locator("main img, main script").count(), 0);
+  // On a page of its own, since the browser reports the attempt as a problem.
+  const probe = await page.context().newPage();
+  await probe.goto(page.url());
   await assert.rejects(
-    page.evaluate(() => (document.body.innerHTML = "<b>")),
+    probe.evaluate(() => (document.body.innerHTML = "<b>")),
     /TrustedHTML/,
   );
+  await probe.close();
 
   await visit(page, "Agents");
   await press(page, "Next page");

@@ -4,7 +4,9 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::time::Instant;
 
+use futures_util::FutureExt;
 use nix::sys::signal::Signal;
+use proffer_client::{Client, Options};
 use proffer_mesos::link::to_agent;
 
 use crate::harness::*;
@@ -185,4 +187,17 @@ fn a_cluster_moves_to_zookeeper_and_no_master_starts_without_its_store() {
     let other = Daemon::start(&["master", "--zk", &url]);
     wait_until("a leader", || leads(&other));
     assert_eq!(other.run(&["policy", "status", "--json"]).json()["active"]["name"], "spread");
+}
+
+#[test]
+fn a_watch_for_the_leader_that_is_left_half_polled_holds_up_no_request() {
+    let cluster = Cluster::start(1, &[]);
+    let client = Client::new(Options::new(cluster.url.parse().unwrap())).unwrap();
+    let leader = format!("http://{}", cluster.masters[0].address).parse().unwrap();
+    let version: Value = block_on(async {
+        let mut watch = Box::pin(client.leader_changed(&leader));
+        assert!((&mut watch).now_or_never().is_none());
+        client.get("/version").await.unwrap()
+    });
+    assert_eq!(version["version"], "1.11.0");
 }

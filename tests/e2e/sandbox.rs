@@ -65,7 +65,7 @@ fn offers_keep_flowing_through_each_kind_of_fault_until_the_policy_is_ejected() 
     }
 
     let log = master.log();
-    let flood = log.lines().filter(|line| line.contains(r#"policy="log-flood""#));
+    let flood = log.lines().filter(|line| line.contains(r#"policy="log-flood"}: policy: "#));
     assert_eq!(flood.count(), 3 * 16, "{log}");
     assert!(!log.contains("\x1b[2J") && !log.contains("\nforged"), "{log}");
 }

@@ -1,7 +1,7 @@
 //! HTTP requests that end up at the leader.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -9,7 +9,6 @@ use proffer_access::{Credential, Tls};
 use reqwest::{Certificate, Method, RequestBuilder, Response, StatusCode, Url, header};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 use zookeeper_client as zk;
 
@@ -238,15 +237,22 @@ impl Client {
 
     async fn ask_zookeeper(&self, url: &ZkUrl) -> Result<(Option<Url>, zk::OneshotWatcher), Error> {
         let failed = |cause| Error::ZooKeeper { url: url.to_string(), cause };
-        let mut kept = self.session.lock().await;
-        let session = match kept.take().filter(|session| !session.state().is_terminated()) {
+        let kept = self.session().clone().filter(|session| !session.state().is_terminated());
+        let session = match kept {
             Some(session) => session,
-            None => url.connect(CONNECT_TIMEOUT).await.map_err(failed)?,
+            None => {
+                let session = url.connect(CONNECT_TIMEOUT).await.map_err(failed)?;
+                self.session().insert(session).clone()
+            }
         };
-        let (leader, watcher) =
-            watch_leader(kept.insert(session), url.path()).await.map_err(failed)?;
+        let (leader, watcher) = watch_leader(&session, url.path()).await.map_err(failed)?;
         let server = leader.map(|leader| self.server_at(&leader.authority(self.uses_tls)));
         Ok((server.transpose()?, watcher))
+    }
+
+    /// Never held across an await: a caller may leave [`Client::leader_changed`] half polled.
+    fn session(&self) -> MutexGuard<'_, Option<zk::Client>> {
+        self.session.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -41,8 +41,12 @@ fn of_operators_who_saw_the_same_revision_only_one_succeeds() {
 #[test]
 fn a_module_in_use_cannot_be_removed() {
     let master = master(&[]);
-    master.run(&["policy", "shadow", "pack"]).success();
-    master.run(&["policy", "remove", "pack"]).fails_with("in use");
+    master.run(&["policy", "remove", "pack"]).fails_with("built in");
+    let module = own_module("pack");
+    master.run(&["policy", "shadow", module.path().to_str().unwrap()]).success();
+    let digest = status(&master)["shadow"]["policy"]["digest"].take();
+    let remove = || master.run(&["policy", "remove", digest.as_str().unwrap()]);
+    remove().fails_with("in use");
     master.run(&["policy", "shadow", "--stop"]).success();
-    master.run(&["policy", "remove", "pack"]).success();
+    remove().success();
 }

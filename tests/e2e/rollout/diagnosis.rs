@@ -15,7 +15,7 @@ fn explain_names_each_agents_cause_and_clearing_filters_brings_the_offer() {
         .map(|resources| FakeAgent::start(&master, resources));
 
     let said = master.run(&["explain", "picky"]).success();
-    assert_says(&said, &["hoarder", "declined", "GPU", "reserved", "The policy is drf"]);
+    assert_says(&said, &["hoarder", "decline filter", "GPU", "reserved", "The policy is drf"]);
     let report = master.run(&["explain", &picky.id, "--json"]).json();
     let counts = report["groups"].as_array().unwrap().iter().map(|group| &group["count"]);
     assert_eq!(Vec::from_iter(counts), [1, 1, 1, 1], "{said}");

@@ -68,7 +68,6 @@ fn an_experiment_finds_that_backoff_ends_starvation() {
         found["winner"] == "b" && found["metrics"][2]["verdict"] == "better"
     });
     let said = master.run(&["experiment", "status"]).success();
-    eprintln!("{said}");
     assert_says(&said, &["launches_per_minute", "95%"]);
     master.run(&["experiment", "promote"]).success();
     assert_eq!(history(&master).last().unwrap(), "promote backoff");

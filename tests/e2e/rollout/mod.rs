@@ -17,7 +17,7 @@ fn history(master: &Daemon) -> Vec<String> {
     let line = |entry: &Value| {
         [&entry["action"], &entry["policy"]["name"]].map(|it| it.as_str().unwrap()).join(" ")
     };
-    entries.as_array().unwrap().iter().map(line).collect()
+    entries.as_array().unwrap().iter().rev().map(line).collect()
 }
 
 #[track_caller]

@@ -26,7 +26,7 @@ fn a_shadow_reports_the_offers_that_it_would_have_withheld() {
     assert_eq!(shadow["first_difference"]["framework"], "pymesos-deadlock");
     assert!(shadow["frameworks"][0]["offers"].as_i64().unwrap() < 0, "{shadow}");
     let said = master.run(&["policy", "status"]).success();
-    assert_says(&said, &["active    drf", "shadow    cpu-and-mem", "too little memory"]);
+    assert_says(&said, &["active    drf", "shadow    cpu-and-mem", "must hold memory"]);
 }
 
 #[test]

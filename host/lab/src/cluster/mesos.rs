@@ -1,6 +1,7 @@
 //! The agents in a saved `/state`, `/state-summary` or `/slaves`.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io::BufReader;
 
 use proffer_mesos::{text, v1};
@@ -15,15 +16,7 @@ type Values = BTreeMap<String, Value>;
 
 #[derive(Deserialize)]
 struct State {
-    slaves: Vec<Agent>,
-}
-
-/// Checked while it is parsed, so that an error has a line and a column.
-#[derive(Deserialize)]
-#[serde(try_from = "Saved")]
-struct Agent {
-    info: v1::AgentInfo,
-    active: bool,
+    slaves: Vec<Saved>,
 }
 
 #[derive(Deserialize)]
@@ -39,7 +32,7 @@ struct Saved {
     active: Option<bool>,
 }
 
-impl TryFrom<Saved> for Agent {
+impl TryFrom<Saved> for v1::AgentInfo {
     type Error = text::ParseError;
 
     fn try_from(saved: Saved) -> Result<Self, Self::Error> {
@@ -61,14 +54,13 @@ impl TryFrom<Saved> for Agent {
                 _ => attributes.push(text_attribute(name, plain(value))),
             }
         }
-        let info = v1::AgentInfo {
+        Ok(Self {
             hostname: saved.hostname,
             resources: text::parse_resources(&parts.join(";"))?,
             attributes,
             domain: saved.domain.map(|it| text::parse_domain(&it.to_string())).transpose()?,
             ..<_>::default()
-        };
-        Ok(Self { info, active: saved.active != Some(false) })
+        })
     }
 }
 
@@ -81,15 +73,16 @@ pub(super) fn read(input: Input) -> Result<Cluster, InputError> {
     let state: State = serde_json::from_reader(BufReader::new(input.stream))
         .map_err(|error| InputError::json(file, 1, &error))?;
     let mut cluster = Cluster::default();
-    for Agent { info, active } in state.slaves {
-        let name = info.hostname.clone();
-        if active {
-            cluster
-                .add(info, 1)
-                .map_err(|error| InputError::of(file, format!("{name}: {error}")))?;
-        } else {
+    for saved in state.slaves {
+        let name = saved.hostname.clone();
+        if saved.active == Some(false) {
             cluster.notes.skip("inactive agent", name);
+            continue;
         }
+        // A saved state is often one line, so the agent's name says more than a position.
+        let blame = |error: &dyn Display| InputError::of(file, format!("agent {name}: {error}"));
+        let info = saved.try_into().map_err(|error| blame(&error))?;
+        cluster.add(info, 1).map_err(|error| blame(&error))?;
     }
     Ok(cluster)
 }

@@ -51,7 +51,7 @@ fn a_saved_state_keeps_reservations_and_skips_inactive_agents() {
     assert_eq!([cpus("*"), cpus("web/shop"), cpus("website")], [3.0, 4.0, 3.0]);
     assert_eq!(cluster.notes.to_string(), "\nSkipped 1: inactive agent (b)");
     let error = read(&state.replace("3.0", "-3")).unwrap_err().to_string();
-    assert!(error.starts_with("c:4:") && error.contains("from 0 to"), "{error}");
+    assert!(error.starts_with("c: agent a: ") && error.contains("from 0 to"), "{error}");
 }
 
 #[test]

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Follows the leading master with the stock pymesos driver, until it is killed.
 
 usage: pymesos_follower.py zk://HOSTS/PATH

@@ -17,6 +17,8 @@ use crate::table::Table;
 use crate::timers::{Timer, Timers};
 use crate::{Config, Connection, Counters, Observation, Output, Record, Refusal, Rollout, Time};
 
+const NAMES_IN_A_HINT: usize = 10;
+
 /// A cluster's master. The [crate's page](crate) says in what order to call it.
 ///
 /// Time must not run backwards from one call to the next.
@@ -176,7 +178,16 @@ impl Master {
             self.frameworks.iter().filter(|(_, it)| it.info.name == id_or_name).collect();
         match named[..] {
             [(key, framework)] => Ok((key, &framework.info)),
-            [] => Err(Refusal::new(404, format!("no framework has the id or name {id_or_name:?}"))),
+            [] => {
+                let some = self.frameworks.iter().take(NAMES_IN_A_HINT);
+                let some: Vec<_> = some.map(|(_, it)| format!("{:.40}", it.info.name)).collect();
+                let hint = match some[..] {
+                    [] => "none has subscribed".into(),
+                    _ => format!("those here include {}", some.join(", ")),
+                };
+                let text = format!("no framework has the id or name {id_or_name:?}: {hint}");
+                Err(Refusal::new(404, text))
+            }
             [(_, one), ..] => {
                 let (count, id) = (named.len(), &one.id);
                 let text = format!(

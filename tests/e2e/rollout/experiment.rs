@@ -89,10 +89,3 @@ fn an_experiment_keeps_its_pairs_through_a_crash_and_stops_where_it_began() {
     assert_eq!(status(&master)["active"]["name"], "fifo");
     assert_eq!(experiment(&master)["turn"], Value::Null);
 }
-#[test]
-fn zz_aa() {
-    let master = master(&["--allocation-interval", "20ms"]);
-    master.run(&["experiment", "start", "drf", "drf", "--period", "1s"]).success();
-    starve(&master, || experiment(&master)["pairs"].as_u64() >= Some(10));
-    eprintln!("{}", master.run(&["experiment", "status"]).success());
-}

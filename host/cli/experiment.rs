@@ -9,7 +9,7 @@ use proffer_server::documents::{ExperimentStatus, Plain, Promote, StartExperimen
 
 use crate::output::{self, span};
 use crate::policy::remote::{self, Change, Query};
-use crate::policy::rollout::announce;
+use crate::policy::rollout::{announce, announce_result};
 use crate::policy::status::named;
 
 const NONE_YET: &str = "there has been no experiment: `proffer experiment start A B` starts one";
@@ -97,10 +97,7 @@ fn arm_named(name: &str, ExperimentStatus { a, b, .. }: &ExperimentStatus) -> an
 }
 
 fn print_end(status: &Status) {
-    status
-        .experiment
-        .iter()
-        .for_each(|it| output::line(format!("Result: {}.", it.results.summary)));
+    announce_result(status);
     announce(status);
 }
 

@@ -180,7 +180,9 @@ fn a_cluster_moves_to_zookeeper_and_no_master_starts_without_its_store() {
         run(&[&["master", "--port", "0", "--work-dir", &work_dir], flags].concat())
     };
     start(&["--zk", &url]).fails_with("move it with `proffer store move`");
-    run(&["store", "move", "--work-dir", &work_dir, "--zk", &url]).success();
+    let move_store = || run(&["store", "move", "--work-dir", &work_dir, "--zk", &url]);
+    move_store().success();
+    move_store().fails_with("in ZooKeeper already");
     start(&[]).fails_with("store is in ZooKeeper at");
     start(&["--zk", &zookeeper.url("mistyped")]).fails_with("ZooKeeper has no store at");
 

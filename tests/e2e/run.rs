@@ -25,7 +25,7 @@ fn it_shows_a_tasks_output_and_exits_with_its_status() {
     assert_eq!(master.run(&["run", "seq", "300000"]).success().lines().count(), 300_000);
     assert_eq!(master.run(&["run", "--", "no-such-program", "x"]).status.code(), Some(127));
     assert_eq!(master.run(&["run", "--", "kill -9 $$"]).status.code(), Some(137));
-    master.run(&["run", "--timeout", "100ms", "--", "sleep 600"]).fails_with("max_completion_time");
+    master.run(&["run", "--timeout", "100ms", "--", "sleep 600"]).fails_with("its --timeout");
     master.run(&["run", "--user", "no-such-user", "--", "true"]).fails_with("no user");
     master.run(&["run", "--role", "a b", "--", "true"]).fails_with("a b");
     master.run(&["run", "--cpus", "NaN", "--", "true"]).fails_with("--cpus");

@@ -52,6 +52,8 @@ impl Cluster {
             &format!("--master={}", self.address),
             &format!("--resources={resources};disk:1024"),
             &format!("--attributes=rack:{rack}"),
+            // An address of its own, so that it has a name of its own.
+            &format!("--ip=127.0.0.{}", self.processes.len()),
             "--port=0",
             "--no-switch-user",
             "--gc-delay=5mins",

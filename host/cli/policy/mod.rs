@@ -19,7 +19,7 @@ use crate::connect::succeed;
 pub enum Command {
     /// Make a policy the one that decides, from the next round on
     Activate(rollout::ActivateArgs),
-    /// Return to the policy that was active before this one
+    /// Return to the policy that was active before this one, or end an experiment
     Rollback(remote::Change),
     /// Have a policy plan each round beside the active one, and offer nothing
     Shadow(rollout::ShadowArgs),

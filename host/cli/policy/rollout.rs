@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use proffer_master::rollout::Entry;
 use proffer_mesos::duration;
 use proffer_server::documents::{Activate, Choice, Plain, StartShadow, Status};
 
@@ -54,7 +55,13 @@ pub async fn activate(args: ActivateArgs) -> anyhow::Result<()> {
 pub async fn rollback(change: Change) -> anyhow::Result<()> {
     let (client, if_revision) = change.begin().await?;
     let status = client.post("/proffer/v1/policy/rollback", &Plain { if_revision }).await?;
-    change.query.show(&status, announce)
+    change.query.show(&status, |status: &Status| {
+        // Only the end of an experiment leaves the activation as it was.
+        if latest_activation(status).is_none() {
+            announce_result(status);
+        }
+        announce(status);
+    })
 }
 
 pub async fn shadow(args: ShadowArgs) -> anyhow::Result<()> {
@@ -78,9 +85,20 @@ pub async fn shadow(args: ShadowArgs) -> anyhow::Result<()> {
     })
 }
 
+fn latest_activation(status: &Status) -> Option<&Entry> {
+    status.activation.as_ref().filter(|entry| entry.revision == status.revision)
+}
+
+/// Says how the experiment that has just ended came out.
+pub fn announce_result(status: &Status) {
+    if let Some(experiment) = &status.experiment {
+        output::line(format!("The experiment has ended: {}.", experiment.results.summary));
+    }
+}
+
 /// Says what decides after a change, and what that replaced.
 pub fn announce(status: &Status) {
-    let latest = status.activation.as_ref().filter(|entry| entry.revision == status.revision);
+    let latest = latest_activation(status);
     let replaced =
         latest.and_then(|entry| entry.replaced.as_ref()).filter(|it| **it != status.active);
     let replaced = replaced.map(|it| format!(", in place of {}", named(it))).unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use proffer_client::{Client, Method, StatusCode};
+use proffer_client::{Client, Method, StatusCode, tls_problem};
 use tokio::io::{self, AsyncWrite, AsyncWriteExt};
 use tokio::signal::unix::SignalKind;
 use tokio::sync::watch;
@@ -98,12 +98,22 @@ impl Tail {
         let request = self.client.agent_request(Method::GET, &self.agent, "/files/download");
         let request = request.query(&[("path", &self.path), ("offset", &self.offset.to_string())]);
         let lost = || Failure::Agent(format!("the agent at {} does not answer", self.agent));
-        let response = timeout(PATIENCE, request.send()).await;
-        let mut response = response.ok().and_then(Result::ok).ok_or_else(lost)?;
+        let response = timeout(PATIENCE, request.send()).await.map_err(|_| lost())?;
+        let mut response = response.map_err(|error| match tls_problem(&error) {
+            Some(cause) => Failure::Refused(format!(
+                "the agent at {} {cause}: give --tls-cert to the master and every agent, or to none",
+                self.agent
+            )),
+            None => lost(),
+        })?;
         match response.status() {
             StatusCode::OK => {}
             // The command has not started yet, or never did.
             StatusCode::NOT_FOUND => return Ok(()),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                let cure = "it takes a credential with the right `read` on that agent";
+                return Err(Failure::Refused(cure.into()));
+            }
             status => return Err(Failure::Refused(format!("the agent answers {status}"))),
         }
         loop {

@@ -281,8 +281,11 @@ fn exit_code(status: &v1::TaskStatus) -> anyhow::Result<ExitCode> {
         let label = status.labels.as_ref()?.labels.iter().find(|label| label.key == key)?;
         label.value().parse::<u8>().ok()
     };
-    let ending =
-        format!("the task ended as {}: {}", status.state().as_str_name(), status.message());
+    let cause = match status.reason() {
+        Reason::MaxCompletionTimeReached => "it was killed on reaching its --timeout",
+        _ => status.message(),
+    };
+    let ending = format!("the task ended as {}: {cause}", status.state().as_str_name());
     match (number(EXIT_CODE_LABEL), number(SIGNAL_LABEL)) {
         (Some(code), _) if status.state() != TaskState::TaskKilled => Ok(code.into()),
         (_, Some(signal)) => {

@@ -22,10 +22,10 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 0.1, value_parser = amount)]
     cpus: f64,
     /// How much memory it needs
-    #[arg(long, value_name = "MB", default_value_t = 32.0, value_parser = amount)]
+    #[arg(long, value_name = "MB", default_value_t = 32.0, value_parser = megabytes)]
     mem: f64,
     /// How many GPUs it needs
-    #[arg(long, value_name = "N", default_value_t = 0)]
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = gpus)]
     gpus: u16,
     /// The role to run it in
     #[arg(long, default_value = "*")]
@@ -42,7 +42,7 @@ pub struct Args {
     /// A file for the agent to fetch into its sandbox, and to unpack if it is an archive
     #[arg(long)]
     uri: Vec<String>,
-    /// Fail it if it runs for longer than this
+    /// Kill it at once if it runs for longer than this
     #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     timeout: Option<Duration>,
     /// A program and its arguments, or one argument that is a shell script
@@ -57,6 +57,15 @@ fn amount(typed: &str) -> anyhow::Result<f64> {
     let is_valid = number == 0.0 || (0.001..=text::MAX_SCALAR).contains(&number);
     ensure!(is_valid, "it must be 0, or from 0.001 to {}", text::MAX_SCALAR);
     Ok(number)
+}
+
+fn megabytes(typed: &str) -> anyhow::Result<f64> {
+    ensure!(typed.parse::<f64>().is_ok(), "write a number of megabytes, such as 1024");
+    amount(typed)
+}
+
+fn gpus(typed: &str) -> anyhow::Result<u16> {
+    typed.parse().context("GPUs are not split, so write a whole number")
 }
 
 impl Args {

@@ -284,6 +284,9 @@ pub async fn successful(response: Response) -> Result<Response, Error> {
     let body = response.text().await.unwrap_or_default();
     let message = match serde_json::from_str::<Refusal>(&body) {
         Ok(refusal) => refusal.error,
+        Err(_) if status == StatusCode::NOT_FOUND && url.path().starts_with("/proffer/") => {
+            format!("{} is no Proffer master: check --master", name(&url))
+        }
         Err(_) if body.trim().is_empty() => format!("{url} answered {status}"),
         Err(_) => format!("{url} answered {status}: {:.1000}", body.trim()),
     };

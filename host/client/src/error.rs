@@ -86,6 +86,15 @@ impl Error {
     }
 }
 
+/// What a server did wrong, as a predicate, if a request to it failed over TLS or the lack of it.
+pub fn tls_problem(error: &reqwest::Error) -> Option<String> {
+    match Error::transport(error.url()?, error) {
+        Error::Tls { cause, .. } => Some(format!("fails the TLS handshake ({cause})")),
+        Error::NotHttp { .. } => Some("does not answer in plain HTTP".into()),
+        _ => None,
+    }
+}
+
 /// A URL's server, for messages.
 pub(crate) fn name(url: &Url) -> String {
     url.origin().ascii_serialization()

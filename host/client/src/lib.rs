@@ -7,7 +7,7 @@ pub mod scheduler;
 pub mod zookeeper;
 
 pub use client::{Client, Options, install_crypto, segment, successful};
-pub use error::Error;
+pub use error::{Error, tls_problem};
 pub use master_url::{MasterUrl, UrlError};
 pub use proffer_access::{Credential, Secret};
 pub use reqwest::{Method, StatusCode};

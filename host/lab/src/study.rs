@@ -75,6 +75,9 @@ impl Study {
             )
         })?;
         if let Some(count) = options.agents {
+            if count > cluster.agents.len() {
+                notes.adjust("--agents beyond the cluster's size, so all are kept", count);
+            }
             cluster.shrink(count);
         }
         notes.0.append(&mut cluster.notes.0);

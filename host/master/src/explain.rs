@@ -111,7 +111,9 @@ pub fn span(time: Duration) -> String {
         0 => format!("{}ms", time.subsec_millis()),
         1..10 => format!("{}s", (time.as_secs_f64() * 10.0).round() / 10.0),
         seconds @ 10..60 => format!("{seconds}s"),
+        seconds @ 60..3600 if seconds % 60 == 0 => format!("{}m", seconds / 60),
         seconds @ 60..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        seconds @ 3600..86_400 if seconds % 3600 < 60 => format!("{}h", seconds / 3600),
         seconds @ 3600..86_400 => format!("{}h {}m", seconds / 3600, seconds / 60 % 60),
         seconds => format!("{}d {}h", seconds / 86_400, seconds / 3600 % 24),
     }

@@ -41,6 +41,8 @@ fn a_deadlock_is_reported_and_its_stuck_tasks_count_as_waiting() {
     let unfinished = means(&result, "unfinished_tasks");
     assert!(unfinished[0] >= 4.0 && unfinished[1] == 0.0, "{unfinished:?}");
     assert_eq!(result["policies"][0]["deadlock"]["frameworks"], json!(["spark"]));
+    let cause = result["policies"][0]["deadlock"]["cause"].as_str().unwrap();
+    assert!(cause.contains("for spark, policy cpu-and-mem"), "{cause}");
     assert_eq!(result["policies"][1]["deadlock"], Value::Null);
     assert_eq!(verdict(&result, "wait_seconds"), "better");
 }

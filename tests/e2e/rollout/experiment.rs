@@ -89,3 +89,14 @@ fn an_experiment_keeps_its_pairs_through_a_crash_and_stops_where_it_began() {
     assert_eq!(status(&master)["active"]["name"], "fifo");
     assert_eq!(experiment(&master)["turn"], Value::Null);
 }
+
+#[test]
+fn a_rollback_says_so_when_it_ends_an_experiment() {
+    let master = master(&[]);
+    master.run(&["policy", "activate", "fifo"]).success();
+    master.run(&["experiment", "start", "pack", "spread"]).success();
+    let said = master.run(&["policy", "rollback"]).success();
+    assert_says(&said, &["The experiment has ended", "fifo ("]);
+    let said = master.run(&["policy", "rollback"]).success();
+    assert!(said.starts_with("drf ("), "{said}");
+}

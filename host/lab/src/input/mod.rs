@@ -69,7 +69,7 @@ impl Input {
         let mut bytes = BufReader::new(bytes);
         let zipped = bytes.fill_buf().map_err(failed)?.starts_with(&[0x1f, 0x8b]);
         let mut rest: Box<dyn Read> =
-            if zipped { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
+            if zipped { Box::new(Unzipped(MultiGzDecoder::new(bytes))) } else { Box::new(bytes) };
         let mut start = Vec::new();
         rest.by_ref().take(HEAD_BYTES).read_to_end(&mut start).map_err(failed)?;
         let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start).to_vec();
@@ -104,6 +104,18 @@ impl Input {
             }
         }
         Ok(())
+    }
+}
+
+/// Says what the decoder's errors mean.
+struct Unzipped<R>(MultiGzDecoder<R>);
+
+impl<R: BufRead> Read for Unzipped<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| {
+            let problem = format!("this gzip file is cut short or damaged: {error}");
+            io::Error::new(error.kind(), problem)
+        })
     }
 }
 

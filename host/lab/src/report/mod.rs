@@ -41,8 +41,12 @@ impl Comparison {
             format!("{label} faulted: {fault}. No other policy stood in, so those rounds made no offers.")
         });
         let deadlock = outcome.deadlock.iter().map(|it| {
+            let more = match it.more_frameworks {
+                0 => String::new(),
+                more => format!(" and {more} more"),
+            };
             format!(
-                "{label} deadlocked in {} of {}. From {} s on, {} of {} never started: {}.",
+                "{label} deadlocked in {} of {}. From {} s on, {} of {}{more} never started: {}.",
                 outcome.deadlocked_seeds,
                 count(self.method.seeds.len(), "run"),
                 figure(it.since_seconds),

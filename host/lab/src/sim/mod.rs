@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use proffer_allocator::Quantities;
 use proffer_master::rollout::Policy;
-use proffer_master::{Connection, Output};
+use proffer_master::{Connection, Output, explain};
 use proffer_mesos::scheduler::Event as Notice;
 use proffer_mesos::v1::task_status;
 use scheduler::Scheduler;
@@ -18,6 +18,10 @@ use world::World;
 
 use crate::cluster::Cluster;
 use crate::workload::Workload;
+
+/// How much the report of a deadlock spells out.
+const STUCK_NAMED: usize = 5;
+const CAUSES_NAMED: usize = 2;
 
 /// How quickly the master and the frameworks act.
 #[derive(Clone, Copy, Debug)]
@@ -49,7 +53,9 @@ pub struct Deadlock {
     pub tasks: usize,
     /// The first few frameworks with such tasks.
     pub frameworks: Vec<String>,
-    /// Where the resources are.
+    /// How many more there are.
+    pub more_frameworks: usize,
+    /// Where the resources are, or what keeps them from the first of those frameworks.
     pub cause: String,
 }
 
@@ -286,23 +292,32 @@ impl<'a> Simulation<'a> {
         let Self { world, schedulers, submitted, .. } = self;
         let schedulers = || schedulers.iter().flatten();
         let name = |scheduler: &Scheduler| scheduler.info.name.clone();
+        let stuck = || schedulers().filter(|it| !it.queue.is_empty());
         let deadlock = (world.started < submitted).then(|| Deadlock {
             since_seconds: world.last_progress.as_secs_f64(),
             tasks: submitted - world.started,
-            frameworks: schedulers()
-                .filter(|it| !it.queue.is_empty())
-                .take(5)
-                .map(|it| name(it))
-                .collect(),
+            frameworks: stuck().take(STUCK_NAMED).map(|it| name(it)).collect(),
+            more_frameworks: stuck().skip(STUCK_NAMED).count(),
             cause: match schedulers().find(|it| !it.held.is_empty()) {
                 Some(holder) => format!("{} holds offers and does not answer them", name(holder)),
                 None if world.has_room_for_waiting_work() => {
-                    "agents have room for a task, but no offer that its framework can use is made"
-                        .into()
+                    let why = stuck().next().and_then(|it| obstacles(&world, it));
+                    let why = why.unwrap_or_default();
+                    format!("agents have room for a task, but no usable offer is made{why}")
                 }
                 None => "services, executors and other frameworks' offers leave no room".into(),
             },
         });
         world.finish(deadlock)
     }
+}
+
+/// The commonest causes that `proffer explain` would give, as a clause.
+fn obstacles(world: &World, scheduler: &Scheduler) -> Option<String> {
+    let (master, info) = (&world.master, &scheduler.info);
+    let (framework, _) = master.find_framework(&info.id.as_ref()?.value).ok()?;
+    let (cluster, policy) = (master.allocator().cluster(), master.rollout().deciding()?);
+    let report = explain::report(cluster, policy, framework, world.now, 0).ok()?;
+    let causes = report.groups.iter().take(CAUSES_NAMED).map(|group| group.text.as_str());
+    Some(format!(" (for {}, {})", info.name, causes.collect::<Vec<_>>().join("; ")))
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use proffer_allocator::guest::Fault;
-use proffer_mesos::duration;
 
 use super::{Action, Arm, Entry, Experiment, Guard, GuardTerms, Policy, PolicyId, Rollout, Shadow};
+use crate::explain::span;
 use crate::{Master, Time};
 
 /// How many rollbacks in a row are possible.
@@ -108,7 +108,7 @@ impl Rollout {
             None => None,
         };
         let detail = terms.map(|GuardTerms { lasts, stall_after }| {
-            let [lasts, stall_after] = [lasts, stall_after].map(duration::format);
+            let [lasts, stall_after] = [lasts, stall_after].map(span);
             format!("guarded for {lasts}, against stalls of {stall_after}")
         });
         let id = self.load(policy);
@@ -161,7 +161,7 @@ impl Rollout {
             return Err(ChangeError::Guarded(self.state.active.to_string()));
         }
         let experiment = Experiment::new([a.id.clone(), b.id.clone()], period, washout, seed, now)?;
-        let detail = format!("against {}, in periods of {}", a.id, duration::format(period));
+        let detail = format!("against {}, in periods of {}", a.id, span(period));
         self.load(a);
         let b = self.load(b);
         self.record(Action::ExperimentStarted, b, Some(detail), now);

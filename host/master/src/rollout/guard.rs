@@ -63,7 +63,9 @@ impl Guard {
         terms: GuardTerms,
         now: Time,
     ) -> Result<Self, ChangeError> {
-        if terms.stall_after.is_zero() || terms.stall_after >= terms.lasts {
+        if terms.lasts.is_zero() {
+            return Err(ChangeError::Terms("a guard must last longer than zero"));
+        } else if terms.stall_after.is_zero() || terms.stall_after >= terms.lasts {
             return Err(ChangeError::Terms(
                 "a stall must be longer than zero and shorter than the guard",
             ));

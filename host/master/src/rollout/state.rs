@@ -29,6 +29,7 @@ impl fmt::Display for PolicyId {
             let separator = if position == 0 { ':' } else { ',' };
             match value {
                 Value::String(text) => write!(f, "{separator}{key}={text}"),
+                Value::Null => write!(f, "{separator}{key}=none"),
                 other => write!(f, "{separator}{key}={other}"),
             }
         })

@@ -1,12 +1,24 @@
 //! Names what Mesos serves and Proffer does not.
 
 use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
 
+use crate::failure::Failure;
 use crate::refusal::Refusal;
 
 /// Answers a request that matches no route.
-pub(crate) async fn refuse(uri: Uri) -> Refusal {
+pub(crate) async fn refuse(uri: Uri) -> Response {
     match uri.path().split('/').nth(1).unwrap_or_default() {
+        "proffer" => {
+            let cure = "there is no such route: /proffer/v1/openapi.json lists them";
+            Failure::new(StatusCode::NOT_FOUND, cure).into_response()
+        }
+        first_segment => refusal(first_segment).into_response(),
+    }
+}
+
+fn refusal(first_segment: &str) -> Refusal {
+    match first_segment {
         // The driver posts each message to a path named after its protobuf type.
         message if message.starts_with("mesos.") => {
             let refusal = not_implemented(

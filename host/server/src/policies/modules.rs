@@ -66,14 +66,11 @@ pub(super) async fn remove(term: Term, Path(name): Path<String>) -> Result<Json<
         .call(move |master, _| master.rollout().state().policies().any(|it| it.digest == digest));
     if module.stock || in_use.await? {
         let why = if module.stock {
-            "is built in"
+            "is built in, so it cannot be removed. Give an upload of that name by its digest"
         } else {
-            "is in use, or a rollback could return to it"
+            "is in use, or a rollback could return to it, so it cannot be removed"
         };
-        return Err(Failure::new(
-            StatusCode::CONFLICT,
-            format!("{name} {why}, so it cannot be removed"),
-        ));
+        return Err(Failure::new(StatusCode::CONFLICT, format!("{name} {why}")));
     }
     blocking(move || {
         (term.policies.library.remove(&module.digest).map(|()| Json(module)), drop(turn)).0

@@ -5,6 +5,7 @@ use std::time::UNIX_EPOCH;
 
 use proffer_allocator::guest::{Fault, Guest, Module};
 use proffer_master::rollout::{Policy, PolicyId, Rollout, State};
+use proffer_runtime::digest;
 use tokio::sync::Semaphore;
 
 use super::{Library, Policies, PolicyOptions, records};
@@ -22,7 +23,15 @@ pub(crate) fn restore(
 ) -> Result<(Rollout, Arc<Policies>), Failure> {
     let library = Library::open(options, store.clone())?;
     let state = match records::read_state(&store)? {
-        Some(state) => state,
+        Some(state) => {
+            let asked = digest(&options.initial);
+            if asked != state.active.digest && asked != library.find(STOCK)?.digest {
+                tracing::warn!(
+                    "--policy is ignored, since the store has one: use `proffer policy activate`"
+                );
+            }
+            state
+        }
         None => first_state(options, &library, &store)?,
     };
     let arms = state.experiment.iter().flat_map(|experiment| [&experiment.a, &experiment.b]);

@@ -23,6 +23,8 @@ pub enum MoveError {
     Election(#[from] ElectionError),
     #[error("{0} holds no store: give the --work-dir of the master whose store should move")]
     NoStore(PathBuf),
+    #[error("this store is in ZooKeeper already: start its masters with --zk {0}")]
+    Moved(String),
     #[error("a master leads at {0}: stop the masters there, or choose another path")]
     Led(ZkUrl),
     #[error("{0} already holds another cluster's store: choose another path")]
@@ -43,8 +45,7 @@ pub async fn move_to_zookeeper(
     }
     let work_dir = Arc::new(WorkDir::lock(directory)?);
     if !work_dir.has_store()? {
-        work_dir.check_for_sqlite()?;
-        return Err(no_store());
+        return Err(work_dir.noted_url()?.map_or_else(no_store, MoveError::Moved));
     }
     let records = everything(&Sqlite::open(work_dir.clone())?)?;
     let count = records.len();

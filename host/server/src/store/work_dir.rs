@@ -66,7 +66,7 @@ impl WorkDir {
         self.path.join("store-in-zookeeper")
     }
 
-    fn noted_url(&self) -> Result<Option<String>, StoreError> {
+    pub(super) fn noted_url(&self) -> Result<Option<String>, StoreError> {
         match std::fs::read_to_string(self.note()) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
             read => read.map(|url| Some(url.trim().into())).map_err(|cause| self.error(cause)),

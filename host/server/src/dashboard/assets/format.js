@@ -87,7 +87,8 @@ export function amounts(all, except = []) {
 }
 
 /** @param {unknown} value A setting's, as one would type it. */
-export const typed = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+export const typed = (value) =>
+  value === null ? "none" : typeof value === "string" ? value : JSON.stringify(value);
 
 /** @param {PolicyId} policy As on the command line: `backoff:after=3`. */
 export function policyText({ name, settings }) {

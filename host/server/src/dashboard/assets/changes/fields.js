@@ -187,8 +187,7 @@ function settingField(id, { name, type, description, default: usual }, given) {
   const isUnset = given === undefined || (given === null && type === "text");
   // Text of no declared type is quoted, or "1" would come back as a number.
   const value = isUnset ? "" : type === "any" ? JSON.stringify(given) : typed(given);
-  const placeholder =
-    usual === undefined ? "default" : `default: ${usual === null ? "none" : typed(usual)}`;
+  const placeholder = usual === undefined ? "default" : `default: ${typed(usual)}`;
   const choices = [
     ["", placeholder],
     ["true", "true"],

@@ -126,6 +126,7 @@ impl Args {
             let module = local::load(typed, &[])?;
             let id = PolicyId {
                 name: module.manifest().name.clone(),
+                version: module.manifest().version.clone(),
                 digest: module.digest().into(),
                 ..<_>::default()
             };

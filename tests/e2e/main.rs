@@ -3,6 +3,7 @@
 mod access;
 mod agent;
 mod authoring;
+mod bench;
 mod check;
 mod clients;
 mod compare;

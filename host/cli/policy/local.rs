@@ -14,8 +14,13 @@ use crate::stock;
 /// Admits a stock policy or a file, with the settings after its colon and those of `--set`.
 pub fn load(policy: &str, set: &[String]) -> anyhow::Result<Policy> {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new(Compiler::InProcess));
+    load_into(&RUNTIME, policy, set)
+}
+
+/// Like [`load`], in a runtime of the caller's own.
+pub fn load_into(runtime: &Runtime, policy: &str, set: &[String]) -> anyhow::Result<Policy> {
     let (name, settings) = split(policy, set)?;
-    let compiled = RUNTIME.load(&wasm(name)?).with_context(|| format!("cannot use {name}"))?;
+    let compiled = runtime.load(&wasm(name)?).with_context(|| format!("cannot use {name}"))?;
     Ok(compiled.admit(&settings)?)
 }
 

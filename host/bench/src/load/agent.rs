@@ -38,7 +38,7 @@ pub(super) async fn join(
 }
 
 async fn work(run: &Run, index: usize, link: &mut Link) -> Result<(), LoadError> {
-    let mut end = run.began + run.beat.mul_f64(index as f64 / run.load.size.agents as f64);
+    let mut end = Instant::now() + run.beat.mul_f64(index as f64 / run.load.size.agents as f64);
     let (mut task, mut is_running, mut updates) = (None::<link::Launch>, false, 0u128);
     let mut uuid = || {
         updates += 1;

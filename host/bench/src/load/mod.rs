@@ -18,6 +18,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::{Size, percentile};
 
 const LONGEST_RUN: Duration = Duration::from_secs(3600);
+const WARM_UP: Duration = Duration::from_secs(3);
 const MAX_AGENTS: usize = 100_000;
 const MAX_FRAMEWORKS: usize = 10_000;
 
@@ -30,7 +31,7 @@ pub struct Load {
     pub size: Size,
     /// How many tasks should end each second.
     pub rate: f64,
-    /// How long to measure, after a beat or two to warm up.
+    /// How long to measure, after a beat and a few seconds to warm up.
     pub duration: Duration,
     /// The pause between requests for `/state`, if there are to be any.
     pub poll_state: Option<Duration>,
@@ -87,7 +88,6 @@ struct Run {
     load: Load,
     client: Client,
     beat: Duration,
-    began: Instant,
     tally: Mutex<Tally>,
 }
 
@@ -118,16 +118,18 @@ impl Load {
         let client = Client::new(Options::new(master))?;
         operator::check_empty(&client).await?;
         let tally = Mutex::new(Tally { freed: vec![None; agents], ..Tally::default() });
-        let run = Arc::new(Run { load: self, client, beat, began: Instant::now(), tally });
+        let run = Arc::new(Run { load: self, client, beat, tally });
 
         let (stop, stopped) = tokio::sync::watch::channel(());
-        let (mut schedulers, mut links) = (JoinSet::new(), JoinSet::new());
+        let (mut schedulers, mut joined) = (JoinSet::new(), Vec::new());
         for index in 0..frameworks {
             schedulers.spawn(framework::subscribe(run.clone(), index).await?);
         }
         for index in 0..agents {
-            links.spawn(agent::join(run.clone(), index, stopped.clone()).await?);
+            joined.push(agent::join(run.clone(), index, stopped.clone()).await?);
         }
+        // Only now do they work, or the last would have to join a master that is under load.
+        let mut links = JoinSet::from_iter(joined);
         let outcome = tokio::select! {
             outcome = run.measure() => outcome,
             Some(ended) = schedulers.join_next() => Err(LoadError::early(ended)),
@@ -143,7 +145,7 @@ impl Load {
 
 impl Run {
     async fn measure(&self) -> Result<Outcome, LoadError> {
-        sleep(self.beat + Duration::from_secs(1)).await;
+        sleep(self.beat + WARM_UP).await;
         let freed = std::mem::take(&mut self.tally().freed);
         *self.tally() = Tally { freed, ..Tally::default() };
         let began = Instant::now();

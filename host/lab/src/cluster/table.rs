@@ -27,6 +27,10 @@ pub(super) fn read(input: Input) -> Result<Cluster, InputError> {
         cluster.notes.adjust("column read as an attribute of the agents", &header.titles[column]);
     }
     header.rows(input, |row| {
+        if row.text(name).is_some_and(|name| name.eq_ignore_ascii_case("total")) {
+            cluster.notes.skip_line("row of totals", row.line);
+            return Ok(());
+        }
         let Some(cpu_count) = row.number(cpus)? else {
             cluster.notes.skip_line("agent with no cpus", row.line);
             return Ok(());

@@ -32,7 +32,8 @@ fn text_gives_groups_of_agents() {
 #[test]
 fn a_table_gives_agents_with_attributes() {
     let cluster =
-        read("Racks\n\nName;CPUs;Memory;count;rack\na;0,5;4G;2;r1\n;;;;\nb;8;;;\n").unwrap();
+        read("Racks\n\nName;CPUs;Memory;count;rack\na;0,5;4G;2;r1\n;;;;\nb;8;;;\nTotal;9;;;\n")
+            .unwrap();
     assert_eq!(sizes(&cluster), ["a-1 cpus:0.5;mem:4096", "a-2 cpus:0.5;mem:4096", "b cpus:8"]);
     assert_eq!(cluster.agents[0].attributes, text::parse_attributes("rack:r1").unwrap());
     let alibaba = read("sn,cpu_milli,memory_mib,gpu,model\nn,64000,512,2,P100\n").unwrap();

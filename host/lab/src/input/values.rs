@@ -90,8 +90,14 @@ pub(crate) struct Clock {
 
 impl Clock {
     pub fn time(&mut self, text: &str, numbers: Numbers) -> Result<Duration, String> {
-        let is_date = text.matches(['-', '/', '.']).count() >= 2 || text.contains(", ");
-        if *self.uses_dates.get_or_insert(is_date) != is_date {
+        let has_year = |word: &str| word.len() == 4 && word.bytes().all(|it| it.is_ascii_digit());
+        let is_date = text.matches(['-', '/', '.']).count() >= 2
+            || (text.contains(' ') && text.split([' ', ',']).any(has_year));
+        if self.uses_dates.is_none() && is_day_number(text) {
+            Err("that looks like a spreadsheet's date: save the column as 2024-01-31 09:30:00, \
+                 or if it is seconds, round it"
+                .into())
+        } else if *self.uses_dates.get_or_insert(is_date) != is_date {
             Err("this file mixes dates with other times: write them all one way".into())
         } else if is_date {
             date(text).ok_or_else(|| "write the year first, as in 2024-01-31 09:30:00".into())
@@ -99,6 +105,14 @@ impl Clock {
             numbers.duration(text)
         }
     }
+}
+
+/// A spreadsheet keeps a moment as days since 1900, which would pass for seconds.
+fn is_day_number(text: &str) -> bool {
+    const FROM_2000_TO_2063: std::ops::Range<u32> = 36_526..60_000;
+    text.split_once(['.', ',']).is_some_and(|(days, fraction)| {
+        days.parse().is_ok_and(|days| FROM_2000_TO_2063.contains(&days)) && fraction.len() > 3
+    })
 }
 
 /// Only differences between times matter, so a time with no zone may count as UTC.

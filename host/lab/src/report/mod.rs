@@ -174,6 +174,7 @@ fn count(count: usize, noun: &str) -> String {
 fn figure(number: f64) -> String {
     let size = number.abs();
     let decimals = match size {
+        ..5e-6 => return "0".into(),
         _ if size.fract() == 0.0 || size >= 1e5 => 0,
         10.0.. => 1,
         1.0.. => 2,
@@ -188,7 +189,8 @@ fn figure(number: f64) -> String {
 }
 
 fn signed(number: f64) -> String {
-    format!("{}{}", if number > 0.0 { "+" } else { "" }, figure(number))
+    let figure = figure(number);
+    if number > 0.0 && figure != "0" { format!("+{figure}") } else { figure }
 }
 
 fn interval(change: &Change) -> String {
@@ -202,7 +204,7 @@ fn interval(change: &Change) -> String {
 mod tests {
     #[test]
     fn figures_are_grouped_and_rounded() {
-        let numbers = [0.0, 0.1234, -1.234, 999.0, 5763.68, -123_456.7, 1_000_000.0];
+        let numbers = [-1e-9, 0.1234, -1.234, 999.0, 5763.68, -123_456.7, 1_000_000.0];
         let expected = ["0", "0.123", "-1.23", "999", "5,763.7", "-123,457", "1,000,000"];
         assert_eq!(numbers.map(super::figure), expected);
     }

@@ -86,6 +86,8 @@ fn errors_give_the_line_the_column_and_the_cause() {
         ("submit,run,cpus,mem\n0,1,1,1\n0,1\n".into(), "w:3:3:", "fewer columns"),
         ("submit;run;cpus\n0;1.200;1\n".into(), "w:2:2:", "thousands"),
         ("submit,run,cpus\n01/02/2024,1,1\n".into(), "w:2:1:", "year first"),
+        ("submit,run,cpus\n13 May 2024 10:00,1,1\n".into(), "w:2:1:", "year first"),
+        ("submit,run,cpus\n45425.416667,1,1\n".into(), "w:2:1:", "spreadsheet's date"),
         ("submit,run,cpus\n5,1,1\n2024-01-01,1,1\n".into(), "w:3:1:", "mixes dates"),
         ("submit,run,cpus,tasks\n0,1,1,1e9\n".into(), "w:2:1:", "at most 5000000"),
         (format!("submit,run,cpus\n{}", "1".repeat(2 << 20)), "w:2:1:", "longer than 1 MiB"),

@@ -87,7 +87,7 @@ struct Results {
     /// Print one JSON document instead of tables
     #[arg(long)]
     json: bool,
-    /// Also print a table of the frameworks with the most work
+    /// Also print a table of the busiest frameworks
     #[arg(long, conflicts_with = "json")]
     per_framework: bool,
     /// Also write a self-contained page with plots

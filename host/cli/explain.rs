@@ -50,7 +50,8 @@ fn print(report: &Report) {
             let more = agent.detail.strip_prefix(text).unwrap_or(&agent.detail);
             let more = more.trim_start_matches([',', ':', ';', ' ']);
             let free = if agent.free.is_empty() { "nothing" } else { &agent.free };
-            let more = if more.is_empty() { String::new() } else { format!(": {more}") };
+            let more =
+                if more.is_empty() || more == free { String::new() } else { format!(": {more}") };
             output::line(format!("  {} ({free} free){more}", agent.name));
         }
         if *count > agents.len() {

@@ -80,7 +80,7 @@ pub struct Outcome {
     pub deadlocked_seeds: usize,
     /// One of its faults, in the runtime's words.
     pub fault: Option<String>,
-    /// The frameworks with the most work, most first.
+    /// The busiest frameworks, by work and by tasks in turn.
     pub frameworks: Vec<FrameworkOutcome>,
 }
 

@@ -53,6 +53,8 @@ fn backoff_cuts_the_longest_wait_for_an_offer_tenfold() {
     let waits = means(&result, "longest_offer_wait_seconds");
     assert!(waits[0] >= 10.0 * waits[1], "{waits:?}");
     assert_eq!(verdict(&result, "longest_offer_wait_seconds"), "better");
+    let busiest = &result["policies"][0]["frameworks"].as_array().unwrap()[..2];
+    assert!(busiest.iter().any(|it| it["name"] == "big"), "{busiest:?}");
 }
 
 #[test]

@@ -54,7 +54,7 @@ pub(crate) struct Subjects {
     pub capacity: Quantities,
     /// The resources that tasks ask for.
     pub resources: Vec<Name>,
-    /// Frameworks, by how much work they have.
+    /// The busiest frameworks.
     pub listed: Vec<u32>,
 }
 
@@ -69,8 +69,7 @@ impl Subjects {
             let run = task.run.unwrap_or(Duration::from_secs(3600));
             work[framework] += dominant_share(demand, &capacity) * run.as_secs_f64();
         }
-        let mut listed: Vec<u32> = (0..work.len() as u32).collect();
-        listed.sort_by(|a, b| work[*b as usize].total_cmp(&work[*a as usize]));
+        let mut listed = busiest_first(&work, workload);
         listed.truncate(MAX_LISTED);
         Self { resources: asked.iter().map(|(name, _)| name).collect(), capacity, listed }
     }
@@ -225,6 +224,19 @@ impl Judge<'_> {
         let longest = frameworks.iter().map(wait).max().unwrap_or_default();
         Measure::whole("longest_offer_wait_seconds", Some(Better::Lower), longest.as_secs_f64())
     }
+}
+
+/// In turn by work and by tasks, or a starved framework with many short tasks would go unseen.
+fn busiest_first(work: &[f64], workload: &Workload) -> Vec<u32> {
+    let mut tasks = vec![0; work.len()];
+    workload.tasks.iter().for_each(|task| tasks[task.framework as usize] += 1);
+    let mut by_work: Vec<usize> = (0..work.len()).collect();
+    by_work.sort_by(|&a, &b| work[b].total_cmp(&work[a]));
+    let mut by_tasks = by_work.clone();
+    by_tasks.sort_by_key(|&it| std::cmp::Reverse(tasks[it]));
+    let mut is_listed = vec![false; work.len()];
+    let in_turn = by_work.into_iter().zip(by_tasks).flat_map(<[_; 2]>::from);
+    in_turn.filter(|&it| !std::mem::replace(&mut is_listed[it], true)).map(|it| it as u32).collect()
 }
 
 fn offer_counts(frameworks: &[Offers]) -> [Measure; 3] {

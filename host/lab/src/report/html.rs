@@ -43,7 +43,7 @@ impl Comparison {
 {plots}
 <h2>All metrics</h2>
 {tables}
-<h2>The frameworks with the most work</h2>
+<h2>The busiest frameworks</h2>
 {frameworks}
 </main>
 </html>
@@ -107,7 +107,7 @@ fn plots(labels: &[&str], trial: &Trial) -> String {
     });
     format!(
         "<h2>The run with seed {}</h2><div class=\"plots\">{figures}</div>\n\
-         <h2>Shares of the frameworks with the most work</h2><div class=\"plots\">{shares}</div>",
+         <h2>Shares of the busiest frameworks</h2><div class=\"plots\">{shares}</div>",
         trial.seed
     )
 }

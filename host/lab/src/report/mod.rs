@@ -143,7 +143,7 @@ impl Comparison {
         candidates.iter().map(table).collect()
     }
 
-    /// The frameworks with the most work, under each policy.
+    /// The busiest frameworks, under each policy.
     pub fn framework_table(&self) -> Table {
         const SHOWN: [&str; 5] = [
             HEADLINE,
@@ -178,7 +178,7 @@ fn figure(number: f64) -> String {
         _ if size.fract() == 0.0 || size >= 1e5 => 0,
         10.0.. => 1,
         1.0.. => 2,
-        0.01.. => 3,
+        0.0095.. => 3,
         _ => 5,
     };
     let mut text = format!("{size:.decimals$}");

@@ -105,7 +105,7 @@ const isSwap = (entry) => entry.replaced !== null || entry.action.startsWith("ex
  */
 function mark(swap, left, next) {
   const title = `${clock(swap.at)} ${words(swap.action)}: ${policyText(swap.policy)}`;
-  const label = swap.action.startsWith("experiment") ? words(swap.action) : swap.policy.name;
+  const label = swap.action === "experiment_started" ? "experiment" : swap.policy.name;
   // A label lies before its mark where there is no room after it, and so gives way sooner.
   const isFlipped = left > 1 - LABEL_ROOM;
   const hasRoom = next - left > LABEL_ROOM * (next > 1 - LABEL_ROOM ? 2 : 1);

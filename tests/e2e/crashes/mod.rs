@@ -35,9 +35,9 @@ fn no_crash_loses_a_change_repeats_a_task_or_leaks_a_resource() {
     let operator = Operator::start(&runtime, client, &master);
 
     for round in 0..rounds {
-        let (tasks, changes) = (framework.count(TaskState::TaskFinished), operator.count());
+        let tasks = framework.count(TaskState::TaskFinished);
         wait_until("a task to finish", || framework.count(TaskState::TaskFinished) > tasks);
-        wait_until("a change to be acknowledged", || operator.count() > changes);
+        operator.get_busy();
         let mut victims = match random.random_range(0..5) {
             0 | 1 => vec![&mut master],
             2 | 3 => vec![&mut agent],

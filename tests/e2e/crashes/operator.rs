@@ -1,10 +1,11 @@
-//! An operator who makes changes without end, and remembers those that were acknowledged.
+//! An operator who makes changes, and remembers those that were acknowledged.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use proffer_client::{Client, Error, Method};
 use tokio::runtime::Runtime;
+use tokio::sync::Semaphore;
 
 use crate::harness::*;
 
@@ -19,15 +20,23 @@ enum Change {
     Reservation { role: String },
 }
 
-pub struct Operator(Arc<Mutex<Vec<Change>>>);
+/// Enough to outlast a crash. With no bound, a slow round would leave more for the next to check.
+const CHANGES_IN_A_SPELL: usize = 24;
+
+pub struct Operator {
+    acknowledged: Arc<Mutex<Vec<Change>>>,
+    allowed: Arc<Semaphore>,
+}
 
 impl Operator {
     pub fn start(runtime: &Runtime, client: Client, master: &Daemon) -> Self {
         let agent = master.get("/slaves").json()["slaves"][0]["id"].take();
         let acknowledged = Arc::new(Mutex::new(Vec::new()));
-        let operator = Operator(acknowledged.clone());
+        let allowed = Arc::new(Semaphore::new(0));
+        let operator = Operator { acknowledged: acknowledged.clone(), allowed: allowed.clone() };
         runtime.spawn(async move {
             for number in 0.. {
+                allowed.acquire().await.unwrap().forget();
                 let change = change(&client, &agent, number).await;
                 acknowledged.lock().unwrap().extend(change);
                 tokio::time::sleep(Duration::from_millis(50)).await;
@@ -36,12 +45,21 @@ impl Operator {
         operator
     }
 
+    /// Starts a spell of changes, and returns once one has been acknowledged.
+    pub fn get_busy(&self) {
+        let before = self.count();
+        wait_until("a change to be acknowledged", || {
+            self.allowed.add_permits(CHANGES_IN_A_SPELL - self.allowed.available_permits());
+            self.count() > before
+        });
+    }
+
     pub fn count(&self) -> usize {
-        self.0.lock().unwrap().len()
+        self.acknowledged.lock().unwrap().len()
     }
 
     pub fn check_nothing_is_lost(&self, master: &Daemon) {
-        let acknowledged = self.0.lock().unwrap().clone();
+        let acknowledged = self.acknowledged.lock().unwrap().clone();
         let agent = wait_for("the agent to rejoin", || {
             master.get("/slaves").json()["slaves"].get(0).cloned()
         });

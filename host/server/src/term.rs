@@ -89,23 +89,8 @@ impl Term {
     ) -> Result<T, Stopped> {
         let turn = self.renderers.clone().acquire_owned().await;
         let snapshot = self.engine.snapshot().await?;
-        Ok(blocking(move || (politely(|| render(&snapshot)), drop(turn)).0).await)
+        Ok(blocking(move || (render(&snapshot), drop(turn)).0).await)
     }
-}
-
-/// Runs `work` at a low priority, so that on a busy machine offers come first. A thread cannot
-/// raise its priority again, so it takes one of its own.
-fn politely<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    let lowered = || {
-        #[allow(unsafe_code)]
-        // SAFETY: `nice` touches no memory. On Linux it affects the calling thread alone.
-        unsafe {
-            nix::libc::nice(10);
-        }
-        work()
-    };
-    let done = std::thread::scope(|scope| scope.spawn(lowered).join());
-    done.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// The thread and the task of a term.

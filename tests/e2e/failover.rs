@@ -110,6 +110,18 @@ fn a_leader_that_is_stopped_hands_over() {
 }
 
 #[test]
+fn a_standby_names_no_leader_that_zookeeper_has_not_just_confirmed() {
+    let mut cluster = Cluster::start(2, &[]);
+    wait_until_redirects(&cluster.masters[1], &cluster.masters[0]);
+    cluster.zookeeper.process.signal(Signal::SIGSTOP);
+    for path in ["/redirect", "/state"] {
+        cluster.masters[1].get(path).expect(503, "");
+    }
+    cluster.zookeeper.process.signal(Signal::SIGCONT);
+    wait_until_redirects(&cluster.masters[1], &cluster.masters[0]);
+}
+
+#[test]
 fn a_woken_leader_neither_offers_nor_launches_nor_stores() {
     let mut cluster = Cluster::start(2, &[]);
     let [old, new] = &mut cluster.masters[..] else { unreachable!() };

@@ -1,5 +1,6 @@
 //! What every route shares: who leads.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::FromRequestParts;
@@ -8,6 +9,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use proffer_mesos::v1;
 use tokio::sync::watch;
 
+use crate::election::Rival;
 use crate::refusal::Refusal;
 use crate::term::Term;
 
@@ -17,7 +19,7 @@ const ELECTION_WAIT: Duration = Duration::from_secs(1);
 #[derive(Clone, Default)]
 pub(crate) enum Leadership {
     Leading(Term),
-    Following(Box<v1::MasterInfo>),
+    Following(Arc<Rival>),
     /// Nobody leads, or this master does and is still reading the store.
     #[default]
     Unknown,
@@ -39,14 +41,26 @@ impl App {
         }
     }
 
-    /// Who leads, after a short wait if nobody does.
+    /// Who leads, after a short wait if nobody does. A client that is sent to a frozen master may
+    /// wait there for ever, so another master is named only once ZooKeeper has confirmed it.
     pub async fn leadership(&self) -> Leadership {
-        let mut changes = self.0.subscribe();
-        let known = changes.wait_for(|leadership| !matches!(leadership, Leadership::Unknown));
-        match tokio::time::timeout(ELECTION_WAIT, known).await {
-            Ok(Ok(leadership)) => leadership.clone(),
-            _ => Leadership::Unknown,
+        if let Some(term) = self.term() {
+            return Leadership::Leading(term);
         }
+        let mut changes = self.0.subscribe();
+        let known = async {
+            loop {
+                let leadership = changes.borrow_and_update().clone();
+                match &leadership {
+                    Leadership::Leading(_) => return Some(leadership),
+                    Leadership::Following(it) if it.still_leads().await => return Some(leadership),
+                    _ => changes.changed().await.ok()?,
+                }
+            }
+        };
+        // Boxed, or every request would carry room for it.
+        let known = Box::pin(tokio::time::timeout(ELECTION_WAIT, known));
+        known.await.ok().flatten().unwrap_or_default()
     }
 }
 
@@ -65,7 +79,8 @@ impl FromRequestParts<App> for Term {
         match app.leadership().await {
             Leadership::Leading(term) => Ok(term),
             Leadership::Following(leader) => {
-                Err(redirect(&leader, request.uri.path_and_query().map_or("", |all| all.as_str())))
+                let path = request.uri.path_and_query().map_or("", |all| all.as_str());
+                Err(redirect(&leader.info, path))
             }
             Leadership::Unknown => Err(Refusal::no_leader().into_response()),
         }

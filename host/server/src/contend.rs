@@ -93,7 +93,8 @@ impl Contender<'_> {
     /// Redirects to each earlier candidate in turn, until none is left.
     async fn follow(&self, candidate: &Candidate, own: &v1::MasterInfo) -> Result<(), Error> {
         let mut followed = None;
-        while let Some((leader, changed)) = candidate.rival().await? {
+        while let Some((rival, changed)) = candidate.rival().await? {
+            let leader = &rival.info;
             // This master's own node from before a crash must not send clients in a circle.
             let is_own_ghost = leader.address == own.address;
             if followed.replace(leader.id.clone()).as_ref() != Some(&leader.id) {
@@ -109,7 +110,7 @@ impl Contender<'_> {
             }
             self.app.set(match is_own_ghost {
                 true => Leadership::Unknown,
-                false => Leadership::Following(leader.into()),
+                false => Leadership::Following(rival.into()),
             });
             store::note_if_present(candidate, &self.election.url, &self.work_dir).await?;
             changed.await;

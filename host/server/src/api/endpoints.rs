@@ -29,7 +29,7 @@ pub(crate) async fn version() -> Json<Value> {
 pub(crate) async fn redirect(State(app): State<App>) -> Answer {
     match app.leadership().await {
         Leadership::Leading(term) => Ok(app::redirect(&term.info, "")),
-        Leadership::Following(leader) => Ok(app::redirect(&leader, "")),
+        Leadership::Following(leader) => Ok(app::redirect(&leader.info, "")),
         Leadership::Unknown => Err(Refusal::no_leader()),
     }
 }

@@ -39,7 +39,7 @@ pub(crate) fn routes() -> Routes<App> {
 /// During an election the page is served all the same, and says that it is waiting.
 async fn page(State(app): State<App>) -> Response {
     match app.leadership().await {
-        Leadership::Following(leader) => app::redirect(&leader, "/"),
+        Leadership::Following(leader) => app::redirect(&leader.info, "/"),
         _ => file("text/html; charset=utf-8", include_str!("assets/index.html")),
     }
 }

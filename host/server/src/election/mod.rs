@@ -9,7 +9,7 @@ mod lease;
 
 use std::time::{Duration, Instant};
 
-use proffer_client::zookeeper::{CONTENDER_PREFIX, ZkUrl, watch_leader};
+use proffer_client::zookeeper::{CONTENDER_PREFIX, Leader, ZkUrl, watch_leader};
 use proffer_mesos::{Encoding, v1::MasterInfo};
 use tokio::task::JoinSet;
 use zookeeper_client::{self as zk, Acl, Acls, CreateMode, Permission};
@@ -45,6 +45,26 @@ impl ElectionError {
             zk::Error::NoAuth | zk::Error::AuthFailed => Self::Forbidden(url.clone()),
             cause => Self::Unreachable { url: url.clone(), cause },
         }
+    }
+}
+
+/// Another master, which led when ZooKeeper was last asked.
+pub struct Rival {
+    /// What it says of itself.
+    pub info: MasterInfo,
+    node: String,
+    session: zk::Client,
+}
+
+impl Rival {
+    /// Asks again, since a client may hear of a change before this master does.
+    pub async fn still_leads(&self) -> bool {
+        let node = retrying(|| async {
+            // The client may have asked a server that is ahead of this one.
+            self.session.sync(&self.node).await?;
+            self.session.check_stat(&self.node).await
+        });
+        matches!(node.await, Ok(Some(_)))
     }
 }
 
@@ -88,12 +108,14 @@ impl Candidate {
     /// The master that leads, unless it is this one, and a future that ends when that may change.
     pub async fn rival(
         &self,
-    ) -> Result<Option<(MasterInfo, impl Future<Output: Send> + use<>)>, ElectionError> {
+    ) -> Result<Option<(Rival, impl Future<Output: Send> + use<>)>, ElectionError> {
         let watched = retrying(|| watch_leader(&self.session, self.url.path())).await;
         let (leader, watcher) = watched.map_err(|cause| ElectionError::new(&self.url, cause))?;
         match leader {
             Some(leader) if leader.node == self.node => Ok(None),
-            Some(leader) if leader.node < self.node => Ok(Some((leader.info, watcher.changed()))),
+            Some(Leader { node, info }) if node < self.node => {
+                Ok(Some((Rival { info, node, session: self.session.clone() }, watcher.changed())))
+            }
             _ => Err(ElectionError::new(&self.url, zk::Error::NoNode)),
         }
     }

@@ -100,9 +100,14 @@ impl Instance {
     #[inline]
     fn earn(&mut self, items: u32) {
         if !self.bucket.draw_on_advance(items) {
-            let balance = self.bucket.refill(items, self.fuel_left());
-            self.set_fuel(balance);
+            self.refill(items);
         }
+    }
+
+    #[inline(never)]
+    fn refill(&mut self, items: u32) {
+        let balance = self.bucket.refill(items, self.fuel_left());
+        self.set_fuel(balance);
     }
 
     /// Wasmtime may leave work before a trap uncounted, so a faulty call is charged all it had.

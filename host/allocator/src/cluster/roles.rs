@@ -103,6 +103,10 @@ impl Role {
 }
 
 impl Roles {
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
     pub fn get(&self, path: &str) -> Option<&Role> {
         self.by_path.get(path).map(|key| &self[*key])
     }

@@ -14,7 +14,7 @@ const MAX_IDLE_ACCOUNTS: usize = 10_000;
 /// A role's path, and a principal in it or `None` for the role itself.
 type Owner = (Arc<str>, Option<Arc<str>>);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct AccountKey(usize);
 
 #[derive(Clone, Debug, Default)]

@@ -83,11 +83,19 @@ impl Quantities {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn combine(&mut self, other: &Self, operation: impl Fn(i64, i64) -> i64) {
         for (mine, theirs) in self.common.iter_mut().zip(other.common) {
             *mine = operation(*mine, theirs);
         }
+        if other.other.is_some() {
+            self.combine_others(other, operation);
+        }
+    }
+
+    /// Apart, so that the usual sum is small enough to be inlined.
+    #[inline(never)]
+    fn combine_others(&mut self, other: &Self, operation: impl Fn(i64, i64) -> i64) {
         for (name, theirs) in other.others() {
             self.change_other(name, |mine| operation(mine, *theirs));
         }

@@ -5,7 +5,9 @@
 
 use bytemuck::Pod;
 use proffer_sdk::abi::{COMMON_NAMES, Span};
+use rustc_hash::FxHashMap;
 
+use crate::cluster::AccountKey;
 use crate::guest::{Fault, Guest};
 
 const PAGE: usize = 64 << 10;
@@ -15,16 +17,25 @@ pub(super) struct Board<'a> {
     pub guest: &'a mut dyn Guest,
     /// Written once, as every record of usage names them.
     pub common_names: [Span; COMMON_NAMES.len()],
+    /// The usage of each principal so far, which its frameworks share.
+    pub accounts: FxHashMap<AccountKey, Span>,
     next: usize,
     end: usize,
     claimed: usize,
 }
 
 impl<'a> Board<'a> {
-    /// Claims as much as the round is likely to need, since each claim is a system call.
+    /// Claims about as much as the round needs: each claim is a system call, and all that is
+    /// claimed must be wiped afterwards.
     pub fn new(guest: &'a mut dyn Guest, expected: usize) -> Result<Self, Fault> {
-        let mut board =
-            Self { guest, common_names: Default::default(), next: 0, end: 0, claimed: 0 };
+        let mut board = Self {
+            guest,
+            common_names: Default::default(),
+            accounts: FxHashMap::default(),
+            next: 0,
+            end: 0,
+            claimed: 0,
+        };
         board.claim(expected)?;
         for (index, name) in COMMON_NAMES.iter().enumerate() {
             board.common_names[index] = board.put(name.as_bytes())?;

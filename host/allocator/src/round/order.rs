@@ -17,18 +17,24 @@ pub(super) fn of_agents(tables: &mut Tables) -> Result<Vec<u32>, Fault> {
     }
     let mut ranks = Vec::with_capacity(sites.len());
     tables.rank(Ranked::Agents, &sites, |_, rank| ranks.push(rank))?;
-    let mut keyed: Vec<(u64, u32)> = (0..sites.len() as u32).map(|at| (0, at)).collect();
-    let id = |at: u32| tables.sites[sites[at as usize] as usize].agent.id();
-    sort_by_number(&mut keyed, 0, &ranks, &id);
-    Ok(keyed.into_iter().map(|(_, at)| sites[at as usize]).collect())
+    let mut order: Vec<u32> = (0..sites.len() as u32).collect();
+    sort(&mut order, &ranks, |at| tables.sites[sites[at as usize] as usize].agent.id());
+    Ok(order.into_iter().map(|at| sites[at as usize]).collect())
+}
+
+/// Sorts positions in `ranks`, and those that tie by `id`.
+fn sort<Id: Ord>(items: &mut [u32], ranks: &[Rank], id: impl Fn(u32) -> Id) {
+    let mut keyed: Vec<_> = items.iter().map(|item| (0, *item)).collect();
+    sort_by_number(&mut keyed, 0, ranks, &id);
+    items.iter_mut().zip(keyed).for_each(|(item, (_, sorted))| *item = sorted);
 }
 
 /// Sorts by one number of the rank at a time, as integers, and looks further only within a tie.
-fn sort_by_number<'a>(
+fn sort_by_number<Id: Ord>(
     keyed: &mut [(u64, u32)],
     number: usize,
     ranks: &[Rank],
-    id: &impl Fn(u32) -> &'a str,
+    id: &impl Fn(u32) -> Id,
 ) {
     if number == Rank::default().len() {
         return keyed.sort_unstable_by_key(|&(_, at)| id(at));
@@ -95,7 +101,7 @@ impl Order {
         }
         for (index, queue) in queues.iter_mut().enumerate().filter(|(_, queue)| queue.len() > 1) {
             let ranks = if holds_members(tables, index) { &members.ranks } else { &nodes.ranks };
-            queue.make_contiguous().sort_unstable_by(|a, b| compare(ranks, *a, *b));
+            sort(queue.make_contiguous(), ranks, |index| index);
         }
         Ok(Self { queues, nodes, members, path: vec![(top, 0)], ..Self::default() })
     }

@@ -9,7 +9,7 @@ use crate::guest::Fault;
 use crate::{Agent, Cluster, Name, Quantities};
 
 impl Board<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn amounts(&mut self, quantities: &Quantities) -> Result<abi::Amounts, Fault> {
         let other = match quantities.others() {
             [] => Span::default(),
@@ -145,7 +145,7 @@ impl Board<'_> {
             principal,
             labels,
             minimums: self.minimums(minimums.unwrap_or_default())?,
-            usage: self.usage(cluster, seat.account)?,
+            usage: self.shared_usage(cluster, seat.account)?,
             demand: self.amounts(&seat.demand)?,
             used: self.amounts(&seat.used.amounts)?,
             allocated: self.amounts(&seat.allocated.amounts)?,
@@ -165,6 +165,7 @@ impl Board<'_> {
         })
     }
 
+    #[inline(never)]
     fn named<'n>(
         &mut self,
         amounts: impl ExactSizeIterator<Item = (&'n str, i64)>,
@@ -176,6 +177,13 @@ impl Board<'_> {
 
     fn minimums(&mut self, minimums: &[Quantities]) -> Result<Span, Fault> {
         self.array(minimums.iter(), Self::amounts)
+    }
+
+    fn shared_usage(&mut self, cluster: &Cluster, account: AccountKey) -> Result<Span, Fault> {
+        if let Some(written) = self.accounts.get(&account) {
+            return Ok(*written);
+        }
+        self.usage(cluster, account).inspect(|span| _ = self.accounts.insert(account, *span))
     }
 
     fn usage(&mut self, cluster: &Cluster, account: AccountKey) -> Result<Span, Fault> {

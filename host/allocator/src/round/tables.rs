@@ -1,6 +1,7 @@
 //! The round's agents, roles and frameworks: their records in the module's memory, kept current as
 //! offers are planned, and what the planner needs of each close at hand.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use proffer_sdk::abi::{self, Span};
@@ -25,8 +26,8 @@ pub(super) struct Tables<'a> {
     /// Room for one call's addresses, and for their ranks.
     pub rank_list: u32,
     pub ranks: u32,
-    node_allocations: Vec<Allocation>,
-    member_allocations: Vec<Allocation>,
+    node_allocations: Vec<Allocation<'a>>,
+    member_allocations: Vec<Allocation<'a>>,
     round: u32,
     records: usize,
     now: f64,
@@ -63,9 +64,9 @@ pub(super) struct Member {
     pub has_constraints: bool,
 }
 
-/// The host's copy of a record's `allocated`.
-struct Allocation {
-    tally: Tally,
+/// The host's side of a record's `allocated`.
+struct Allocation<'a> {
+    tally: Cow<'a, Tally>,
     other: Span,
 }
 
@@ -89,8 +90,8 @@ impl<'a> Tables<'a> {
             }
             _ => cluster.agents().filter(|it| list_all_agents || it.1.is_offerable()).collect(),
         };
-        let expected =
-            (32 << 10) + settings.len() + 320 * agents.len() + 1024 * cluster.seats.len();
+        let records = 320 * agents.len() + 448 * cluster.seats.len() + 768 * cluster.roles.len();
+        let expected = (32 << 10) + settings.len() + records;
         let mut board = Board::new(guest, expected)?;
         let mut round = board.round(cluster, settings, request)?;
         let mut tables = Self {
@@ -251,7 +252,7 @@ impl<'a> Tables<'a> {
         self.nodes.len() as u32 - 1
     }
 
-    fn write_roles_and_frameworks(&mut self, cluster: &Cluster) -> Result<(Span, Span), Fault> {
+    fn write_roles_and_frameworks(&mut self, cluster: &'a Cluster) -> Result<(Span, Span), Fault> {
         let board = &mut self.board;
         let first_role = board.reserve::<abi::Role>(self.nodes.len())?;
         let first_framework = board.reserve::<abi::Framework>(self.members.len())?;
@@ -270,7 +271,7 @@ impl<'a> Tables<'a> {
             };
             node.address = role_address(index);
             board.memory().write(node.address, record);
-            let tally = node.share.allocated.clone();
+            let tally = Cow::Borrowed(&node.share.allocated);
             self.node_allocations.push(Allocation { tally, other: record.allocated.other });
         }
         for (index, member) in self.members.iter_mut().enumerate() {
@@ -278,7 +279,7 @@ impl<'a> Tables<'a> {
             let record = board.framework(cluster, seat, role_address(member.node))?;
             member.address = nth::<abi::Framework>(first_framework, index);
             board.memory().write(member.address, record);
-            let tally = seat.allocated.clone();
+            let tally = Cow::Borrowed(&seat.allocated);
             self.member_allocations.push(Allocation { tally, other: record.allocated.other });
         }
         Ok((roles, frameworks))
@@ -308,12 +309,12 @@ impl<'a> Tables<'a> {
     }
 }
 
-impl Allocation {
+impl Allocation<'_> {
     /// Uncommon names are written again only when one is added, or a long list would be copied
     /// for every offer.
     #[inline]
     fn add(&mut self, board: &mut Board, address: u32, entry: &Entry) -> Result<(), Fault> {
-        self.tally.add(entry);
+        self.tally.to_mut().add(entry);
         let amounts = &self.tally.amounts;
         if amounts.others().len() != self.other.len as usize {
             self.other = board.amounts(amounts)?.other;

@@ -14,7 +14,7 @@ mod tls;
 
 pub use caller::{Caller, Denied, Right};
 pub use credentials::{Credential, Credentials, CredentialsError};
-pub use listener::{ListenError, ListenOptions, Listener};
+pub use listener::{Answerer, ListenError, ListenOptions, Listener};
 pub use routes::{Need, ROUTE_LIST, Route, Routes};
 pub use secret::Secret;
 pub use tls::{Tls, TlsError, crypto_provider};

@@ -7,9 +7,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
-use axum::extract::{ConnectInfo, Request};
-use axum::response::IntoResponse;
+use axum::extract::Request;
+use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
@@ -66,6 +65,25 @@ pub enum ListenError {
     Bind { address: SocketAddr, cause: io::Error },
 }
 
+/// A router, or a service around one.
+pub trait Answerer:
+    tower::Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send>
+    + Clone
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<T> Answerer for T where
+    T: tower::Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send>
+        + Clone
+        + Send
+        + Sync
+        + 'static
+{
+}
+
 /// A bound socket that does not answer yet.
 pub struct Listener {
     socket: TcpListener,
@@ -111,7 +129,7 @@ impl Listener {
     }
 
     /// Answers requests until `shutdown` resolves. Event streams do not hold that up.
-    pub async fn serve(mut self, router: Router, shutdown: impl Future<Output = ()>) {
+    pub async fn serve(mut self, router: impl Answerer, shutdown: impl Future<Output = ()>) {
         let (stop, stopping) = watch::channel(());
         let mut connections = JoinSet::new();
         let mut shutdown = pin!(shutdown);
@@ -120,7 +138,7 @@ impl Listener {
                 // This `accept` pauses and tries again when descriptors run out.
                 (stream, peer) = axum::serve::Listener::accept(&mut self.socket) => {
                     let (router, gate) = (router.clone(), self.gate.clone());
-                    let connection = Connection { peer, router, gate, stopping: stopping.clone() };
+                    let connection = Connection { router, gate, stopping: stopping.clone() };
                     let tls = self.tls.clone();
                     connections.spawn(async move {
                         if let Err(error) = connection.run(stream, tls).await {
@@ -144,14 +162,13 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-struct Connection {
-    peer: SocketAddr,
-    router: Router,
+struct Connection<A> {
+    router: A,
     gate: Arc<Gate>,
     stopping: watch::Receiver<()>,
 }
 
-impl Connection {
+impl<A: Answerer> Connection<A> {
     async fn run(self, stream: TcpStream, tls: Option<Tls>) -> io::Result<()> {
         stream.set_nodelay(true)?;
         let socket = SockRef::from(&stream);
@@ -169,12 +186,11 @@ impl Connection {
         self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     ) -> io::Result<()> {
-        let Connection { peer, router, gate, mut stopping } = self;
+        let Connection { router, gate, mut stopping } = self;
         let router = TowerToHyperService::new(router);
         let greeted = Notify::new();
         let service = service_fn(|mut request: Request<Incoming>| {
             greeted.notify_one();
-            request.extensions_mut().insert(ConnectInfo(peer));
             let admitted = gate.admit(&mut request).map(|()| router.call(request));
             async move {
                 Ok::<_, Infallible>(gate::protect(match admitted {

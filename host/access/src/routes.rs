@@ -1,10 +1,14 @@
 //! A router in which no route can be added without saying who may use it.
 
+use std::future::{Ready, ready};
+
 use axum::extract::Request;
 use axum::handler::Handler;
-use axum::middleware::{Next, from_fn};
+use axum::http::{Method, StatusCode};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{self, MethodRouter};
 use axum::{Json, Router};
+use futures_util::future::Either;
 use schemars::JsonSchema;
 
 use crate::caller::{Caller, Denied, Right};
@@ -47,6 +51,25 @@ pub struct Route {
     pub needs: Need,
 }
 
+/// A handler behind its check. A layer would do the same, but allocates for every request.
+#[derive(Clone)]
+struct Guarded<H> {
+    needs: Need,
+    handler: H,
+}
+
+impl<H: Handler<T, S>, T, S> Handler<T, S> for Guarded<H> {
+    type Future = Either<H::Future, Ready<Response>>;
+
+    fn call(self, request: Request, state: S) -> Self::Future {
+        let caller = || request.extensions().get::<Caller>().ok_or(Denied::NoGate);
+        match self.needs.right().map_or(Ok(()), |right| caller()?.require(right)) {
+            Ok(()) => Either::Left(self.handler.call(request, state)),
+            Err(denied) => Either::Right(ready(denied.into_response())),
+        }
+    }
+}
+
 /// Guarded routes whose handlers take the state `S`.
 pub struct Routes<S = ()> {
     router: Router<S>,
@@ -63,7 +86,8 @@ macro_rules! methods {
     ($($name:ident $method:literal)*) => {$(
         #[doc = concat!("Adds a route for `", $method, "` requests.")]
         pub fn $name<T: 'static>(self, path: &str, needs: Need, handler: impl Handler<T, S>) -> Self {
-            self.add(Route { method: $method, path: path.into(), needs }, routing::$name(handler))
+            let guarded = routing::$name(Guarded { needs, handler });
+            self.add(Route { method: $method, path: path.into(), needs }, guarded)
         }
     )*};
 }
@@ -76,18 +100,7 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
 
     methods!(get "GET" post "POST" put "PUT" delete "DELETE" any "ANY");
 
-    fn add(mut self, route: Route, mut handler: MethodRouter<S>) -> Self {
-        if let Some(right) = route.needs.right() {
-            let guard = from_fn(move |caller: Caller, request: Request, next: Next| async move {
-                caller.require(right)?;
-                Ok::<_, Denied>(next.run(request).await)
-            });
-            // An `any` handler is the method router's fallback, which `route_layer` leaves bare.
-            handler = match route.method {
-                "ANY" => handler.layer(guard),
-                _ => handler.route_layer(guard),
-            };
-        }
+    fn add(mut self, route: Route, handler: MethodRouter<S>) -> Self {
         self.router = self.router.route(&route.path, handler);
         self.list.push(route);
         self
@@ -118,6 +131,12 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
     pub fn into_router(self) -> Router<S> {
         let mut list = self.list.clone();
         list.push(Route { method: "GET", path: ROUTE_LIST.into(), needs: Need::Read });
-        self.get(ROUTE_LIST, Need::Read, move || std::future::ready(Json(list))).router
+        let routes = self.get(ROUTE_LIST, Need::Read, move || ready(Json(list)));
+        routes.router.method_not_allowed_fallback(wrong_method)
     }
+}
+
+async fn wrong_method(method: Method) -> impl IntoResponse {
+    let error = format!("this route does not take {method}: the Allow header says what it takes");
+    (StatusCode::METHOD_NOT_ALLOWED, Json(serde_json::json!({ "error": error })))
 }

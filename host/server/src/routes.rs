@@ -1,11 +1,11 @@
 //! Every route, and the right that it needs.
 
-use axum::Router;
 use axum::extract::Request;
 use axum::http::Uri;
-use axum::middleware::map_request;
-use proffer_access::{Need, Routes};
+use hyper::body::Incoming;
+use proffer_access::{Answerer, Need, Routes};
 use proffer_mesos::link;
+use tower::util::MapRequest;
 
 use crate::api::{agent_link, endpoints, operator, scheduler, unsupported};
 use crate::app::App;
@@ -36,9 +36,9 @@ fn table() -> Routes<App> {
         .merge(cluster::routes(policies::routes(Api::default())).finish())
 }
 
-pub(crate) fn router(app: App) -> Router {
-    let routes = table().into_router().fallback(unsupported::refuse).with_state(app);
-    Router::new().fallback_service(routes).layer(map_request(with_usual_path))
+pub(crate) fn router(app: App) -> impl Answerer {
+    let routes = table().into_router().fallback(unsupported::refuse).with_state::<()>(app);
+    MapRequest::new(routes, with_usual_path::<Incoming>)
 }
 
 /// The older endpoints, which ignore whatever follows their name.
@@ -73,7 +73,7 @@ fn usual_path(path: &str) -> &str {
     }
 }
 
-async fn with_usual_path(mut request: Request) -> Request {
+fn with_usual_path<B>(mut request: Request<B>) -> Request<B> {
     let (uri, path) = (request.uri(), usual_path(request.uri().path()));
     if path != uri.path() {
         let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();

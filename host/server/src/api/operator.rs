@@ -40,13 +40,13 @@ fn only_reads(kind: call::Type) -> bool {
 
 async fn answer(
     term: Term,
-    call: Call,
+    call: Box<Call>,
     principal: Option<String>,
     encoding: Encoding,
 ) -> Result<Response, Refusal> {
     match term
         .engine
-        .call(move |master, now| master.prepare(call, principal.as_deref(), now))
+        .call(move |master, now| master.prepare(*call, principal.as_deref(), now))
         .await??
     {
         Reply::Read(query) => {

@@ -16,7 +16,8 @@ const MAX_DECODED_IN_PLACE: usize = 64 << 10;
 
 /// A decoded call.
 pub(crate) struct Posted<M> {
-    pub call: M,
+    /// Boxed, or each future on its way would be copied with room for it.
+    pub call: Box<M>,
     pub headers: Headers,
 }
 
@@ -54,9 +55,8 @@ async fn decode<M: Message + 'static>(request: Request) -> Result<Posted<M>, Ref
     let headers = Headers(head.headers);
     let body = body::read(body, MAX_CALL_BYTES).await?;
     let encoding = Encoding::from_content_type(headers.text(CONTENT_TYPE))?;
-    let call = match body.len() {
-        ..=MAX_DECODED_IN_PLACE => encoding.decode(&body),
-        _ => blocking(move || encoding.decode(&body)).await,
-    };
+    let is_small = body.len() <= MAX_DECODED_IN_PLACE;
+    let decode = move || encoding.decode(&body).map(Box::new);
+    let call = if is_small { decode() } else { blocking(decode).await };
     Ok(Posted { call: call?, headers })
 }

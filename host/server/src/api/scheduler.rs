@@ -23,7 +23,7 @@ pub(crate) async fn call(
     };
     if call.r#type() != call::Type::Subscribe {
         let handled =
-            term.engine.call(move |master, now| master.handle_call(call, origin.caller(), now));
+            term.engine.call(move |master, now| master.handle_call(*call, origin.caller(), now));
         return Ok(status(handled.await??).into_response());
     }
 
@@ -31,7 +31,7 @@ pub(crate) async fn call(
     let encoding = headers.accepted_encoding()?;
     let stream_id = uuid::Uuid::new_v4().to_string();
     let subscribing = term.engine.connect(move |master, connection, now| {
-        master.handle_subscribe(connection, stream_id.clone(), call, origin.caller(), now)?;
+        master.handle_subscribe(connection, stream_id.clone(), *call, origin.caller(), now)?;
         Ok(stream_id)
     });
     let (inbox, stream_id) = subscribing.await?;

@@ -70,6 +70,16 @@ pub fn accept(offer: &v1::Offer, task_infos: Vec<v1::TaskInfo>, refuse_seconds: 
     }
 }
 
+pub fn acknowledge(framework: &v1::FrameworkId, status: v1::TaskStatus) -> Option<Call> {
+    let (task_id, agent_id, uuid) = (status.task_id, status.agent_id?, status.uuid?);
+    Some(Call {
+        framework_id: Some(framework.clone()),
+        r#type: Some(call::Type::Acknowledge.into()),
+        acknowledge: Some(call::Acknowledge { agent_id, task_id, uuid }),
+        ..Default::default()
+    })
+}
+
 /// A task that takes all of an offer, and is named after it.
 pub fn task(offer: &v1::Offer) -> v1::TaskInfo {
     v1::TaskInfo {

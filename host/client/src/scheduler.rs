@@ -14,8 +14,10 @@ use tokio_util::codec::Decoder;
 use crate::error::name;
 use crate::{Client, Error, successful};
 
-const PATH: &str = "/api/v1/scheduler";
-const STREAM_ID: &str = "Mesos-Stream-Id";
+/// Where calls are posted.
+pub const PATH: &str = "/api/v1/scheduler";
+/// The header that ties a call to its subscription.
+pub const STREAM_ID: &str = "Mesos-Stream-Id";
 const ENCODING: Encoding = Encoding::Protobuf;
 
 /// How long a master has to answer a call.
@@ -117,6 +119,11 @@ impl Calls {
     /// The id that the master gave the framework.
     pub fn framework_id(&self) -> &v1::FrameworkId {
         &self.framework_id
+    }
+
+    /// What each call must carry in its [`STREAM_ID`] header.
+    pub fn stream_id(&self) -> &[u8] {
+        self.stream_id.as_bytes()
     }
 
     /// Sends any call. Its type and the framework's id are filled in.

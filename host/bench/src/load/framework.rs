@@ -1,11 +1,12 @@
 //! A framework that launches a task on every offer, and acknowledges every update.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use proffer_client::scheduler;
-use proffer_mesos::v1::TaskState;
+use proffer_mesos::scheduler::Event;
+use proffer_mesos::v1::{FrameworkId, TaskState};
 
+use super::calls::Pipeline;
 use super::{LoadError, Run};
 use crate::messages;
 
@@ -15,23 +16,31 @@ pub(super) async fn subscribe(
     index: usize,
 ) -> Result<impl Future<Output = Result<(), LoadError>>, LoadError> {
     let info = messages::framework(index, "load".into());
-    let (calls, mut events) = scheduler::subscribe(&run.client, &info).await?;
+    let (subscription, mut events) = scheduler::subscribe(&run.client, &info).await?;
+    let mut calls = Pipeline::open(run.load.master, subscription.stream_id()).await?;
     Ok(async move {
         loop {
-            let event = events.next().await?;
-            let offers = event.offers.map(|offers| offers.offers).unwrap_or_default();
-            for index in offers.iter().filter_map(|offer| messages::agent_index(&offer.hostname)) {
-                let tally = &mut *run.tally();
-                let freed = tally.freed.get_mut(index).and_then(Option::take);
-                tally.reoffers.extend(freed.map(|freed| freed.elapsed()));
-            }
-            for offer in &offers {
-                calls.launch(&offer.id, vec![messages::task(offer)], Duration::ZERO).await?;
-            }
-            if let Some(update) = event.update {
-                calls.acknowledge(&update.status).await?;
-                run.tally().tasks += u64::from(update.status.state() == TaskState::TaskFinished);
+            tokio::select! {
+                biased;
+                event = events.next() => answer(&run, subscription.framework_id(), event?, &mut calls),
+                ends_task = calls.accepted() => run.tally().tasks += u64::from(ends_task?),
             }
         }
     })
+}
+
+/// Notes with each call whether it is the last of a task.
+fn answer(run: &Run, framework: &FrameworkId, event: Event, calls: &mut Pipeline<bool>) {
+    for offer in event.offers.iter().flat_map(|offers| &offers.offers) {
+        let tally = &mut *run.tally();
+        let index = messages::agent_index(&offer.hostname);
+        let freed = index.and_then(|index| tally.freed.get_mut(index)?.take());
+        tally.reoffers.extend(freed.map(|freed| freed.elapsed()));
+        calls.queue(&messages::accept(offer, vec![messages::task(offer)], 0.0), false);
+    }
+    let Some(update) = event.update else { return };
+    let ends_task = update.status.state() == TaskState::TaskFinished;
+    if let Some(call) = messages::acknowledge(framework, update.status) {
+        calls.queue(&call, ends_task);
+    }
 }

@@ -4,6 +4,7 @@
 //! one asked for as long as every freed agent is offered, accepted and running again within a beat.
 
 mod agent;
+mod calls;
 mod framework;
 mod operator;
 
@@ -79,6 +80,8 @@ pub enum LoadError {
     NotEmpty,
     #[error(transparent)]
     Master(#[from] proffer_client::Error),
+    #[error("the master answered a framework's call with the status {0}")]
+    CallRefused(u16),
     #[error("a connection to the master broke: {0}")]
     Broken(String),
 }

@@ -73,11 +73,20 @@ impl Task {
             agent_id: self.agent_id.clone(),
             state: self.state.into(),
             resources: resources::write(&self.resources, Some(&self.role), Format::Refined),
-            statuses: self.statuses.iter().map(|(_, status)| status.unpack()).collect(),
+            statuses: self.statuses().collect(),
             status_update_state: self.forwarded.as_ref().map(|(state, _)| (*state).into()),
             status_update_uuid: self.forwarded.as_ref().map(|(_, uuid)| uuid.clone()),
             ..self.rest.unpack()
         }
+    }
+
+    /// Its message without the fields that it has itself, or its statuses.
+    pub(crate) fn details(&self) -> v1::Task {
+        self.rest.unpack()
+    }
+
+    pub(crate) fn statuses(&self) -> impl Iterator<Item = v1::TaskStatus> {
+        self.statuses.iter().map(|(_, status)| status.unpack())
     }
 
     /// The state as its framework knows it, with what the last status said of health and address.

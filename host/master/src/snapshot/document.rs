@@ -5,13 +5,24 @@ use std::cell::RefCell;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 
+use super::legacy_task::TaskJson;
+
 /// A JSON value to serialise once. The elements of its long lists are made as they are written.
 pub struct Document<'a> {
     fields: Value,
     lists: Vec<(&'static str, List<'a>)>,
 }
 
-struct List<'a>(RefCell<Box<dyn Iterator<Item = Document<'a>> + 'a>>);
+struct List<'a>(RefCell<Box<dyn Iterator<Item = Element<'a>> + 'a>>);
+
+#[derive(serde::Serialize)]
+#[serde(untagged)]
+#[allow(clippy::large_enum_variant, reason = "there is one at a time")]
+pub(super) enum Element<'a> {
+    Value(Value),
+    Document(Document<'a>),
+    Task(TaskJson<'a>),
+}
 
 impl<'a> Document<'a> {
     /// An object with no fields yet.
@@ -20,7 +31,7 @@ impl<'a> Document<'a> {
     }
 
     /// Adds a field to an object.
-    pub(super) fn with_list<T: Into<Self> + 'a>(
+    pub(super) fn with_list<T: Into<Element<'a>> + 'a>(
         mut self,
         name: &'static str,
         items: impl Iterator<Item = T> + 'a,
@@ -33,6 +44,24 @@ impl<'a> Document<'a> {
 impl From<Value> for Document<'_> {
     fn from(fields: Value) -> Self {
         Self { fields, lists: Vec::new() }
+    }
+}
+
+impl From<Value> for Element<'_> {
+    fn from(value: Value) -> Self {
+        Self::Value(value)
+    }
+}
+
+impl<'a> From<Document<'a>> for Element<'a> {
+    fn from(document: Document<'a>) -> Self {
+        Self::Document(document)
+    }
+}
+
+impl<'a> From<TaskJson<'a>> for Element<'a> {
+    fn from(task: TaskJson<'a>) -> Self {
+        Self::Task(task)
     }
 }
 

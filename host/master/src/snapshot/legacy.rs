@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::legacy_task::task_list;
 use super::messages::{AGENT_CAPABILITIES, allocated, version_info};
 use super::{AgentView, Document, FrameworkView, Share, Snapshot, Usage, sum_by};
 use crate::executors::Executor;
@@ -149,8 +150,7 @@ impl Snapshot {
         }
         let offset = usize::try_from(query.offset.unwrap_or(0)).unwrap_or(0);
         let limit = usize::try_from(query.limit.unwrap_or(100)).unwrap_or(usize::MAX);
-        Document::empty()
-            .with_list("tasks", tasks.into_iter().skip(offset).take(limit).map(task_json))
+        Document::empty().with_list("tasks", task_list(tasks.into_iter().skip(offset).take(limit)))
     }
 
     /// `/roles`.
@@ -295,44 +295,11 @@ fn framework_json(framework: &FrameworkView) -> Document<'_> {
         labels(&info.labels),
     ]);
     Document::from(fields)
-        .with_list("tasks", framework.sorted_tasks().into_iter().map(task_json))
-        .with_list("unreachable_tasks", framework.unreachable.iter().map(task_json))
-        .with_list("completed_tasks", framework.completed.iter().map(task_json))
+        .with_list("tasks", task_list(framework.sorted_tasks()))
+        .with_list("unreachable_tasks", task_list(&framework.unreachable))
+        .with_list("completed_tasks", task_list(framework.completed.iter()))
         .with_list("offers", framework.offers.iter().map(offer_json))
         .with_list("executors", framework.executors.iter().map(executor_json))
-}
-
-fn task_json(task: &Arc<Task>) -> Value {
-    let message = task.to_message();
-    let fields = json!({
-        "id": task.id.value,
-        "name": task.name,
-        "framework_id": message.framework_id.value,
-        "executor_id": message.executor_id.unwrap_or_default().value,
-        "slave_id": task.agent_id.value,
-        "state": task.state.as_str_name(),
-        "role": task.role,
-    });
-    join([
-        fields,
-        object([
-            ("resources", legacy::resources(&message.resources)),
-            ("statuses", message.statuses.iter().map(status_json).collect()),
-        ]),
-        object(message.user.map(|user| ("user", user.into()))),
-        labels(&message.labels),
-        optional("discovery", &message.discovery),
-        optional("container", &message.container),
-    ])
-}
-
-fn status_json(status: &v1::TaskStatus) -> Value {
-    join([
-        json!({"state": status.state().as_str_name(), "timestamp": status.timestamp()}),
-        object(status.healthy.map(|healthy| ("healthy", healthy.into()))),
-        labels(&status.labels),
-        optional("container_status", &status.container_status),
-    ])
 }
 
 fn offer_json(offer: &Offer) -> Value {
@@ -361,7 +328,7 @@ fn executor_json(executor: &Arc<Executor>) -> Value {
     join([fields, object(kind), labels(&info.labels)])
 }
 
-fn resources_json(resources: &Resources) -> Value {
+pub(super) fn resources_json(resources: &Resources) -> Value {
     legacy::resources(&resources::to_messages(resources))
 }
 
@@ -385,7 +352,7 @@ fn optional(name: &str, message: &Option<impl Message>) -> Value {
     object(message.as_ref().map(|message| (name, to_json_value(message))))
 }
 
-fn list(messages: &[impl Message]) -> Value {
+pub(super) fn list(messages: &[impl Message]) -> Value {
     messages.iter().map(to_json_value).collect()
 }
 

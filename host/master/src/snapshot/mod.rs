@@ -2,6 +2,7 @@
 
 mod document;
 mod legacy;
+mod legacy_task;
 pub mod listing;
 mod messages;
 mod metrics;

@@ -259,3 +259,17 @@ fn no_view_of_the_state_shows_an_environment_a_uri_or_data() {
     assert!(shown.contains(r#""value":"run""#) && shown.contains("TASK_UPDATED"));
     assert!(!shown.contains("hunter") && !shown.contains("aHVudGVy"));
 }
+
+#[test]
+fn each_task_in_a_list_shows_its_own_resources() {
+    let mut cluster = Cluster::new();
+    let mut agent = cluster.agent("cpus:8");
+    let framework = cluster.subscribe(json!({}));
+    for (id, amounts) in [("a", "cpus:1"), ("b", "cpus:1"), ("c", "cpus:2"), ("d", "cpus:1")] {
+        cluster.run(&framework, &mut agent, id, amounts);
+        cluster.pass(6.0);
+    }
+    let listed = json!(cluster.snapshot().tasks(&Default::default()));
+    let cpus = listed["tasks"].as_array().unwrap().iter().map(|it| it["resources"]["cpus"].clone());
+    assert_eq!(Vec::from_iter(cpus), [1.0, 2.0, 1.0, 1.0]);
+}

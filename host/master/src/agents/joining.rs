@@ -161,7 +161,7 @@ impl Master {
         self.close(old);
         self.peers.insert(connection, Peer::Agent(key));
         self.agents[key].unanswered_pings = 0;
-        self.plan_ping(key, now);
+        self.plan_first_ping(key, now);
         let between_pings = self.config.agent_ping_timeout.map_or(f64::MAX, |it| it.as_secs_f64());
         let registered = link::Registered {
             agent_id: self.agents[key].address.id.clone(),

@@ -38,12 +38,19 @@ impl Master {
         }
         agent.unanswered_pings += 1;
         self.outbox.tell_agent(agent.link, link::Ping {});
-        self.plan_ping(key, now);
+        self.plan_ping(key, 1.0, now);
     }
 
-    pub(super) fn plan_ping(&mut self, key: AgentKey, now: Time) {
-        if let Some(timeout) = self.config.agent_ping_timeout.filter(|it| !it.is_zero()) {
-            self.timers.set(Timer::Ping(key), now.saturating_add(timeout));
+    /// Agents that join together, as all do after a failover, are not pinged together ever after.
+    pub(super) fn plan_first_ping(&mut self, key: AgentKey, now: Time) {
+        const PHASES: usize = 64;
+        self.plan_ping(key, 1.0 - (key.index() % PHASES) as f64 / PHASES as f64, now);
+    }
+
+    fn plan_ping(&mut self, key: AgentKey, part_of_interval: f64, now: Time) {
+        if let Some(interval) = self.config.agent_ping_timeout.filter(|it| !it.is_zero()) {
+            let wait = Time::try_from_secs_f64(interval.as_secs_f64() * part_of_interval);
+            self.timers.set(Timer::Ping(key), now.saturating_add(wait.unwrap_or(Time::MAX)));
         }
     }
 

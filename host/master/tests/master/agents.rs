@@ -209,3 +209,14 @@ fn a_link_that_does_not_register_properly_is_closed() {
         cluster.try_join(report).is_err_and(|it| it.message.contains("cpus") && !it.start_afresh)
     );
 }
+
+#[test]
+fn agents_that_join_together_are_pinged_apart_and_each_once_in_an_interval() {
+    let mut cluster = Cluster::with(|it| it.agent_ping_timeout = Some(Duration::from_secs(16)));
+    let agents: Vec<_> = (0..128).map(|_| cluster.agent("cpus:1")).collect();
+    for _ in 0..32 {
+        cluster.pass(1.0);
+        let frames = agents.iter().flat_map(|agent| cluster.frames(agent));
+        assert_eq!(frames.filter(|frame| matches!(frame, Frame::Ping(_))).count(), 8);
+    }
+}

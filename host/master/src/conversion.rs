@@ -155,6 +155,11 @@ impl Master {
             ensure!(books.total().contains(&volume), "Persistent volumes not found");
             ensure!(!books.used().contains(&volume), "Persistent volumes in use");
         }
+        // It must hear of a volume's end before it hears of another with that id.
+        ensure!(
+            self.agents[agent].link.is_some() || conversion.converted.volumes().next().is_none(),
+            "A volume cannot be created while its agent is disconnected"
+        );
         resources::check_unique_volumes(
             books.total().volumes().chain(conversion.converted.volumes()),
         )?;

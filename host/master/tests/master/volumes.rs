@@ -191,3 +191,25 @@ fn after_a_crash_the_newer_of_the_store_and_the_agent_has_the_reservations() {
     let agent = cluster.join(agent.report);
     assert_eq!((total(&cluster), cluster.frames(&agent)), ("cpus(web):2".into(), vec![]));
 }
+
+#[test]
+fn an_agent_hears_of_a_volumes_end_before_its_id_is_used_again() {
+    let mut cluster = Cluster::new();
+    let mut agent = cluster.agent("disk:10");
+    let reserve = json!({"agent_id": {"value": agent.id}, "resources": reserved("disk:10", "web")});
+    let volumes = json!({"agent_id": {"value": agent.id}, "volumes": [volume("v", "web", false)]});
+    cluster.operate("RESERVE_RESOURCES", reserve).unwrap();
+    cluster.operate("CREATE_VOLUMES", volumes.clone()).unwrap();
+    cluster.obey(&mut agent);
+    cluster.disconnect(agent.link);
+    cluster.operate("DESTROY_VOLUMES", volumes.clone()).unwrap();
+    assert_refused(cluster.operate("CREATE_VOLUMES", volumes.clone()), 400, "is disconnected");
+
+    let agent = cluster.join(agent.report);
+    cluster.operate("CREATE_VOLUMES", volumes).unwrap();
+    let has_volume = |frame: &Frame| match frame {
+        Frame::Checkpoint(it) => Some(it.total.iter().any(|it| it.volume_id().is_some())),
+        _ => None,
+    };
+    assert_eq!(Vec::from_iter(cluster.frames(&agent).iter().filter_map(has_volume)), [false, true]);
+}

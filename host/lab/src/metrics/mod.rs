@@ -228,8 +228,7 @@ impl Judge<'_> {
 
 /// In turn by work and by tasks, or a starved framework with many short tasks would go unseen.
 fn busiest_first(work: &[f64], workload: &Workload) -> Vec<u32> {
-    let mut tasks = vec![0; work.len()];
-    workload.tasks.iter().for_each(|task| tasks[task.framework as usize] += 1);
+    let tasks = workload.task_counts();
     let mut by_work: Vec<usize> = (0..work.len()).collect();
     by_work.sort_by(|&a, &b| work[b].total_cmp(&work[a]));
     let mut by_tasks = by_work.clone();

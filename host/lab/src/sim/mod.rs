@@ -137,9 +137,8 @@ struct Simulation<'a> {
 
 impl<'a> Simulation<'a> {
     fn new(world: World<'a>) -> Self {
-        let Workload { frameworks, tasks, .. } = world.workload;
-        let mut task_counts = vec![0; frameworks.len()];
-        tasks.iter().for_each(|task| task_counts[task.framework as usize] += 1);
+        let frameworks = &world.workload.frameworks;
+        let task_counts = world.workload.task_counts();
         let mut arrivals: Vec<u32> = (0..frameworks.len() as u32).collect();
         arrivals
             .retain(|&it| task_counts[it as usize] > 0 || frameworks[it as usize].profile.stays);

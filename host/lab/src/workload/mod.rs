@@ -69,6 +69,13 @@ impl Workload {
         &self.shapes[task.shape as usize]
     }
 
+    /// How many tasks each framework has.
+    pub fn task_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.frameworks.len()];
+        self.tasks.iter().for_each(|task| counts[task.framework as usize] += 1);
+        counts
+    }
+
     fn shape(&mut self, demand: Quantities) -> u32 {
         *self.shape_index.entry(demand.iter().collect()).or_insert_with(|| {
             self.shapes.push(demand);

@@ -53,7 +53,8 @@ fn swf_is_read_plain_or_gzipped() {
         assert_eq!(source.notes.to_string(), "\nSkipped 1: job with no run time (line 3)");
         assert_eq!(source.cluster.unwrap().total().to_string(), "cpus:16");
     }
-    assert!(read_by(&zipped[..zipped.len() - 12], None).is_err());
+    let cut = read_by(&zipped[..zipped.len() - 12], None).err().unwrap().to_string();
+    assert!(cut.contains("cut short"), "{cut}");
     let by_group = read_by(SWF, Some(FrameworksBy::Group)).unwrap();
     assert!(tasks(&by_group).iter().all(|task| task.contains(" group-3 ")));
 }

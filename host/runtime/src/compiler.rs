@@ -25,7 +25,7 @@ const PATIENCE: u32 = 6;
 /// Where modules are compiled.
 #[derive(Clone, Debug)]
 pub enum Compiler {
-    /// In this process, with no limit on time or memory. For a command that its user can interrupt.
+    /// In this process, with no limit on time or memory. For tests and benchmarks.
     InProcess,
     /// In a process that is killed if it takes too much.
     Child(ChildCompiler),
@@ -92,8 +92,8 @@ impl ChildCompiler {
     }
 
     fn spawn(&self) -> io::Result<Child> {
-        // A core is left for rounds, and few threads keep their stacks small beside the limit.
-        let threads = engine::cores().saturating_sub(1).clamp(1, 4);
+        // Few threads keep their stacks small beside the limit.
+        let threads = engine::cores().min(4);
         Command::new(&self.program)
             .args(["compile-module", &self.seconds.to_string(), &self.bytes.to_string()])
             .env("RAYON_NUM_THREADS", threads.to_string())

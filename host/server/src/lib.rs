@@ -24,19 +24,11 @@ mod server;
 pub mod signing;
 pub mod store;
 mod term;
+mod threads;
 
 pub use contend::Election;
 pub use failure::Failure;
 pub use policies::PolicyOptions;
 pub use record::Recorder;
 pub use server::{Error, Options, run};
-
-/// Runs what would hold up one of the network's threads.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
-        Ok(done) => done,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop this task too.
-        Err(Err(_)) => std::future::pending().await,
-    }
-}
+use threads::{blocking, giving_way};

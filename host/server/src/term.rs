@@ -14,7 +14,7 @@ use crate::engine::{Clock, Engine, Stopped, Worker};
 use crate::journal::{self, Journal};
 use crate::policies::{Background, Policies};
 use crate::store::{Store, StoreError};
-use crate::{Error, Options, blocking, policies};
+use crate::{Error, Options, blocking, giving_way, policies};
 
 /// How many snapshots are rendered at once. More would take cores and memory from offers.
 const RENDERERS: usize = 2;
@@ -89,7 +89,7 @@ impl Term {
     ) -> Result<T, Stopped> {
         let turn = self.renderers.clone().acquire_owned().await;
         let snapshot = self.engine.snapshot().await?;
-        Ok(blocking(move || (render(&snapshot), drop(turn)).0).await)
+        Ok(blocking(move || (giving_way(move || render(&snapshot)), drop(turn)).0).await)
     }
 }
 

@@ -11,6 +11,7 @@ use proffer_runtime::{Compiled, Manifest, Runtime, Settings, digest, nearest};
 use super::{PolicyOptions, records};
 use crate::documents::Module;
 use crate::failure::Failure;
+use crate::giving_way;
 use crate::signing::TrustedKeys;
 use crate::store::Store;
 
@@ -160,7 +161,7 @@ impl Library {
         if !module.stock {
             self.trusted_keys.verify(&wasm, module.signature.as_deref())?;
         }
-        Ok(Loaded { compiled: self.runtime.load(&wasm)?, module, wasm })
+        Ok(Loaded { compiled: giving_way(|| self.runtime.load(&wasm))?, module, wasm })
     }
 
     fn wasm(&self, wanted: &str) -> Result<Vec<u8>, Failure> {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use proffer_bench::{Case, Measurement, Rig, Size, measure};
-use proffer_runtime::{Compiler, Runtime};
 
 use super::local;
 use crate::output;
@@ -55,11 +54,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, many times slower than one made with --release.");
     }
-    // As in a master, whose memory does not hold the compiler's.
-    let runtime = Runtime::new(Compiler::this_program()?);
-    let policy = local::load_into(&runtime, &args.policy, &args.set)?;
+    let policy = local::load(&args.policy, &args.set)?;
     let size = Size { agents: args.agents, frameworks: args.frameworks };
-    let mut rig = Rig::new(args.case, size, Arc::new(local::load_into(&runtime, "drf", &[])?))?;
+    let mut rig = Rig::new(args.case, size, Arc::new(local::load("drf", &[])?))?;
     let measurement = measure(&mut rig, Arc::new(policy.clone()), args.rounds.map(Into::into))?;
     let (name, digest) = (&policy.manifest().name, policy.digest());
     let report = Report { policy: name, digest, case: args.case, size, measurement };

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use anyhow::{Context, anyhow, ensure};
 use proffer_runtime::{Compiler, MAX_MODULE_BYTES, Policy, Runtime, Settings, nearest};
@@ -13,12 +13,10 @@ use crate::stock;
 
 /// Admits a stock policy or a file, with the settings after its colon and those of `--set`.
 pub fn load(policy: &str, set: &[String]) -> anyhow::Result<Policy> {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new(Compiler::InProcess));
-    load_into(&RUNTIME, policy, set)
-}
-
-/// Like [`load`], in a runtime of the caller's own.
-pub fn load_into(runtime: &Runtime, policy: &str, set: &[String]) -> anyhow::Result<Policy> {
+    // In a child, as on a master: the same limits hold, and its memory is not this process's.
+    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+    let compiler = Compiler::this_program()?;
+    let runtime = RUNTIME.get_or_init(|| Runtime::new(compiler));
     let (name, settings) = split(policy, set)?;
     let compiled = runtime.load(&wasm(name)?).with_context(|| format!("cannot use {name}"))?;
     Ok(compiled.admit(&settings)?)

@@ -43,9 +43,9 @@ pub struct Args {
     /// The master's fault domain, as Mesos's JSON
     #[arg(long, value_name = "JSON", value_parser = text::parse_domain)]
     domain: Option<v1::DomainInfo>,
-    /// The policy to start with when the store is empty: a stock name or a .wasm file
-    #[arg(long, default_value = "drf")]
-    policy: String,
+    /// The policy to start with when the store is empty: a stock name or a .wasm file [default: drf]
+    #[arg(long)]
+    policy: Option<String>,
     /// A setting of that policy
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -163,12 +163,13 @@ impl Args {
         let (hostname, advertised_ip) = self.identity()?;
         let mut listen = self.listen.options()?;
         listen.hosts.push(hostname.clone());
-        let (policy, settings) = local::split(&self.policy, &self.set)?;
+        let (policy, settings) = local::split(self.policy.as_deref().unwrap_or("drf"), &self.set)?;
         let policy = PolicyOptions {
             runtime: Runtime::new(Compiler::this_program()?),
             stock: stock::MODULES.to_vec(),
             initial: local::wasm(policy)?.into_owned(),
             settings,
+            is_chosen: self.policy.is_some() || !self.set.is_empty(),
             trusted_keys: TrustedKeys::read(&self.trusted_key)?,
         };
         let zk = self.zk.as_deref().map(str::parse).transpose().context("cannot use --zk")?;

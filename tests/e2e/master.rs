@@ -47,6 +47,33 @@ fn a_master_that_cannot_start_names_the_cause() {
 }
 
 #[test]
+fn a_master_says_when_its_store_overrules_its_flags() {
+    let mut first = master(&["--policy", "pack"]);
+    assert!(!first.log().contains("are ignored"));
+    first.stop(Signal::SIGTERM).success();
+    let work_dir = first.work_dir().to_str().unwrap();
+    for (flags, warns) in
+        [(&[][..], false), (&["--policy", "drf"], true), (&["--set", "a=1"], true)]
+    {
+        let arguments = [&["master", "--port", "0", "--work-dir", work_dir], flags].concat();
+        let mut again = Process::start(&mut proffer(&arguments));
+        again.wait_for_output("listening on");
+        assert_eq!(again.stderr().contains("--policy and --set are ignored"), warns, "{flags:?}");
+        again.signal(Signal::SIGTERM);
+        again.finish().success();
+    }
+}
+
+#[test]
+fn a_wrong_method_and_a_server_that_is_no_master_are_named() {
+    let master = master(&[]);
+    let reply = master.get("/proffer/v1/policy/activate");
+    assert_eq!(reply.header("Allow"), Some("POST"));
+    reply.expect(405, "does not take GET");
+    agent(&master, "cpus:1", &[]).run(&["policy", "status"]).fails_with("is no Proffer master");
+}
+
+#[test]
 fn flags_take_the_spellings_of_mesos_and_have_their_effect() {
     let master = master(&[
         "--allocation_interval=50ms",

@@ -29,6 +29,7 @@ fn it_shows_a_tasks_output_and_exits_with_its_status() {
     master.run(&["run", "--user", "no-such-user", "--", "true"]).fails_with("no user");
     master.run(&["run", "--role", "a b", "--", "true"]).fails_with("a b");
     master.run(&["run", "--cpus", "NaN", "--", "true"]).fails_with("--cpus");
+    master.run(&["run", "--uri", "job.tar", "--", "true"]).fails_with("an absolute path");
     assert_eq!(frameworks(&master), 0);
 }
 

@@ -40,7 +40,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME=VALUE")]
     env: Vec<String>,
     /// A file for the agent to fetch into its sandbox, and to unpack if it is an archive
-    #[arg(long)]
+    #[arg(long, value_parser = uri)]
     uri: Vec<String>,
     /// Kill it at once if it runs for longer than this
     #[arg(long, value_name = "TIME", value_parser = duration::parse)]
@@ -62,6 +62,14 @@ fn amount(typed: &str) -> anyhow::Result<f64> {
 fn megabytes(typed: &str) -> anyhow::Result<f64> {
     ensure!(typed.parse::<f64>().is_ok(), "write a number of megabytes, such as 1024");
     amount(typed)
+}
+
+fn uri(typed: &str) -> anyhow::Result<String> {
+    ensure!(
+        typed.starts_with('/') || typed.contains("://"),
+        "the agent fetches it, so give a URL or an absolute path on the agent's machine"
+    );
+    Ok(typed.into())
 }
 
 fn gpus(typed: &str) -> anyhow::Result<u16> {

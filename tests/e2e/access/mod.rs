@@ -236,6 +236,23 @@ fn a_task_runs_over_tls_and_only_a_trusted_certificate_is_spoken_to() {
 }
 
 #[test]
+fn run_says_why_an_agent_does_not_show_a_tasks_output() {
+    let files = Files::new();
+    files.certify("agent");
+    let (certificate, key) = (files.path("agent.pem"), files.path("agent.key"));
+    for (principal, agent_flags, cause) in [
+        ("framework", &[][..], "the right `read` on that agent"),
+        ("root", &["--tls-cert", &certificate, "--tls-key", &key], "every agent, or to none"),
+    ] {
+        let master = files.master(&[]);
+        let _agent = files.agent(&format!("http://{}", master.address), agent_flags);
+        let ended = master.run(&["run", "--credential", &files.path(principal), "--", "echo hi"]);
+        assert!(ended.stderr.contains(cause), "{ended:?}");
+        assert_eq!(ended.success(), "");
+    }
+}
+
+#[test]
 fn a_proxy_in_the_environment_is_not_used() {
     let (master, proxy) = (master(&[]), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let url = format!("http://{}", proxy.local_addr().unwrap());

@@ -32,6 +32,8 @@ pub struct PolicyOptions {
     pub initial: Vec<u8>,
     /// Its settings.
     pub settings: Settings,
+    /// Whether those two were asked for, so that it is worth a warning if the store overrules them.
+    pub is_chosen: bool,
     /// Whose signature an uploaded module needs.
     pub trusted_keys: TrustedKeys,
 }

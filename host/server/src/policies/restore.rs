@@ -5,7 +5,6 @@ use std::time::UNIX_EPOCH;
 
 use proffer_allocator::guest::{Fault, Guest, Module};
 use proffer_master::rollout::{Policy, PolicyId, Rollout, State};
-use proffer_runtime::digest;
 use tokio::sync::Semaphore;
 
 use super::{Library, Policies, PolicyOptions, records};
@@ -24,10 +23,10 @@ pub(crate) fn restore(
     let library = Library::open(options, store.clone())?;
     let state = match records::read_state(&store)? {
         Some(state) => {
-            let asked = digest(&options.initial);
-            if asked != state.active.digest && asked != library.find(STOCK)?.digest {
+            if options.is_chosen {
                 tracing::warn!(
-                    "--policy is ignored, since the store has one: use `proffer policy activate`"
+                    "--policy and --set are ignored, since the store has a policy: \
+                     to change it, use `proffer policy activate`"
                 );
             }
             state

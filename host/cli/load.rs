@@ -30,7 +30,7 @@ pub struct Args {
     /// Also read /state, with this pause in between
     #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     poll_state: Option<Duration>,
-    /// Also swap between `spread` and `drf`, with this pause in between
+    /// Also swap between `spread` and `drf`, with this pause in between. One of them stays active
     #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     swap_every: Option<Duration>,
     /// Print one JSON document

@@ -38,4 +38,6 @@ fn the_load_refuses_a_master_that_has_work_of_its_own() {
     let master = master(&[]);
     let _agent = FakeAgent::start(&master, "cpus:1;mem:128");
     master.run(&["load"]).fails_with("start an empty one");
+    master.run(&["load", "--rate", "100"]).fails_with("a rate of at least 166.667");
+    master.run(&["load", "--agents", "0"]).fails_with("give 1 to 100000 agents");
 }

@@ -113,6 +113,7 @@ fn a_leader_that_is_stopped_hands_over() {
 fn a_standby_names_no_leader_that_zookeeper_has_not_just_confirmed() {
     let mut cluster = Cluster::start(2, &[]);
     wait_until_redirects(&cluster.masters[1], &cluster.masters[0]);
+    cluster.masters[1].run(&["load"]).fails_with("does not lead");
     cluster.zookeeper.process.signal(Signal::SIGSTOP);
     for path in ["/redirect", "/state"] {
         cluster.masters[1].get(path).expect(503, "");

@@ -253,6 +253,11 @@ fn run_says_why_an_agent_does_not_show_a_tasks_output() {
 }
 
 #[test]
+fn the_load_says_that_it_has_no_credential() {
+    Files::new().master(&[]).run(&["load"]).fails_with("start one without --credentials");
+}
+
+#[test]
 fn a_proxy_in_the_environment_is_not_used() {
     let (master, proxy) = (master(&[]), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
     let url = format!("http://{}", proxy.local_addr().unwrap());

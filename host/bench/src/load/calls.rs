@@ -18,7 +18,9 @@ const ACCEPTED: u16 = 202;
 
 /// Each call carries a `T`, which comes back when the master has accepted it.
 pub(super) struct Pipeline<T> {
-    socket: TcpStream,
+    master: SocketAddr,
+    /// Opened for the first call, since a master closes a connection that starts with silence.
+    socket: Option<TcpStream>,
     /// What every request starts with, up to its length.
     head: Vec<u8>,
     unsent: BytesMut,
@@ -27,34 +29,39 @@ pub(super) struct Pipeline<T> {
 }
 
 impl<T> Pipeline<T> {
-    pub async fn open(master: SocketAddr, stream_id: &[u8]) -> Result<Self, LoadError> {
-        let socket = TcpStream::connect(master).await.map_err(LoadError::broken)?;
-        socket.set_nodelay(true).map_err(LoadError::broken)?;
+    pub fn new(master: SocketAddr, stream_id: &[u8]) -> Self {
         let media_type = Encoding::Protobuf.media_type();
         let head = format!(
             "POST {PATH} HTTP/1.1\r\nHost: {master}\r\nContent-Type: {media_type}\r\n{STREAM_ID}: "
         );
-        Ok(Self {
-            socket,
+        Self {
+            master,
+            socket: None,
             head: [head.as_bytes(), stream_id, b"\r\nContent-Length: "].concat(),
             unsent: BytesMut::new(),
             unread: BytesMut::with_capacity(4096),
             unanswered: VecDeque::new(),
-        })
+        }
     }
 
-    pub fn queue(&mut self, call: &Call, note: T) {
+    pub async fn queue(&mut self, call: &Call, note: T) -> Result<(), LoadError> {
+        if self.socket.is_none() {
+            let socket = TcpStream::connect(self.master).await.map_err(LoadError::broken)?;
+            self.socket.insert(socket).set_nodelay(true).map_err(LoadError::broken)?;
+        }
         let body = Encoding::Protobuf.encode(call);
         self.unsent.put_slice(&self.head);
         let _ = write!((&mut self.unsent).writer(), "{}\r\n\r\n", body.len());
         self.unsent.put_slice(&body);
         self.unanswered.push_back(note);
+        Ok(())
     }
 
     /// Sends what is queued until the oldest call is accepted. Cancelling this loses nothing.
     pub async fn accepted(&mut self) -> Result<T, LoadError> {
+        let Some(socket) = &mut self.socket else { return std::future::pending().await };
         while !take_answer(&mut self.unread)? {
-            let (mut reader, mut writer) = self.socket.split();
+            let (mut reader, mut writer) = socket.split();
             let moved = tokio::select! {
                 biased;
                 sent = writer.write_buf(&mut self.unsent), if !self.unsent.is_empty() => sent,
@@ -85,7 +92,21 @@ fn take_answer(unread: &mut BytesMut) -> Result<bool, LoadError> {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
+
     use super::*;
+
+    #[tokio::test]
+    async fn nothing_connects_before_the_first_call() {
+        let master = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        master.set_nonblocking(true).unwrap();
+        let mut calls = Pipeline::new(master.local_addr().unwrap(), b"stream");
+        assert!(calls.accepted().now_or_never().is_none());
+        assert!(master.accept().is_err());
+        calls.queue(&Call::default(), ()).await.unwrap();
+        master.set_nonblocking(false).unwrap();
+        master.accept().unwrap();
+    }
 
     #[test]
     fn only_a_whole_acceptance_counts() {

@@ -17,12 +17,14 @@ pub(super) async fn subscribe(
 ) -> Result<impl Future<Output = Result<(), LoadError>>, LoadError> {
     let info = messages::framework(index, "load".into());
     let (subscription, mut events) = scheduler::subscribe(&run.client, &info).await?;
-    let mut calls = Pipeline::open(run.load.master, subscription.stream_id()).await?;
+    let mut calls = Pipeline::new(run.load.master, subscription.stream_id());
     Ok(async move {
         loop {
             tokio::select! {
                 biased;
-                event = events.next() => answer(&run, subscription.framework_id(), event?, &mut calls),
+                event = events.next() => {
+                    answer(&run, subscription.framework_id(), event?, &mut calls).await?;
+                }
                 ends_task = calls.accepted() => run.tally().tasks += u64::from(ends_task?),
             }
         }
@@ -30,17 +32,24 @@ pub(super) async fn subscribe(
 }
 
 /// Notes with each call whether it is the last of a task.
-fn answer(run: &Run, framework: &FrameworkId, event: Event, calls: &mut Pipeline<bool>) {
+async fn answer(
+    run: &Run,
+    framework: &FrameworkId,
+    event: Event,
+    calls: &mut Pipeline<bool>,
+) -> Result<(), LoadError> {
     for offer in event.offers.iter().flat_map(|offers| &offers.offers) {
-        let tally = &mut *run.tally();
-        let index = messages::agent_index(&offer.hostname);
-        let freed = index.and_then(|index| tally.freed.get_mut(index)?.take());
-        tally.reoffers.extend(freed.map(|freed| freed.elapsed()));
-        calls.queue(&messages::accept(offer, vec![messages::task(offer)], 0.0), false);
+        if let Some(index) = messages::agent_index(&offer.hostname) {
+            let tally = &mut *run.tally();
+            let freed = tally.freed.get_mut(index).and_then(Option::take);
+            tally.reoffers.extend(freed.map(|freed| freed.elapsed()));
+        }
+        calls.queue(&messages::accept(offer, vec![messages::task(offer)], 0.0), false).await?;
     }
-    let Some(update) = event.update else { return };
+    let Some(update) = event.update else { return Ok(()) };
     let ends_task = update.status.state() == TaskState::TaskFinished;
-    if let Some(call) = messages::acknowledge(framework, update.status) {
-        calls.queue(&call, ends_task);
+    match messages::acknowledge(framework, update.status) {
+        Some(call) => calls.queue(&call, ends_task).await,
+        None => Ok(()),
     }
 }

@@ -71,12 +71,21 @@ pub struct Spread {
 pub enum LoadError {
     #[error("{0} is not on loopback: simulated agents take real tasks and never run them")]
     NotLoopback(SocketAddr),
-    #[error(
-        "give 1 to {MAX_AGENTS} agents, 1 to {MAX_FRAMEWORKS} frameworks, a duration of up to an hour, \
-         and a rate at which each agent ends a task at least once in that time"
-    )]
+    #[error("give 1 to {MAX_AGENTS} agents, 1 to {MAX_FRAMEWORKS} frameworks, and up to an hour")]
     Bounds,
-    #[error("this master has agents or frameworks of its own: start an empty one for the load")]
+    #[error(
+        "each agent must end a task within the duration: \
+         give a rate of at least {least:.3}, fewer agents, or a longer duration"
+    )]
+    Rate { least: f64 },
+    #[error("this master does not lead: name the one that does")]
+    Standby,
+    #[error("this master wants a credential: start one without --credentials for the load")]
+    Guarded,
+    #[error(
+        "this master has agents or frameworks of its own, or of a load that was interrupted: \
+         start an empty one for the load"
+    )]
     NotEmpty,
     #[error(transparent)]
     Master(#[from] proffer_client::Error),
@@ -112,13 +121,16 @@ impl Load {
             return Err(LoadError::NotLoopback(self.master));
         }
         let fits = (1..=MAX_AGENTS).contains(&agents) && (1..=MAX_FRAMEWORKS).contains(&frameworks);
+        if !fits || self.duration.is_zero() || self.duration > LONGEST_RUN {
+            return Err(LoadError::Bounds);
+        }
         let beat = Duration::try_from_secs_f64(agents as f64 / self.rate).ok();
-        let beat = beat.filter(|beat| {
-            fits && !beat.is_zero() && *beat <= self.duration && self.duration <= LONGEST_RUN
-        });
-        let beat = beat.ok_or(LoadError::Bounds)?;
+        let beat = beat.filter(|beat| !beat.is_zero() && *beat <= self.duration);
+        let beat =
+            beat.ok_or(LoadError::Rate { least: agents as f64 / self.duration.as_secs_f64() })?;
         let master = self.master.to_string().parse().map_err(LoadError::broken)?;
         let client = Client::new(Options::new(master))?;
+        operator::check_leads(&client).await?;
         operator::check_empty(&client).await?;
         let tally = Mutex::new(Tally { freed: vec![None; agents], ..Tally::default() });
         let run = Arc::new(Run { load: self, client, beat, tally });

@@ -9,6 +9,21 @@ use tokio::time::{Instant, sleep};
 
 use super::{LoadError, Run};
 
+/// A standby would redirect, perhaps beyond loopback, but answers this route for itself.
+pub(super) async fn check_leads(client: &Client) -> Result<(), LoadError> {
+    #[derive(serde::Deserialize)]
+    struct Metrics {
+        #[serde(rename = "master/elected")]
+        elected: f64,
+    }
+    match client.get("/metrics/snapshot").await {
+        Ok(Metrics { elected: 1.0 }) => Ok(()),
+        Ok(_) => Err(LoadError::Standby),
+        Err(proffer_client::Error::NoCredential { .. }) => Err(LoadError::Guarded),
+        Err(error) => Err(error.into()),
+    }
+}
+
 pub(super) async fn check_empty(client: &Client) -> Result<(), LoadError> {
     #[derive(serde::Deserialize)]
     struct Summary {

@@ -48,13 +48,18 @@ fn a_master_that_cannot_start_names_the_cause() {
 
 #[test]
 fn a_master_says_when_its_store_overrules_its_flags() {
-    let mut first = master(&["--policy", "pack"]);
+    let chosen = ["--policy", "fair-share", "--set", "max_share=0.5"];
+    let mut first = master(&chosen);
     assert!(!first.log().contains("are ignored"));
     first.stop(Signal::SIGTERM).success();
     let work_dir = first.work_dir().to_str().unwrap();
-    for (flags, warns) in
-        [(&[][..], false), (&["--policy", "drf"], true), (&["--set", "a=1"], true)]
-    {
+    for (flags, warns) in [
+        (&[][..], false),
+        (&chosen, false),
+        (&chosen[..2], true),
+        (&chosen[2..], true),
+        (&["--policy", "drf"], true),
+    ] {
         let arguments = [&["master", "--port", "0", "--work-dir", work_dir], flags].concat();
         let mut again = Process::start(&mut proffer(&arguments));
         again.wait_for_output("listening on");

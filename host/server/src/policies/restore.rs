@@ -5,10 +5,12 @@ use std::time::UNIX_EPOCH;
 
 use proffer_allocator::guest::{Fault, Guest, Module};
 use proffer_master::rollout::{Policy, PolicyId, Rollout, State};
+use proffer_runtime::{Settings, digest};
 use tokio::sync::Semaphore;
 
 use super::{Library, Policies, PolicyOptions, records};
 use crate::failure::Failure;
+use crate::giving_way;
 use crate::store::Store;
 
 /// The policy of last resort.
@@ -23,7 +25,7 @@ pub(crate) fn restore(
     let library = Library::open(options, store.clone())?;
     let state = match records::read_state(&store)? {
         Some(state) => {
-            if options.is_chosen {
+            if options.is_chosen && !is_asked_for(&state.active, options) {
                 tracing::warn!(
                     "--policy and --set are ignored, since the store has a policy: \
                      to change it, use `proffer policy activate`"
@@ -53,7 +55,7 @@ pub(crate) fn restore(
     let (turn, shared) = (policies.changing.clone().blocking_lock_owned(), policies.clone());
     tokio::task::spawn_blocking(move || {
         for (id, module) in later {
-            if let Err(error) = module.compile(&shared.library, &id) {
+            if let Err(error) = giving_way(|| module.compile(&shared.library, &id)) {
                 tracing::error!(policy = %id, "cannot load a stored policy: {error}");
             }
         }
@@ -61,6 +63,12 @@ pub(crate) fn restore(
     });
     tracing::info!(policy = %state.deciding(), digest = state.deciding().digest, "deciding");
     Ok((Rollout::resume(state, loaded, stock), policies))
+}
+
+fn is_asked_for(policy: &PolicyId, options: &PolicyOptions) -> bool {
+    // As text, since what was typed has no types yet.
+    let settings = Settings::from(policy.settings.clone()).to_string();
+    policy.digest == digest(&options.initial) && settings == options.settings.to_string()
 }
 
 fn first_state(

@@ -66,7 +66,7 @@ fn megabytes(typed: &str) -> anyhow::Result<f64> {
 
 fn uri(typed: &str) -> anyhow::Result<String> {
     ensure!(
-        typed.starts_with('/') || typed.contains("://"),
+        typed.starts_with('/') || typed.contains(":/"),
         "the agent fetches it, so give a URL or an absolute path on the agent's machine"
     );
     Ok(typed.into())

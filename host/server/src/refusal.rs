@@ -25,7 +25,10 @@ impl Refusal {
     }
 
     pub fn no_leader() -> Self {
-        Refusal { retry: true, ..Self::unavailable("No leader elected") }
+        Refusal {
+            retry: true,
+            ..Self::unavailable("No leader elected, or ZooKeeper cannot confirm one")
+        }
     }
 }
 

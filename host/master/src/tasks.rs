@@ -76,7 +76,7 @@ impl Task {
             statuses: self.statuses().collect(),
             status_update_state: self.forwarded.as_ref().map(|(state, _)| (*state).into()),
             status_update_uuid: self.forwarded.as_ref().map(|(_, uuid)| uuid.clone()),
-            ..self.rest.unpack()
+            ..self.details()
         }
     }
 
@@ -96,7 +96,7 @@ impl Task {
         let verdict =
             Verdict::new(state, Reason::Reconciliation, "Reconciliation: Latest task state");
         v1::TaskStatus {
-            executor_id: self.rest.unpack().executor_id,
+            executor_id: self.details().executor_id,
             healthy: last.healthy,
             check_status: last.check_status,
             container_status: last.container_status,

@@ -19,7 +19,6 @@ struct List<'a>(RefCell<Box<dyn Iterator<Item = Element<'a>> + 'a>>);
 #[serde(untagged)]
 #[allow(clippy::large_enum_variant, reason = "there is one at a time")]
 pub(super) enum Element<'a> {
-    Value(Value),
     Document(Document<'a>),
     Task(TaskJson<'a>),
 }
@@ -49,7 +48,7 @@ impl From<Value> for Document<'_> {
 
 impl From<Value> for Element<'_> {
     fn from(value: Value) -> Self {
-        Self::Value(value)
+        Self::Document(value.into())
     }
 }
 

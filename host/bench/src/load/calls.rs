@@ -1,5 +1,6 @@
 //! A framework's calls, on one connection. As in Mesos's own scheduler library, a call does not wait
-//! for the answer to the one before. A general HTTP client would cost more than the master does.
+//! for the answer to the one before. With a general HTTP client, the load would take nearly as much
+//! processor time as the master.
 
 use std::collections::VecDeque;
 use std::io::Write;

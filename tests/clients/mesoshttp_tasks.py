@@ -1,4 +1,4 @@
-"""Runs three tasks in turn through mesoshttp, and prints the state that each ends in.
+"""Runs three tasks through mesoshttp, and prints the state that each ends in.
 
 usage: mesoshttp_tasks.py HOST:PORT
 
@@ -12,16 +12,23 @@ from mesoshttp.client import MesosClient
 
 COMMANDS = {"first": "true", "second": "exit 1", "third": "true"}
 LIVE = {"TASK_STAGING", "TASK_STARTING", "TASK_RUNNING"}
+NEEDS = {"cpus": 1, "mem": 64}
 NO_FILTER = {"filters": {"refuse_seconds": 0}}
 
 client = MesosClient([f"http://{sys.argv[1]}"], frameworkUser=getpass.getuser(), max_reconnect=1)
 waiting, ended = list(COMMANDS), set()
 
 
+def fits(offer):
+    resources = offer.get_offer()["resources"]
+    held = {it["name"]: it["scalar"]["value"] for it in resources if it["type"] == "SCALAR"}
+    return all(held.get(name, 0) >= amount for name, amount in NEEDS.items())
+
+
 def on_offers(offers):
     for offer in offers:
-        if not waiting:
-            offer.decline()
+        if not waiting or not fits(offer):
+            offer.decline(NO_FILTER)
             continue
         name = waiting.pop(0)
         task = {
@@ -29,8 +36,8 @@ def on_offers(offers):
             "task_id": {"value": name},
             "agent_id": offer.get_offer()["agent_id"],
             "resources": [
-                {"name": "cpus", "type": "SCALAR", "scalar": {"value": 1}},
-                {"name": "mem", "type": "SCALAR", "scalar": {"value": 64}},
+                {"name": resource, "type": "SCALAR", "scalar": {"value": amount}}
+                for resource, amount in NEEDS.items()
             ],
             "command": {"value": COMMANDS[name]},
         }

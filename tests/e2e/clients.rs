@@ -68,6 +68,8 @@ fn toil_runs_a_workflow_of_dependent_jobs() {
 #[test]
 fn mesoshttp_runs_tasks_on_an_agent_whose_attribute_is_not_ascii() {
     let (master, _agent) = cluster(&[], &["--attributes", "site:zürich"]);
+    // So that an offer too small for a task always comes, not only while tasks hold every cpu.
+    let _without_cpus = FakeAgent::start(&master, "mem:1024");
     let mut client = Process::start(python_client("mesoshttp_tasks.py").arg(&master.address));
     let output = client.finish().success();
     let mut ended: Vec<_> = output.lines().collect();

@@ -71,6 +71,20 @@ fn offers_keep_flowing_through_each_kind_of_fault_until_the_policy_is_ejected() 
 }
 
 #[test]
+fn a_master_that_has_only_just_restarted_has_its_fallback() {
+    let mut master = master(&["--policy", "pack"]);
+    let module = hostile().into_iter().next().unwrap();
+    master.run(&["policy", "activate", File::new(&module.wasm).path()]).success();
+
+    master.restart();
+    let _agent = FakeAgent::start(&master, "cpus:1;mem:128");
+    Scheduler::subscribe(&master, json!({"name": VICTIM})).offer();
+    let faults = status(&master)["faults"].take();
+    let blamed = Vec::from_iter(faults.as_array().unwrap().iter().map(|it| &it["policy"]["name"]));
+    assert_eq!(blamed, [module.name], "{faults}");
+}
+
+#[test]
 fn a_file_that_is_no_policy_is_refused_and_the_running_policy_is_untouched() {
     let (master, _agents) = cluster();
     master.run(&["policy", "activate", "cpu-and-mem", "--set", "min_mem=64"]).success();

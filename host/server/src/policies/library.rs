@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 use proffer_master::rollout::{Policy, PolicyId};
 use proffer_runtime::{Compiled, Manifest, Runtime, Settings, digest, nearest};
 
+use super::deferred::Deferred;
 use super::{PolicyOptions, records};
 use crate::documents::Module;
 use crate::failure::Failure;
@@ -104,9 +105,12 @@ impl Library {
         Ok(Loaded { module: Module::read(&wasm)?, compiled: self.runtime.load(&wasm)?, wasm })
     }
 
-    /// Compiles a policy that was admitted before.
-    pub fn restore(&self, id: &PolicyId) -> Result<proffer_runtime::Policy, Failure> {
-        Ok(self.runtime.restore(&self.wasm(&id.digest)?, &id.settings.clone().into())?)
+    /// Reads a policy that was admitted before, and refuses one that needs a later release.
+    pub fn restore(&self, id: &PolicyId) -> Result<Arc<Deferred>, Failure> {
+        let wasm = self.wasm(&id.digest)?;
+        Manifest::read(&wasm)?;
+        let (runtime, settings) = (self.runtime.clone(), id.settings.clone().into());
+        Ok(Deferred::new(move || runtime.restore(&wasm, &settings)))
     }
 
     /// Stores an upload, which then is the newest of its name.

@@ -2,6 +2,7 @@
 
 mod background;
 mod changes;
+mod deferred;
 mod diagnosis;
 mod library;
 mod modules;

@@ -1,23 +1,21 @@
 //! Builds a term's rollout from the store.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use proffer_allocator::guest::{Fault, Guest, Module};
 use proffer_master::rollout::{Policy, PolicyId, Rollout, State};
 use proffer_runtime::{Settings, digest};
 use tokio::sync::Semaphore;
 
+use super::deferred::{self, Deferred};
 use super::{Library, Policies, PolicyOptions, records};
 use crate::failure::Failure;
-use crate::giving_way;
 use crate::store::Store;
 
 /// The policy of last resort.
 const STOCK: &str = "drf";
 
-/// Compiles only what may decide at once, so that offers resume soon. The rest follows on another
-/// thread, and operators' changes wait for it.
+/// Compiles only the deciding policy, so that offers resume soon. The rest follow in the background.
 pub(crate) fn restore(
     options: &PolicyOptions,
     store: Store,
@@ -35,32 +33,31 @@ pub(crate) fn restore(
         }
         None => first_state(options, &library, &store)?,
     };
-    let arms = state.experiment.iter().flat_map(|experiment| [&experiment.a, &experiment.b]);
-    let urgent: Vec<_> = arms.chain([&state.active]).collect();
-    let mut later = Vec::new();
-    let mut load = |id: &PolicyId| -> Result<_, Failure> {
-        let module = Arc::new(Deferred::default());
-        match urgent.contains(&id) {
-            true => module.compile(&library, id)?,
-            false => later.push((id.clone(), module.clone())),
+    let stock = library.keep_stock(STOCK)?;
+    let mut modules: Vec<(&PolicyId, Arc<Deferred>)> = Vec::new();
+    for id in state.policies().chain(&stock) {
+        if modules.iter().all(|(known, _)| *known != id) {
+            modules.push((id, library.restore(id)?));
         }
-        Ok(Policy { id: id.clone(), module })
+    }
+    let find = |id: &PolicyId| modules.iter().find(|(known, _)| *known == id);
+    if let Some(Err(refusal)) = find(state.deciding()).map(|(_, module)| module.get()) {
+        // With the last resort, offers go on, and an operator can replace the policy.
+        let last_resort = stock.as_ref().and_then(find).map(|(_, module)| module.get());
+        last_resort.and_then(Result::ok).ok_or_else(|| refusal.clone())?;
+    }
+    let named = modules.iter().map(|(id, module)| (id.to_string(), Arc::downgrade(module)));
+    tokio::spawn(deferred::compile_all(named.collect(), deferred::FIRST_PAUSE));
+    let policy = |(id, module): &(&PolicyId, Arc<Deferred>)| Policy {
+        id: (*id).clone(),
+        module: module.clone(),
     };
-    let stock = library.keep_stock(STOCK)?.as_ref().map(&mut load).transpose()?;
-    let loaded = state.policies().map(load).collect::<Result<_, _>>()?;
+    let loaded = state.policies().filter_map(find).map(policy).collect();
+    let stock = stock.as_ref().and_then(find).map(policy);
 
     let [compilers, explainers] = [(); 2].map(|()| Arc::new(Semaphore::new(1)));
     let policies =
         Arc::new(Policies { library, store, changing: Arc::default(), compilers, explainers });
-    let (turn, shared) = (policies.changing.clone().blocking_lock_owned(), policies.clone());
-    tokio::task::spawn_blocking(move || {
-        for (id, module) in later {
-            if let Err(error) = giving_way(|| module.compile(&shared.library, &id)) {
-                tracing::error!(policy = %id, "cannot load a stored policy: {error}");
-            }
-        }
-        drop(turn);
-    });
     tracing::info!(policy = %state.deciding(), digest = state.deciding().digest, "deciding");
     Ok((Rollout::resume(state, loaded, stock), policies))
 }
@@ -83,27 +80,4 @@ fn first_state(
     library.keep(&loaded)?;
     store.write(records::put_state(&state, &history))?;
     Ok(state)
-}
-
-/// A module that may still be compiling.
-#[derive(Default)]
-struct Deferred(OnceLock<proffer_runtime::Policy>);
-
-impl Deferred {
-    fn compile(&self, library: &Library, id: &PolicyId) -> Result<(), Failure> {
-        library.restore(id).map(|policy| drop(self.0.set(policy)))
-    }
-}
-
-impl Module for Deferred {
-    fn settings(&self) -> &[u8] {
-        self.0.get().map_or(&[], Module::settings)
-    }
-
-    fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
-        self.0
-            .get()
-            .ok_or_else(|| Fault::Host("its module has not been compiled".into()))?
-            .instantiate()
-    }
 }

@@ -123,7 +123,8 @@ impl Master {
 
     /// Acts on the timers that are due, and then runs a round if one is due.
     pub fn handle_timeout(&mut self, now: Time) {
-        self.rollout.advance(self.allocator.cluster(), &self.counters, now);
+        let is_whole = self.awaited.is_empty();
+        self.rollout.advance(self.allocator.cluster(), is_whole, &self.counters, now);
         while let Some(timer) = self.timers.pop_due(now) {
             match timer {
                 Timer::Heartbeat(connection) => self.beat(connection, now),

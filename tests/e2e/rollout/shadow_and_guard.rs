@@ -52,7 +52,12 @@ fn a_shadow_and_a_guard_go_on_working_after_a_crash() {
     master.restart();
     let _agent = FakeAgent::start(&master, "cpus:1;mem:0");
     let mut scheduler = Scheduler::subscribe(&master, json!({}));
-    assert_eq!(amount(&scheduler.offer(), "cpus"), 1.0);
-    assert_eq!(history(&master).last().unwrap(), "guard_tripped drf");
+    let probe = scheduler.offer();
+    assert_eq!(amount(&probe, "cpus"), 1.0);
+    let mut task = task(&probe, "t", "true");
+    task["resources"] = json!([scalar("cpus", 0.5)]);
+    scheduler.launch(&probe, &[task]);
+    wait_until("the guard to trip", || history(&master).last().unwrap() == "guard_tripped drf");
     wait_until("the shadow to differ", || status(&master)["shadow"]["rounds_differing"] != 0);
+    assert_eq!(status(&master)["shadow"]["last_fault"], Value::Null);
 }

@@ -11,7 +11,7 @@ use proffer_stats::{Better, Difference, MIN_SAMPLES, Verdict};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ChangeError, PolicyId, moment};
+use super::{ChangeError, Continuity, PolicyId, moment};
 use crate::{Counters, Time};
 
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
@@ -60,9 +60,10 @@ pub struct Experiment {
     pairs: Vec<[Measures; 2]>,
     /// Those of the first period of the current pair.
     unpaired: Option<Measures>,
-    /// A restart loses this, and the period starts again.
     #[serde(skip)]
     period: Option<Period>,
+    #[serde(skip)]
+    continuity: Continuity,
 }
 
 #[derive(Clone, Debug)]
@@ -132,6 +133,7 @@ impl Experiment {
             pairs: Vec::new(),
             unpaired: None,
             period: None,
+            continuity: Continuity::Unbroken,
         })
     }
 
@@ -194,6 +196,25 @@ impl Experiment {
         self.period
             .as_ref()
             .map_or(Time::ZERO, |period| moment(self.due(period)).saturating_add(ROUNDING))
+    }
+
+    /// Forgets what has been measured of the current period.
+    pub(super) fn restart_period(&mut self) {
+        self.period = None;
+    }
+
+    /// Starts an interrupted pair again, since its periods would no longer be neighbours. Says
+    /// whether that changes whose turn it is.
+    pub(super) fn resume(&mut self, is_whole: bool) -> bool {
+        if self.continuity != Continuity::Broken {
+            return false;
+        } else if is_whole {
+            self.continuity = Continuity::Resumed;
+        }
+        self.restart_period();
+        let was_half_done = self.unpaired.take().is_some();
+        self.periods = self.periods.saturating_sub(was_half_done.into());
+        was_half_done
     }
 
     /// Says whether a period has ended.

@@ -7,7 +7,7 @@ use proffer_allocator::{Cluster, Plan, Request};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, PolicyId, Rollout};
+use super::{Action, Experiment, PolicyId, Rollout};
 use crate::Time;
 
 /// This many faults within [`EJECTION_WINDOW`] eject a policy.
@@ -81,8 +81,10 @@ impl Rollout {
 
     fn charge(&mut self, id: PolicyId, fault: &Fault, now: Time) {
         let record = FaultRecord::new(id.clone(), fault, now);
-        // With the alarm raised, the same fault comes every round.
-        if !self.alarm {
+        // The host's fault may come every round, as may any fault once the alarm is raised.
+        let is_same = |it: &mut FaultRecord| it.policy == id && it.message == record.message;
+        let repeats = !record.counts && self.state.faults.extract_if(.., is_same).count() > 0;
+        if !self.alarm && !repeats {
             tracing::warn!(policy = %id, kind = fault.kind(), "dropped a plan: {fault}");
             self.must_save = true;
         }
@@ -94,6 +96,9 @@ impl Rollout {
         faults.push(record);
         faults.drain(..faults.len().saturating_sub(MAX_FAULTS_KEPT));
         if !counts {
+            // A fallback decides meanwhile, which says nothing of the policy on trial.
+            self.state.guard.iter_mut().for_each(|guard| guard.prolong(now));
+            self.state.experiment.iter_mut().for_each(Experiment::restart_period);
             return;
         }
         let window_start = now.as_secs_f64() - EJECTION_WINDOW.as_secs_f64();

@@ -8,12 +8,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use proffer_allocator::guest::Fault;
 use proffer_allocator::{Cluster, FrameworkKey, Plan, Request};
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, ChangeError, Compared, PolicyId, Rollout, moment};
+use super::{Action, ChangeError, Compared, Continuity, PolicyId, Rollout, moment};
 use crate::{Time, explain};
 
 /// What an operator asks of a guard.
@@ -39,6 +40,8 @@ pub struct Guard {
     /// Those that the previous policy would have offered to, since the last look at the cluster.
     #[serde(skip)]
     missed: Vec<(FrameworkKey, Arc<str>, Time)>,
+    #[serde(skip)]
+    continuity: Continuity,
 }
 
 #[derive(Clone, Debug)]
@@ -76,7 +79,13 @@ impl Guard {
             stall_after_seconds: terms.stall_after.as_secs_f64(),
             stalls: FxHashMap::default(),
             missed: Vec::new(),
+            continuity: Continuity::Unbroken,
         })
+    }
+
+    /// It cannot watch just now, and must not pass before a stall has had time to show.
+    pub(super) fn prolong(&mut self, now: Time) {
+        self.until = self.until.max(now.as_secs_f64() + 2.0 * self.stall_after_seconds);
     }
 
     pub(super) fn saw_offers(&mut self, plan: &Plan) {
@@ -106,7 +115,10 @@ impl Guard {
             let Some(first) = members.first() else { return false };
             let holds_offers = members.iter().any(|member| member.open_offers > 0);
             let wanting = || members.iter().filter(|member| member.wants_offers);
-            let has_declined = wanting().all(|member| member.declines_in_a_row > 0);
+            // What it last answered an earlier master is not known.
+            let is_resumed = self.continuity != Continuity::Unbroken;
+            let may_be_idle = wanting()
+                .all(|it| it.declines_in_a_row > 0 || (is_resumed && it.last_offer.is_none()));
             match stall.probe {
                 Probe::Sent if holds_offers => return true,
                 Probe::Sent if members.iter().all(|member| member.declines_in_a_row > 0) => {
@@ -115,7 +127,7 @@ impl Guard {
                 Probe::Sent => {}
                 _ if holds_offers || wanting().next().is_none() => return false,
                 _ if stall.length.as_secs_f64() < self.stall_after_seconds => return true,
-                _ if has_declined => {
+                _ if may_be_idle => {
                     stall.probe = Probe::Due;
                     return true;
                 }
@@ -136,13 +148,22 @@ impl Guard {
 
 impl Rollout {
     pub(super) fn judge(&mut self, compared: Compared) {
-        let (Some(guard), Ok(outcome)) = (&mut self.state.guard, compared.outcome) else { return };
+        let Some(guard) = &mut self.state.guard else { return };
+        let outcome = match compared.outcome {
+            Ok(outcome) => outcome,
+            Err(Fault::Host(_)) => return guard.prolong(compared.at),
+            Err(_) => return,
+        };
         let missed = outcome.receipts.into_iter().filter(|receipt| receipt.offers[0] == 0);
         guard.missed.extend(missed.map(|receipt| (receipt.key, receipt.id, compared.at)));
     }
 
-    pub(super) fn advance_guard(&mut self, cluster: &Cluster, now: Time) {
+    pub(super) fn advance_guard(&mut self, cluster: &Cluster, is_whole: bool, now: Time) {
         let Some(guard) = &mut self.state.guard else { return };
+        if guard.continuity == Continuity::Broken {
+            guard.prolong(now);
+            guard.continuity = if is_whole { Continuity::Resumed } else { Continuity::Broken };
+        }
         if let Some(why) = guard.review(cluster) {
             self.trip_guard(why, now);
         } else if moment(guard.until) <= now {

@@ -56,6 +56,16 @@ pub struct Totals {
     pub failed_rounds: u64,
 }
 
+/// Whether a guard or an experiment has lived through a change of master.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Continuity {
+    Unbroken,
+    /// It was read from the store, and the cluster has yet to return.
+    #[default]
+    Broken,
+    Resumed,
+}
+
 /// The policies of one master.
 #[derive(Clone)]
 pub struct Rollout {
@@ -155,11 +165,12 @@ impl Rollout {
         Some(plan)
     }
 
-    /// Runs the timers of a guard or an experiment, and takes their measurements.
-    pub fn advance(&mut self, cluster: &Cluster, counters: &Counters, now: Time) {
-        self.advance_guard(cluster, now);
+    /// Runs the timers of a guard or an experiment, and takes their measurements. One that an earlier
+    /// master began waits until the cluster `is_whole`, with all its agents back.
+    pub fn advance(&mut self, cluster: &Cluster, is_whole: bool, counters: &Counters, now: Time) {
+        self.advance_guard(cluster, is_whole, now);
         if let Some(experiment) = &mut self.state.experiment
-            && experiment.advance(cluster, counters, now)
+            && (experiment.resume(is_whole) | experiment.advance(cluster, counters, now))
         {
             (self.round_is_due, self.must_save) = (true, true);
         }

@@ -45,6 +45,7 @@ struct Rig {
     framework: FrameworkKey,
     rollout: Rollout,
     counters: Counters,
+    is_whole: bool,
     now: Time,
 }
 
@@ -58,7 +59,8 @@ impl Rig {
             FrameworkSpec { id: "f".into(), name: "job".into(), roles, ..Default::default() };
         let framework = allocator.add_framework(spec, Time::ZERO);
         let rollout = Rollout::new(policy(active), Some(policy("stock")));
-        Self { allocator, framework, rollout, counters: Counters::default(), now: Time::ZERO }
+        let counters = Counters::default();
+        Self { allocator, framework, rollout, counters, is_whole: true, now: Time::ZERO }
     }
 
     fn activate(&mut self, name: &str, guard: Option<GuardTerms>) {
@@ -67,7 +69,7 @@ impl Rig {
 
     fn plan(&mut self) -> Vec<OfferKey> {
         self.now += Duration::from_secs(1);
-        self.rollout.advance(&self.allocator, &self.counters, self.now);
+        self.rollout.advance(&self.allocator, self.is_whole, &self.counters, self.now);
         let request = Request { now: self.now, seed: 0, agents: None };
         let plan = self.rollout.plan(&self.allocator, &request);
         plan.map(|plan| self.allocator.commit(plan)).unwrap_or_default()
@@ -139,6 +141,19 @@ fn faults_far_apart_eject_nothing_and_nor_do_the_hosts() {
     rig.activate("unlucky", None);
     rig.rollout.state.earlier.clear();
     assert_eq!((rig.run(5, Ending::Accepted), rig.deciding()), (5, "unlucky"));
+}
+
+#[test]
+fn a_lasting_fault_of_the_host_is_kept_once_and_pushes_out_no_other() {
+    let mut rig = Rig::new("good");
+    rig.activate("loops", None);
+    rig.run(1, Ending::Accepted);
+    rig.rollout.rollback(rig.now).unwrap();
+    rig.activate("unlucky", None);
+    rig.run(50, Ending::Accepted);
+    let kept = rig.rollout.state().faults.iter().map(|it| (it.kind.as_str(), it.at));
+    assert_eq!(Vec::from_iter(kept), [("fuel", 1.0), ("host", 51.0)]);
+    assert_eq!(rig.rollout.totals().faults, 51);
 }
 
 #[test]
@@ -225,6 +240,48 @@ fn a_guard_blames_a_policy_for_a_decliner_only_if_it_takes_a_probe() {
     }
 }
 
+#[test]
+fn after_a_restart_a_guard_probes_a_framework_whose_last_answer_it_never_saw() {
+    for (answer, outcome) in
+        [(Ending::Declined, Action::GuardPassed), (Ending::Accepted, Action::GuardTripped)]
+    {
+        let mut rig = Rig::new("good");
+        rig.activate("starves", GUARD);
+        rig.restart();
+        assert!(rig.run(301, answer) > 0);
+        assert_eq!(rig.actions(), [outcome]);
+    }
+}
+
+#[test]
+fn a_guard_whose_time_ran_out_in_an_outage_still_watches_the_cluster_that_returns() {
+    for (guarded, outcome) in [("starves", Action::GuardTripped), ("fine", Action::GuardPassed)] {
+        let mut rig = Rig::new("good");
+        rig.activate(guarded, GUARD);
+        rig.restart();
+        rig.now += Duration::from_hours(1);
+        rig.is_whole = false;
+        rig.allocator.set_framework_active(rig.framework, false);
+        rig.run(100, Ending::Accepted);
+        assert_eq!(rig.actions(), []);
+
+        rig.is_whole = true;
+        rig.allocator.set_framework_active(rig.framework, true);
+        rig.run(7, Ending::Accepted);
+        assert_eq!(rig.actions(), [outcome]);
+    }
+}
+
+#[test]
+fn a_guard_does_not_pass_while_the_host_cannot_run_one_of_its_policies() {
+    for (previous, guarded) in [("unlucky", "starves"), ("good", "unlucky")] {
+        let mut rig = Rig::new(previous);
+        rig.activate(guarded, GUARD);
+        rig.run(400, Ending::Accepted);
+        assert_eq!(rig.actions(), [Action::Activate]);
+    }
+}
+
 fn experiment(a: &str, b: &str, seconds: usize) -> Rig {
     let mut rig = Rig::new("home");
     let [period, washout] = [10, 2].map(Duration::from_secs);
@@ -262,4 +319,29 @@ fn an_experiment_of_a_policy_against_itself_finds_none() {
 fn a_fault_ends_an_experiment() {
     let rig = experiment("good", "loops", 40);
     assert_eq!((rig.deciding(), rig.rollout.state().experiment.is_none()), ("home", true));
+}
+
+#[test]
+fn an_experiment_measures_no_returning_cluster_and_pairs_no_periods_across_an_outage() {
+    let mut rig = Rig::new("home");
+    let [period, washout] = [10, 2].map(Duration::from_secs);
+    rig.rollout.start_experiment(["a", "b"].map(policy), period, washout, 7, rig.now).unwrap();
+    let first = rig.deciding().to_owned();
+    rig.run(15, Ending::Accepted);
+    assert_ne!(rig.deciding(), first);
+
+    rig.restart();
+    rig.is_whole = false;
+    rig.run(100, Ending::Accepted);
+    rig.is_whole = true;
+    assert_eq!(rig.deciding(), first);
+    rig.run(20, Ending::Accepted);
+    assert_eq!(results(&rig).pairs, 0);
+    rig.run(1, Ending::Accepted);
+    assert_eq!(results(&rig).pairs, 1);
+}
+
+#[test]
+fn an_experiment_credits_no_policy_with_what_its_fallback_did() {
+    assert_eq!(results(&experiment("good", "unlucky", 200)).pairs, 0);
 }

@@ -1,5 +1,7 @@
 //! Telling a framework what the master knows of its tasks.
 
+use std::time::Duration;
+
 use proffer_allocator::FrameworkKey;
 use proffer_mesos::scheduler::{call, event};
 use proffer_mesos::v1::task_status::Reason;
@@ -8,6 +10,9 @@ use proffer_mesos::v1::{self, OperationState, TaskState};
 use crate::durable::Standing;
 use crate::tasks::Verdict;
 use crate::{Master, Time};
+
+/// How long a new master allows for an agent that its predecessor admitted, but never stored.
+const UNSTORED_AGENTS_RETURN: Duration = Duration::from_secs(30);
 
 impl Master {
     /// With no tasks named, answers for all that are on the books.
@@ -26,21 +31,27 @@ impl Master {
         for call::reconcile::Task { task_id, agent_id } in asked {
             if let Some(task) = self.frameworks[key].tasks.get(&task_id) {
                 self.send_status(key, task.reconciled(now));
-            } else if let Some(verdict) = self.judge_unknown_task(agent_id.as_ref()) {
+            } else if let Some(verdict) = self.judge_unknown_task(agent_id.as_ref(), now) {
                 self.send_verdict(key, &task_id, agent_id.as_ref(), verdict, now);
             }
         }
     }
 
     /// `None` while an agent that may have the task has yet to return.
-    fn judge_unknown_task(&self, agent: Option<&v1::AgentId>) -> Option<Verdict<'static>> {
+    fn judge_unknown_task(
+        &self,
+        agent: Option<&v1::AgentId>,
+        now: Time,
+    ) -> Option<Verdict<'static>> {
         let verdict = |state, message| Some(Verdict::new(state, Reason::Reconciliation, message));
         let unknown = verdict(TaskState::TaskUnknown, "Reconciliation: Task is unknown");
         let Some(agent) = agent else { return unknown.filter(|_| self.awaited.is_empty()) };
         if self.agents.key(agent).is_some() {
             return verdict(TaskState::TaskGone, "Reconciliation: Task is unknown to the agent");
         }
+        let is_early = now.saturating_sub(self.started) < UNSTORED_AGENTS_RETURN;
         match self.recall(agent).map(|known| known.standing) {
+            None if is_early && self.was_named_by_another_master(agent) => None,
             None => unknown,
             Some(Standing::Registered) => None,
             Some(Standing::Gone { .. }) => {

@@ -198,6 +198,17 @@ fn reconciliation_waits_for_an_agent_that_has_yet_to_return() {
 }
 
 #[test]
+fn reconciliation_waits_a_little_for_an_agent_that_the_last_master_never_stored() {
+    let (mut cluster, agent, framework) = running(lasting());
+    cluster.store.clear();
+    cluster.restart();
+    let framework = resubscribe(&mut cluster, &framework);
+    assert!(cluster.reconcile(&framework, "t", Some(&agent.id)).is_empty());
+    cluster.pass(30.0);
+    assert_eq!(cluster.reconcile(&framework, "t", Some(&agent.id)), ["t UNKNOWN RECONCILIATION"]);
+}
+
+#[test]
 fn a_link_that_does_not_register_properly_is_closed() {
     let mut cluster = Cluster::new();
     let stranger = Agent { link: cluster.connect(), id: String::new(), report: Default::default() };

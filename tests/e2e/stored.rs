@@ -29,6 +29,14 @@ fn the_store_of_release_0_1_0_opens_whole() {
     let quota = master.get("/quota").json();
     assert_eq!(quota["configs"][0]["guarantees"], json!({"cpus": {"value": 1.0}}));
     assert_eq!(master.get("/slaves").json()["recovered_slaves"][0]["hostname"], "agent-1");
+    for (id, refusal) in [("ended", "has been removed"), ("away", "principal is not allowed")] {
+        let info = json!({"id": {"value": id}, "user": "bob", "name": "n", "principal": "bob"});
+        let subscribe = json!({"framework_info": info});
+        let call = json!({"type": "SUBSCRIBE", "framework_id": info["id"], "subscribe": subscribe});
+        let response = master.request("POST", "/api/v1/scheduler").json(&call).open();
+        let event = Events::new(response).event().unwrap().to_string();
+        assert!(event.contains(refusal), "{event}");
+    }
 
     // The stored modules decide, whatever this release's stock ones are.
     let _agent = FakeAgent::start(&master, "cpus:4;mem:256");

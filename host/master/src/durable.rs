@@ -32,6 +32,9 @@ pub(crate) enum Fact {
     Quota { role: String, quota: Quota },
     #[serde(rename = "agent/1")]
     Agent(Arc<KnownAgent>),
+    /// Only of one that has a principal, so that no other can take its id before it returns.
+    #[serde(rename = "framework/1")]
+    Framework { id: String, principal: String, at: Time },
     #[serde(rename = "removed-framework/1")]
     RemovedFramework { id: String, at: Time },
 }
@@ -74,13 +77,13 @@ impl Fact {
             Self::Weight { role, .. } => format!("weight/{role}"),
             Self::Quota { role, .. } => format!("quota/{role}"),
             Self::Agent(agent) => agent_key(&agent.id()),
-            Self::RemovedFramework { id, .. } => framework_key(id),
+            Self::Framework { id, .. } | Self::RemovedFramework { id, .. } => framework_key(id),
         }
     }
 
     fn since(&self) -> Option<Time> {
         match self {
-            Self::RemovedFramework { at, .. } => Some(*at),
+            Self::Framework { at, .. } | Self::RemovedFramework { at, .. } => Some(*at),
             Self::Agent(agent) => match agent.standing {
                 Standing::Unreachable { since } | Standing::Gone { since } => Some(since),
                 Standing::Registered => None,
@@ -130,6 +133,7 @@ impl Master {
                 Fact::Weight { role, weight } => self.set_weight(role, weight),
                 Fact::Quota { role, quota } => self.set_quota(role, quota),
                 Fact::Agent(agent) => self.keep_absent(agent),
+                Fact::Framework { id, principal, .. } => self.keep_owner(id.into(), principal),
                 Fact::RemovedFramework { id, .. } => self.keep_removed(id.into()),
             }
         }
@@ -145,6 +149,12 @@ impl Master {
 
     pub(crate) fn forget(&mut self, key: String) {
         self.outbox.push(Output::Persist(Change { key, record: None }));
+    }
+
+    fn keep_owner(&mut self, id: v1::FrameworkId, principal: String) {
+        if let Some(oldest) = self.owners.insert(id, principal) {
+            self.forget(framework_key(&oldest.value));
+        }
     }
 
     pub(crate) fn keep_removed(&mut self, id: v1::FrameworkId) {

@@ -41,6 +41,8 @@ pub struct Master {
     pub(crate) frameworks_named: u64,
     pub(crate) completed_frameworks: VecDeque<Arc<FrameworkView>>,
     pub(crate) removed_frameworks: Recent<v1::FrameworkId, ()>,
+    /// The principals of stored frameworks that have yet to return after a restart.
+    pub(crate) owners: Recent<v1::FrameworkId, String>,
 
     pub(crate) agents: Table<v1::AgentId, AgentKey, Agent>,
     /// The agents without a link, by where they ran.
@@ -87,6 +89,7 @@ impl Master {
             frameworks_named: 0,
             completed_frameworks: VecDeque::new(),
             removed_frameworks: Recent::new(config.limits.removed_frameworks),
+            owners: Recent::new(config.limits.frameworks),
             agents: Table::new(),
             vacated: FxHashMap::default(),
             awaited: BTreeMap::new(),

@@ -76,11 +76,14 @@ impl Master {
         info.id.take_if(|id| id.value.is_empty());
         let known = info.id.as_ref().and_then(|id| self.frameworks.key(id));
         if let Some(old) = known.map(|key| &self.frameworks[key].info) {
-            terms::check_principal_kept(old, info)?;
+            terms::check_principal_kept(old.principal.as_ref(), info)?;
             (info.user, info.checkpoint) = (old.user.clone(), old.checkpoint);
         } else {
             let removed = info.id.as_ref().and_then(|id| self.removed_frameworks.get(id));
             ensure!(removed.is_none(), "Framework has been removed");
+            if let Some(owner) = info.id.as_ref().and_then(|id| self.owners.get(id)) {
+                terms::check_principal_kept(Some(owner), info)?;
+            }
             let most = self.config.limits.frameworks;
             ensure!(self.frameworks.len() < most, "The master has its limit of {most} frameworks");
         }
@@ -134,6 +137,10 @@ impl Master {
         let key = self.allocator.add_framework(spec, now);
         self.allocator.set_framework_active(key, false);
         let id = info.id.clone().unwrap_or_default();
+        self.owners.remove(&id);
+        if let Some(principal) = info.principal.clone() {
+            self.persist(Fact::Framework { id: id.value.clone(), principal, at: now });
+        }
         let framework = Framework {
             id: id.clone(),
             info: info.into(),

@@ -126,15 +126,15 @@ pub(super) fn failover_timeout(info: &v1::FrameworkInfo) -> Result<Duration, Str
 }
 
 pub(super) fn check_principal_kept(
-    old: &v1::FrameworkInfo,
+    old: Option<&String>,
     new: &v1::FrameworkInfo,
 ) -> Result<(), String> {
-    ensure!(old.principal == new.principal, "Changing framework's principal is not allowed.");
+    ensure!(old == new.principal.as_ref(), "Changing framework's principal is not allowed.");
     Ok(())
 }
 
 pub(super) fn check_update(old: &v1::FrameworkInfo, new: &v1::FrameworkInfo) -> Result<(), String> {
-    check_principal_kept(old, new)?;
+    check_principal_kept(old.principal.as_ref(), new)?;
     let fixed = [
         ("user", old.user.clone(), new.user.clone()),
         ("checkpoint", old.checkpoint().to_string(), new.checkpoint().to_string()),

@@ -117,6 +117,35 @@ fn tasks_outlive_a_stream_for_the_failover_timeout_and_the_id_is_then_refused_fo
 }
 
 #[test]
+fn after_a_restart_only_its_own_principal_can_take_up_a_framework() {
+    let mut cluster = Cluster::new();
+    let framework = cluster.subscribe(json!({"principal": "ann"}));
+    let claim = |principal| json!({"id": {"value": framework.id}, "principal": principal});
+    for _ in 0..2 {
+        cluster.restart();
+        for other in [json!("bob"), json!(null)] {
+            let stream = cluster.try_subscribe(claim(other), json!({}));
+            assert_says(&cluster.events(stream, "ERROR")[0], "principal is not allowed");
+        }
+    }
+    assert_eq!(cluster.subscribe(claim(json!("ann"))).id, framework.id);
+}
+
+#[test]
+fn the_store_forgets_the_oldest_of_the_frameworks_that_never_return() {
+    let mut cluster = Cluster::with(|it| it.limits.frameworks = 2);
+    let mut keys = Vec::new();
+    for _ in 0..5 {
+        keys.push(format!("framework/{}", cluster.subscribe(json!({"principal": "ann"})).id));
+        cluster.restart();
+        cluster.pass(1.0);
+    }
+    keys.drain(..3);
+    keys.sort();
+    assert_eq!(Vec::from_iter(cluster.store.into_keys()), keys);
+}
+
+#[test]
 fn leaving_a_role_rescinds_its_offers_and_keeps_its_tasks() {
     let mut cluster = Cluster::new();
     let mut agent = cluster.agent("cpus:2");

@@ -23,8 +23,9 @@ fn starve(master: &Daemon, done: impl Fn() -> bool) {
     agent.report(&service, TaskState::TaskRunning);
     let mut idle = Scheduler::subscribe(master, json!({"name": "idle"}));
 
-    // Each framework leaves once it has an offer, which lets the other have one.
-    let is_over = &AtomicBool::new(false);
+    // Each framework leaves once it has an offer, which lets the other have one. So the agent must
+    // outlast them both.
+    let (is_over, agent) = (&AtomicBool::new(false), &mut agent);
     std::thread::scope(|scope| {
         scope.spawn(move || {
             loop {

@@ -52,6 +52,8 @@ pub struct Caller {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Identity {
+    /// The server has no credentials.
+    Unasked,
     Anonymous,
     /// Sent a credential that is not in the file.
     Unrecognised,
@@ -63,7 +65,15 @@ impl Caller {
     pub fn principal(&self) -> Option<&str> {
         match &self.identity {
             Identity::Principal(name) => Some(name),
-            Identity::Anonymous | Identity::Unrecognised => None,
+            Identity::Unasked | Identity::Anonymous | Identity::Unrecognised => None,
+        }
+    }
+
+    /// Fails if the server has credentials and the caller has proved none.
+    pub fn require_identity(&self) -> Result<(), Denied> {
+        match self.identity {
+            Identity::Unasked | Identity::Principal(_) => Ok(()),
+            Identity::Anonymous | Identity::Unrecognised => Err(Denied::UnprovedPrincipal),
         }
     }
 
@@ -74,7 +84,7 @@ impl Caller {
             return Ok(());
         }
         Err(match &self.identity {
-            Identity::Anonymous => Denied::NoCredential,
+            Identity::Unasked | Identity::Anonymous => Denied::NoCredential,
             Identity::Unrecognised => Denied::WrongCredential,
             Identity::Principal(name) => Denied::NoRight { principal: name.to_string(), right },
         })
@@ -97,6 +107,8 @@ pub enum Denied {
     NoCredential,
     #[error("the principal or its secret is wrong")]
     WrongCredential,
+    #[error("a principal is named without its secret: send both with HTTP Basic, or name none")]
+    UnprovedPrincipal,
     #[error(
         "principal {principal:?} lacks the right `{right}`: \
          add it to that principal's \"rights\" in the --credentials file"
@@ -117,7 +129,9 @@ impl Denied {
     /// The HTTP status to answer with.
     pub fn status(&self) -> StatusCode {
         match self {
-            Self::NoCredential | Self::WrongCredential => StatusCode::UNAUTHORIZED,
+            Self::NoCredential | Self::WrongCredential | Self::UnprovedPrincipal => {
+                StatusCode::UNAUTHORIZED
+            }
             Self::NoRight { .. } | Self::CrossSite | Self::UnknownHost(_) => StatusCode::FORBIDDEN,
             Self::NoGate => StatusCode::INTERNAL_SERVER_ERROR,
         }

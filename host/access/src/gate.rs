@@ -37,7 +37,7 @@ impl Gate {
     fn identify(&self, headers: &HeaderMap) -> Caller {
         // Several clients send a credential whether or not the cluster wants one.
         let Some(credentials) = &self.credentials else {
-            return Caller { identity: Identity::Anonymous, rights: Right::ALL.into() };
+            return Caller { identity: Identity::Unasked, rights: Right::ALL.into() };
         };
         let Some(authorization) = headers.get(header::AUTHORIZATION) else {
             return credentials.anonymous();

@@ -200,6 +200,20 @@ fn one_principal_cannot_act_for_the_framework_of_another() {
 }
 
 #[test]
+fn a_framework_without_a_credential_cannot_name_a_principal() {
+    let files = Files::new();
+    let ann = json!({"principal": "ann", "secret": SECRET});
+    let credentials = json!({"credentials": [ann], "anonymous": ["framework"]});
+    fs::write(files.path("all"), credentials.to_string()).unwrap();
+    let master = files.master(&[]);
+    for (principal, status) in [(json!("ann"), 401), (json!(null), 200)] {
+        let info = json!({"user": "u", "name": "n", "principal": principal});
+        let call = json!({"type": "SUBSCRIBE", "subscribe": {"framework_info": info}});
+        assert_eq!(master.request("POST", "/api/v1/scheduler").json(&call).open().status(), status);
+    }
+}
+
+#[test]
 fn neither_master_nor_agent_listens_beyond_loopback_unasked() {
     let files = Files::new();
     let master = master(&[]);

@@ -28,6 +28,9 @@ pub(crate) async fn call(
     }
 
     validate_call(&call)?;
+    if call.subscribe.as_ref().is_some_and(|it| it.framework_info.principal.is_some()) {
+        caller.require_identity()?;
+    }
     let encoding = headers.accepted_encoding()?;
     let stream_id = uuid::Uuid::new_v4().to_string();
     let subscribing = term.engine.connect(move |master, connection, now| {

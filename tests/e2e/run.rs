@@ -82,3 +82,22 @@ fn it_outlasts_a_crash_of_the_master_and_of_the_agent() {
     let ended = run.finish();
     assert_eq!((ended.status.code(), &*ended.stdout), (Some(7), "started\nended\n"), "{ended:?}");
 }
+
+#[test]
+fn it_learns_from_a_restarted_master_that_its_agent_is_gone() {
+    let mut master = master(&["--agent-reregister-timeout", "1secs"]);
+    let mut agent = agent(&master, RESOURCES, &[]);
+    let id = master.get("/slaves").json()["slaves"][0]["id"].take();
+    let mut run = start(&master, &["echo started; sleep 600"]);
+    run.wait_for_output("started");
+    master.stop(Signal::SIGTERM).success();
+    agent.stop(Signal::SIGKILL);
+    master.restart();
+    run.wait_for_output("unreachable");
+
+    let gone = json!({"type": "MARK_AGENT_GONE", "mark_agent_gone": {"agent_id": {"value": id}}});
+    master.post("/api/v1", &gone).expect(200, "");
+    let ended = run.finish();
+    assert_eq!(ended.stderr.matches("unreachable; waiting").count(), 1, "{ended:?}");
+    ended.fails_with("TASK_GONE_BY_OPERATOR");
+}

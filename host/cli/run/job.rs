@@ -82,6 +82,7 @@ struct Launched {
     follower: Option<Follower>,
     /// Whether the present master has yet to say how the task is.
     is_in_doubt: bool,
+    is_unreachable: bool,
 }
 
 /// How the job ended.
@@ -224,7 +225,14 @@ impl Job {
             host => format!("{host}:{port}"),
         };
         // Set first: a call that fails may yet have reached the master.
-        self.launched = Some(Launched { task, agent, address, follower: None, is_in_doubt: false });
+        self.launched = Some(Launched {
+            task,
+            agent,
+            address,
+            follower: None,
+            is_in_doubt: false,
+            is_unreachable: false,
+        });
         calls.launch(&offer.id, vec![info], REFUSAL).await?;
         calls.suppress().await
     }
@@ -238,7 +246,12 @@ impl Job {
             return calls.acknowledge(&status).await.map(|()| None);
         };
         let from_master = status.source() == Source::Master;
-        launched.is_in_doubt = false;
+        // A master that has restarted since says what became of an unreachable task only if asked.
+        let is_unreachable = status.state() == TaskState::TaskUnreachable;
+        if is_unreachable && !launched.is_unreachable {
+            note("the agent is unreachable; waiting for its return");
+        }
+        (launched.is_in_doubt, launched.is_unreachable) = (is_unreachable, is_unreachable);
         if !from_master && launched.follower.is_none() {
             let (framework, task) = (calls.framework_id(), &launched.task);
             let sandbox = format!("/frameworks/{framework}/executors/{task}/runs/latest");
@@ -256,7 +269,7 @@ impl Job {
                 self.launched = None;
                 calls.revive().await?;
             }
-            TaskState::TaskUnreachable => note("the agent is unreachable; waiting for its return"),
+            TaskState::TaskUnreachable => {}
             // The agent's own update follows, with the exit status.
             TaskState::TaskFinished | TaskState::TaskFailed | TaskState::TaskKilled
                 if from_master =>

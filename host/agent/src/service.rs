@@ -91,7 +91,9 @@ async fn start(
         domain: config.domain.clone(),
     };
     records.adopt(info, &config.resources)?;
-    work_dir.sync_volumes(&records.identity.total, &records.identity.total)?;
+    let (former, total) =
+        (std::mem::take(&mut records.identity.former_volumes), &records.identity.total);
+    work_dir.sync_volumes(&[&former[..], total].concat(), total)?;
     let (executor_socket, executor_address) = bind_for_executors(records.identity.executor_port)
         .await
         .map_err(Error::during("listen for executors"))?;

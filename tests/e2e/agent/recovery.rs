@@ -100,3 +100,18 @@ fn a_lost_link_ends_no_task_but_a_lost_id_ends_all() {
     mock.reconnect();
     assert_eq!((&mock.registration.agent_info.id, mock.registration.tasks.len()), (&None, 0));
 }
+
+#[test]
+fn a_launch_under_the_id_of_an_ended_but_unacknowledged_task_is_answered() {
+    let mut mock = Mock::start(&[]);
+    waiter(&mut mock, "t", false);
+    release(&mock, "t");
+    assert_eq!(mock.peek("t").status.state(), TaskFailed);
+    mock.launch(shell("t", "true"));
+    let refusal = mock.take(|message| match message {
+        Message::Update(update) if update.status.uuid.is_none() => Some(update.status.clone()),
+        _ => None,
+    });
+    assert_eq!(refusal.state(), TaskLost);
+    assert!(refusal.message().contains("still holds an earlier task t"), "{refusal:?}");
+}

@@ -42,6 +42,11 @@ fn a_volume_outlives_tasks_and_restarts_until_it_is_destroyed() {
     assert!(directory.join("f").exists());
     mock.checkpoint(8, &[]);
     assert!(!directory.exists());
+    // As if the crash had come between storing the change and carrying it out.
+    mock.agent.stop(Signal::SIGKILL);
+    fs::create_dir_all(directory.join("left")).unwrap();
+    mock.restart();
+    assert!(!directory.exists());
     mock.checkpoint(9, &[volume("v", "data")]);
     assert_eq!(fs::read_dir(directory).unwrap().count(), 0);
 }

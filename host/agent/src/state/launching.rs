@@ -52,15 +52,21 @@ impl State {
     ) {
         let framework_id = framework.id.clone().unwrap_or_default();
         let key = |task: &v1::TaskInfo| (framework_id.clone(), task.task_id.clone());
-        if let Some(task) = tasks.iter().find(|task| self.records.tasks.contains_key(&key(task))) {
-            tracing::warn!(task = task.task_id.value, "ignored a second launch of a task");
-            return;
-        }
+        let is_held = |task: &&v1::TaskInfo| self.records.tasks.contains_key(&key(task));
+        let clash = tasks.iter().find(is_held).map(|task| {
+            let message = format!("The agent still holds an earlier task {}", task.task_id);
+            Fate::new(TaskState::TaskDropped, Reason::TaskInvalid, message)
+        });
         let running = self.find_executor(&framework_id, &info.executor_id);
         let running = running.filter(|executor| kind != Kind::Command && !executor.disowned);
         let (run, is_new) = running.map_or_else(|| (new_id(), true), |e| (e.run.clone(), false));
-        if let Some(fate) = objection(&framework_id, &info, &tasks, kind, running) {
-            tasks.iter().for_each(|task| self.report_once(&key(task), &fate, Some(&framework)));
+        if let Some(fate) = objection(&framework_id, &info, &tasks, kind, running).or(clash) {
+            for key in tasks.iter().map(key) {
+                // A namesake that still runs will report for itself.
+                if !self.records.tasks.get(&key).is_some_and(Task::is_live) {
+                    self.report_once(&key, &fate, Some(&framework));
+                }
+            }
             if is_new && kind != Kind::Command {
                 let executor_id = info.executor_id;
                 self.tell_master(link::ExecutorExited { framework_id, executor_id, status: -1 });

@@ -53,8 +53,14 @@ impl State {
         let owned = executors.values().filter(|executor| !executor.disowned);
         let frameworks: BTreeMap<_, _> = owned.map(|e| (&e.framework_id, &e.framework)).collect();
         let charged = executors.values().filter(|executor| executor.is_charged());
-        let tasks =
-            tasks.values().filter_map(|task| Some(task.describe(executors.get(&task.run)?)));
+        let tasks = tasks.values().filter_map(|task| {
+            let mut task = task.describe(executors.get(&task.run)?);
+            // The frame is bounded, and of statuses that repeat a state a master keeps the last.
+            task.statuses.reverse();
+            task.statuses.dedup_by_key(|status| status.state);
+            task.statuses.reverse();
+            Some(task)
+        });
         link::Register {
             agent_info: identity.info.clone(),
             ip: self.settings.ip.to_string(),
@@ -93,6 +99,8 @@ impl State {
         let identity = self.identity_mut();
         identity.generation = checkpoint.generation();
         let before = std::mem::replace(&mut identity.total, checkpoint.total.clone());
+        identity.former_volumes =
+            before.iter().filter(|resource| resource.volume_id().is_some()).cloned().collect();
         self.effects.push(Effect::Volumes { before, after: checkpoint.total });
     }
 
@@ -106,5 +114,40 @@ impl State {
             }
         }
         self.repeat_updates(|task| task.framework_id == *id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, Instant};
+
+    use proffer_mesos::v1::TaskState::{TaskRunning, TaskStarting};
+
+    use super::super::{Now, Settings, Task};
+    use super::*;
+
+    #[test]
+    fn a_registration_has_only_the_last_of_the_statuses_that_repeat_a_state() {
+        let status = |state: v1::TaskState, message: &str| v1::TaskStatus {
+            state: state.into(),
+            message: Some(message.into()),
+            ..Default::default()
+        };
+        let [first, repeated, last] =
+            [status(TaskStarting, "a"), status(TaskRunning, "b"), status(TaskRunning, "c")];
+        let task =
+            Task { statuses: vec![first.clone(), repeated, last.clone()], ..Task::default() };
+        let mut records = Records::default();
+        records.executors.insert(task.run.clone(), Executor::default());
+        records.tasks.insert(Default::default(), task);
+        let settings = Settings {
+            ip: [127, 0, 0, 1].into(),
+            subscription_timeout: Duration::ZERO,
+            shutdown_grace: Duration::ZERO,
+            first_retry: Duration::ZERO,
+        };
+        let state =
+            State::new(settings, records, Now { instant: Instant::now(), epoch_seconds: 0.0 });
+        assert_eq!(state.registration().tasks[0].statuses, [first, last]);
     }
 }

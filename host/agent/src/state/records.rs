@@ -23,6 +23,9 @@ pub struct Identity {
     /// Where running executors will look for the agent after its restart.
     #[prost(uint32, tag = 5)]
     pub executor_port: u32,
+    /// The volumes before the last change to `total`. A crash may have left a destroyed one's data.
+    #[prost(message, repeated, tag = 6)]
+    pub former_volumes: Vec<v1::Resource>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]

@@ -89,10 +89,6 @@ impl Master {
         }
     }
 
-    pub(crate) fn was_named_by_another_master(&self, agent: &v1::AgentId) -> bool {
-        agent.value.rsplit_once("-S").is_some_and(|(master, _)| *master != *self.id)
-    }
-
     /// What is remembered of an agent that is not registered.
     pub(crate) fn recall(&self, id: &v1::AgentId) -> Option<&Arc<KnownAgent>> {
         self.awaited.get(id).or_else(|| self.absent.get(id))

@@ -79,7 +79,7 @@ impl Rollout {
         known.find(|id| *id != failed && !state.ejected.contains(id))
     }
 
-    fn charge(&mut self, id: PolicyId, fault: &Fault, now: Time) {
+    pub(super) fn charge(&mut self, id: PolicyId, fault: &Fault, now: Time) {
         let record = FaultRecord::new(id.clone(), fault, now);
         // The host's fault may come every round, as may any fault once the alarm is raised.
         let is_same = |it: &mut FaultRecord| it.policy == id && it.message == record.message;

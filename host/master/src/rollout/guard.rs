@@ -151,7 +151,10 @@ impl Rollout {
         let Some(guard) = &mut self.state.guard else { return };
         let outcome = match compared.outcome {
             Ok(outcome) => outcome,
-            Err(Fault::Host(_)) => return guard.prolong(compared.at),
+            Err(fault @ Fault::Host(_)) => {
+                let previous = guard.previous.clone();
+                return self.charge(previous, &fault, compared.at);
+            }
             Err(_) => return,
         };
         let missed = outcome.receipts.into_iter().filter(|receipt| receipt.offers[0] == 0);

@@ -166,7 +166,7 @@ impl Rollout {
     }
 
     /// Runs the timers of a guard or an experiment, and takes their measurements. One that an earlier
-    /// master began waits until the cluster `is_whole`, with all its agents back.
+    /// master began makes no progress until the cluster `is_whole`, though a guard may trip.
     pub fn advance(&mut self, cluster: &Cluster, is_whole: bool, counters: &Counters, now: Time) {
         self.advance_guard(cluster, is_whole, now);
         if let Some(experiment) = &mut self.state.experiment

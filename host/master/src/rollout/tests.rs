@@ -273,12 +273,24 @@ fn a_guard_whose_time_ran_out_in_an_outage_still_watches_the_cluster_that_return
 }
 
 #[test]
+fn an_agent_that_stays_away_does_not_let_a_guarded_policy_starve_a_framework() {
+    let mut rig = Rig::new("good");
+    rig.activate("starves", GUARD);
+    rig.restart();
+    rig.is_whole = false;
+    rig.run(7, Ending::Accepted);
+    assert_eq!(rig.actions(), [Action::GuardTripped]);
+}
+
+#[test]
 fn a_guard_does_not_pass_while_the_host_cannot_run_one_of_its_policies() {
     for (previous, guarded) in [("unlucky", "starves"), ("good", "unlucky")] {
         let mut rig = Rig::new(previous);
         rig.activate(guarded, GUARD);
         rig.run(400, Ending::Accepted);
         assert_eq!(rig.actions(), [Action::Activate]);
+        let faults = rig.rollout.state().faults.iter();
+        assert_eq!(Vec::from_iter(faults.map(|it| &it.policy.name)), ["unlucky"]);
     }
 }
 

@@ -31,7 +31,7 @@ impl Master {
         for call::reconcile::Task { task_id, agent_id } in asked {
             if let Some(task) = self.frameworks[key].tasks.get(&task_id) {
                 self.send_status(key, task.reconciled(now));
-            } else if let Some(verdict) = self.judge_unknown_task(agent_id.as_ref(), now) {
+            } else if let Some(verdict) = self.judge_unknown_task(key, agent_id.as_ref(), now) {
                 self.send_verdict(key, &task_id, agent_id.as_ref(), verdict, now);
             }
         }
@@ -40,18 +40,23 @@ impl Master {
     /// `None` while an agent that may have the task has yet to return.
     fn judge_unknown_task(
         &self,
+        framework: FrameworkKey,
         agent: Option<&v1::AgentId>,
         now: Time,
     ) -> Option<Verdict<'static>> {
         let verdict = |state, message| Some(Verdict::new(state, Reason::Reconciliation, message));
         let unknown = verdict(TaskState::TaskUnknown, "Reconciliation: Task is unknown");
-        let Some(agent) = agent else { return unknown.filter(|_| self.awaited.is_empty()) };
+        let is_early = now.saturating_sub(self.started) < UNSTORED_AGENTS_RETURN;
+        let Some(agent) = agent else {
+            let has_past = self.is_another_masters(&self.frameworks[framework].id.value);
+            let may_turn_up = !self.awaited.is_empty() || (is_early && has_past);
+            return unknown.filter(|_| !may_turn_up);
+        };
         if self.agents.key(agent).is_some() {
             return verdict(TaskState::TaskGone, "Reconciliation: Task is unknown to the agent");
         }
-        let is_early = now.saturating_sub(self.started) < UNSTORED_AGENTS_RETURN;
         match self.recall(agent).map(|known| known.standing) {
-            None if is_early && self.was_named_by_another_master(agent) => None,
+            None if is_early && self.is_another_masters(&agent.value) => None,
             None => unknown,
             Some(Standing::Registered) => None,
             Some(Standing::Gone { .. }) => {
@@ -62,6 +67,11 @@ impl Master {
                 Some(Verdict::unreachable(Reason::Reconciliation, message, since))
             }
         }
+    }
+
+    /// A master's ids are its own, a dash and a number.
+    fn is_another_masters(&self, id: &str) -> bool {
+        id.rsplit_once('-').is_some_and(|(master, _)| *master != *self.id)
     }
 
     /// An operation is over, and forgotten, as soon as it is accepted.

@@ -203,9 +203,11 @@ fn reconciliation_waits_a_little_for_an_agent_that_the_last_master_never_stored(
     cluster.store.clear();
     cluster.restart();
     let framework = resubscribe(&mut cluster, &framework);
-    assert!(cluster.reconcile(&framework, "t", Some(&agent.id)).is_empty());
-    cluster.pass(30.0);
-    assert_eq!(cluster.reconcile(&framework, "t", Some(&agent.id)), ["t UNKNOWN RECONCILIATION"]);
+    for expected in [&[][..], &["t UNKNOWN RECONCILIATION"]] {
+        assert_eq!(cluster.reconcile(&framework, "t", Some(&agent.id)), expected);
+        assert_eq!(cluster.reconcile(&framework, "t", None), expected);
+        cluster.pass(30.0);
+    }
 }
 
 #[test]

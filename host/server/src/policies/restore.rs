@@ -15,7 +15,7 @@ use crate::store::Store;
 /// The policy of last resort.
 const STOCK: &str = "drf";
 
-/// Compiles only the deciding policy, so that offers resume soon. The rest follow in the background.
+/// Compiles only what decides, so that offers resume soon. The rest follow in the background.
 pub(crate) fn restore(
     options: &PolicyOptions,
     store: Store,
@@ -41,10 +41,13 @@ pub(crate) fn restore(
         }
     }
     let find = |id: &PolicyId| modules.iter().find(|(known, _)| *known == id);
-    if let Some(Err(refusal)) = find(state.deciding()).map(|(_, module)| module.get()) {
-        // With the last resort, offers go on, and an operator can replace the policy.
-        let last_resort = stock.as_ref().and_then(find).map(|(_, module)| module.get());
-        last_resort.and_then(Result::ok).ok_or_else(|| refusal.clone())?;
+    let arms = state.experiment.iter().flat_map(|experiment| [&experiment.a, &experiment.b]);
+    for (_, module) in arms.chain([state.deciding()]).filter_map(find) {
+        if let Err(refusal) = module.get() {
+            // With the last resort, offers go on, and an operator can replace the policy.
+            let last_resort = stock.as_ref().and_then(find).map(|(_, module)| module.get());
+            last_resort.and_then(Result::ok).ok_or_else(|| refusal.clone())?;
+        }
     }
     let named = modules.iter().map(|(id, module)| (id.to_string(), Arc::downgrade(module)));
     tokio::spawn(deferred::compile_all(named.collect(), deferred::FIRST_PAUSE));

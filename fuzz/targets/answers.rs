@@ -160,7 +160,7 @@ libfuzzer_sys::fuzz_target!(|answers: &[u8]| {
             assert!(agent.free().contains(&offered));
         }
         assert!(plan.offers.iter().all(|offer| !offer.resources.is_empty()));
-        for key in allocator.commit(plan) {
+        for key in allocator.commit(&plan) {
             let offer = allocator.end_offer(key, Ending::Declined, now).unwrap();
             allocator.refuse(&offer, offer.resources.clone(), 5.0, now);
         }

@@ -44,7 +44,7 @@ fn request(seconds: u64) -> Request<'static> {
 }
 
 fn round(allocator: &mut Allocator, module: &impl Module, seconds: u64) -> Vec<(OfferKey, Offer)> {
-    let keys = allocator.commit(plan(allocator, module, &request(seconds)).unwrap());
+    let keys = allocator.commit(&plan(allocator, module, &request(seconds)).unwrap());
     keys.into_iter().map(|key| (key, allocator.offer(key).unwrap().clone())).collect()
 }
 

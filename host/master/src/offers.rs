@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use proffer_allocator::{Ending, FrameworkKey, OfferKey, Resources};
+use proffer_allocator::{Ending, FrameworkKey, OfferKey, Plan, Planned, Resources};
 use proffer_mesos::scheduler::{self, event};
 use proffer_mesos::v1::{self, framework_info::capability::Type as Capability};
 use rustc_hash::FxHashMap;
@@ -10,6 +10,8 @@ use rustc_hash::FxHashMap;
 use crate::output::SchedulerEvent;
 use crate::resources::{self, Format};
 use crate::{AgentAddress, Master, Output, Time};
+
+const FETCHED_AT_ONCE: usize = 32;
 
 /// An offer in a form that costs little to make. Whoever sends it renders it.
 #[derive(Clone, Debug)]
@@ -73,6 +75,17 @@ fn offer_id(master: &str, key: OfferKey) -> v1::OfferId {
     format!("{master}-O{}", key.0).into()
 }
 
+/// The position of each offer, in the low half of a number whose high half is the position of its
+/// framework's first. They are sorted.
+fn by_framework(offers: &[Planned]) -> Vec<u64> {
+    let mut firsts = FxHashMap::default();
+    let pack =
+        |(at, offer): (u64, &Planned)| *firsts.entry(offer.framework).or_insert(at) << 32 | at;
+    let mut packed: Vec<_> = (0..).zip(offers).map(pack).collect();
+    packed.sort_unstable();
+    packed
+}
+
 impl Master {
     /// The open offer with this id.
     pub(crate) fn find_offer(
@@ -86,19 +99,19 @@ impl Master {
 
     pub(crate) fn describe_offer(&self, key: OfferKey) -> Option<(FrameworkKey, Offer)> {
         let offer = self.allocator.offer(key)?;
-        Some((offer.framework, self.describe(key, offer)))
+        Some((offer.framework, self.describe(key, offer.clone())))
     }
 
     #[inline]
-    fn describe(&self, key: OfferKey, offer: &proffer_allocator::Offer) -> Offer {
+    fn describe(&self, key: OfferKey, offer: proffer_allocator::Offer) -> Offer {
         let agent = &self.agents[offer.agent];
         let work = agent.work.get(&offer.framework);
         Offer {
             key,
             framework: self.frameworks[offer.framework].info.clone(),
             agent: agent.address.clone(),
-            role: offer.role.clone(),
-            resources: offer.resources.clone(),
+            role: offer.role,
+            resources: offer.resources,
             executors: work
                 .map(|work| work.executors.keys().cloned().collect())
                 .unwrap_or_default(),
@@ -108,33 +121,30 @@ impl Master {
         }
     }
 
-    /// Sends each framework its new offers in one event, and returns how many there were in all.
-    pub(crate) fn send_offers(&mut self, keys: &[OfferKey]) -> u64 {
-        const FETCHED_AT_ONCE: usize = 32;
-        let mut batches = Vec::<(FrameworkKey, Vec<Offer>)>::new();
-        let (mut positions, mut fetched) = (FxHashMap::default(), Vec::new());
-        let usual_len = keys.len().div_ceil(self.frameworks.len().max(1));
-        for keys in keys.chunks(FETCHED_AT_ONCE) {
-            // Cloning an `Arc` waits for its memory alone, while plain reads wait side by side.
-            fetched.extend(keys.iter().filter_map(|key| Some((*key, self.allocator.offer(*key)?))));
-            let addresses = fetched.iter().map(|(_, offer)| &self.agents[offer.agent].address);
-            std::hint::black_box(addresses.map(Arc::strong_count).sum::<usize>());
-            for (key, offer) in fetched.drain(..) {
-                let position = *positions.entry(offer.framework).or_insert_with(|| {
-                    batches.push((offer.framework, Vec::with_capacity(usual_len)));
-                    batches.len() - 1
-                });
-                batches[position].1.push(self.describe(key, offer));
+    /// Commits a plan, and sends each framework its new offers in one event.
+    pub(crate) fn make_offers(&mut self, plan: &Plan, now: Time) {
+        let keys = self.allocator.commit(plan);
+        self.counters.offers_made += keys.len() as u64;
+        for positions in by_framework(&plan.offers).chunk_by(|a, b| a >> 32 == b >> 32) {
+            let planned = |packed: &u64| &plan.offers[*packed as u32 as usize];
+            let framework = &self.frameworks[planned(&positions[0]).framework];
+            let Some(to) = framework.connection() else { continue };
+            let mut offers = Vec::with_capacity(positions.len());
+            for chunk in positions.chunks(FETCHED_AT_ONCE) {
+                // Cloning an `Arc` waits for its memory alone, while plain reads wait side by side.
+                let read = |planned: &Planned| {
+                    let agent = &self.agents[planned.agent];
+                    let is_empty = planned.resources.is_empty() || agent.work.is_empty();
+                    Arc::strong_count(&agent.address) + usize::from(is_empty)
+                };
+                std::hint::black_box(chunk.iter().map(planned).map(read).sum::<usize>());
+                offers.extend(chunk.iter().map(|packed| {
+                    let key = keys[*packed as u32 as usize];
+                    self.describe(key, self.allocator.offer_as_planned(key, planned(packed), now))
+                }));
             }
+            self.outbox.push(Output::Offers { to, offers });
         }
-        for (framework, offers) in batches {
-            if let Some(to) = self.frameworks[framework].connection() {
-                self.outbox.push(Output::Offers { to, offers });
-            }
-        }
-        let count = keys.len() as u64;
-        self.counters.offers_made += count;
-        count
     }
 
     /// Ends an offer, if it is still open. Its resources are then free.

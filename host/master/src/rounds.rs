@@ -145,8 +145,8 @@ impl Master {
             return false;
         };
         tracing::debug!(offers = plan.offers.len(), fuel = plan.fuel, "planned");
-        let offers = self.allocator.commit(plan);
-        self.send_offers(&offers) > 0
+        self.make_offers(&plan, now);
+        !plan.offers.is_empty()
     }
 }
 

@@ -52,19 +52,19 @@ pub enum Ending {
 impl Allocator {
     /// Makes the offers of a plan, which must have been made from the books as they are now.
     /// Returns them in the order in which frameworks should see them.
-    pub fn commit(&mut self, Plan { mut offers, now, .. }: Plan) -> Vec<OfferKey> {
-        let first = self.offers_made;
+    pub fn commit(&mut self, plan: &Plan) -> Vec<OfferKey> {
+        let (offers, now, first) = (&plan.offers, plan.now, self.offers_made);
         self.offers_made += offers.len() as u64;
         self.offers.reserve(offers.len());
         let mut by_agent = Vec::with_capacity(offers.len());
-        for (position, planned) in (0..).zip(&offers) {
+        for (position, planned) in (0..).zip(offers) {
             self.charge_offer(OfferKey(first + position), planned, now.as_secs_f64());
             by_agent.push(u64::from(planned.agent.0) << 32 | position);
         }
         // Agents lie in memory by key, and are read far faster in that order.
         by_agent.sort_unstable();
         for position in by_agent.into_iter().map(|packed| packed & u64::from(u32::MAX)) {
-            self.place_offer(OfferKey(first + position), &mut offers[position as usize], now);
+            self.place_offer(OfferKey(first + position), &offers[position as usize], now);
         }
         (first..self.offers_made).map(OfferKey).collect()
     }
@@ -128,6 +128,25 @@ impl Allocator {
     pub fn offer(&self, key: OfferKey) -> Option<&Offer> {
         let offers = &self.agent(*self.offers.get(&key)?).offers;
         offers.binary_search_by_key(&key, |offer| offer.key).ok().map(|at| &offers[at])
+    }
+
+    /// The offer that [`Self::commit`] makes of a planned one. Unlike [`Self::offer`], this need not
+    /// wait for the agent's memory.
+    #[inline]
+    pub fn offer_as_planned(&self, key: OfferKey, planned: &Planned, now: Time) -> Offer {
+        let Planned { framework, agent, seat, expires_in, refusal_at_most, .. } = *planned;
+        let lifetime = expires_in.into_iter().chain(self.config.offer_timeout).min();
+        Offer {
+            framework,
+            role: self.role_of(seat).clone(),
+            agent,
+            resources: planned.resources.clone(),
+            made: now,
+            expires: lifetime.map(|lifetime| now.saturating_add(lifetime)),
+            refusal_at_most,
+            key,
+            seat,
+        }
     }
 
     /// Every open offer, oldest first.
@@ -196,28 +215,14 @@ impl Allocator {
 
     /// Moves an offer's resources from what its agent has free to the offer.
     #[inline]
-    fn place_offer(&mut self, key: OfferKey, planned: &mut Planned, now: Time) {
-        let Planned { framework, agent, seat, expires_in, refusal_at_most, .. } = *planned;
-        let resources = std::mem::take(&mut planned.resources);
-        let lifetime = expires_in.into_iter().chain(self.config.offer_timeout).min();
-        let expires = lifetime.map(|lifetime| now.saturating_add(lifetime));
-        if let Some(time) = expires {
+    fn place_offer(&mut self, key: OfferKey, planned: &Planned, now: Time) {
+        let offer = self.offer_as_planned(key, planned, now);
+        if let Some(time) = offer.expires {
             self.offer_expiries.insert((time, key));
         }
-        let role = self.role_of(seat).clone();
-        let site = self.cluster.agent_mut(agent);
-        site.free.take(&resources);
+        let site = self.cluster.agent_mut(offer.agent);
+        site.free.take(&offer.resources);
         site.last_offer = now.as_secs_f64();
-        site.offers.push(Offer {
-            framework,
-            role,
-            agent,
-            resources,
-            made: now,
-            expires,
-            refusal_at_most,
-            key,
-            seat,
-        });
+        site.offers.push(offer);
     }
 }

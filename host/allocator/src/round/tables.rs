@@ -2,12 +2,13 @@
 //! offers are planned, and what the planner needs of each close at hand.
 
 use std::borrow::Cow;
+use std::iter::successors;
 use std::ops::Range;
 
 use proffer_sdk::abi::{self, Span};
 
 use super::Request;
-use super::board::{Board, at, nth};
+use super::board::{Board, Memory, at, nth};
 use crate::cluster::{Entry, Role, RoleKey, SeatKey, Share, Standings, Tally};
 use crate::guest::{Fault, Guest};
 use crate::{Agent, AgentKey, Cluster, FrameworkKey, Resources};
@@ -165,29 +166,27 @@ impl<'a> Tables<'a> {
 
         site.free.take(offered);
         let free = board.amounts(&site.free.quantities())?;
-        let address = self.members[member].address;
-        self.member_allocations[member].add(board, at!(address, Framework.allocated), &entry)?;
-        let mut memory = board.memory();
+        let Member { address, node, .. } = self.members[member];
+        let nodes = &self.nodes;
+        let path = || successors(Some(node as usize), |at| nodes[*at].parent.map(|it| it as usize));
+        self.member_allocations[member].add(board, &entry)?;
+        path().try_for_each(|node| self.node_allocations[node].add(board, &entry))?;
+
+        // Once, since finding a module's memory costs as much as all these writes.
+        let memory = &mut board.memory();
         memory.write(at!(site.address, Agent.free), free);
         memory.write(at!(site.address, Agent.last_offer), now);
         memory.update(at!(site.address, Agent.open_offers), more);
+        self.member_allocations[member].show(memory, at!(address, Framework.allocated), &entry);
         memory.write(at!(address, Framework.last_offer), now);
         memory.update(at!(address, Framework.times_offered), once_more);
         memory.update(at!(address, Framework.offers_this_round), more);
         memory.update(at!(address, Framework.open_offers), more);
-
-        let mut next = Some(self.members[member].node);
-        while let Some(index) = next {
-            let Node { address, parent, .. } = self.nodes[index as usize];
-            self.node_allocations[index as usize].add(
-                board,
-                at!(address, Role.allocated),
-                &entry,
-            )?;
-            let mut memory = board.memory();
+        for node in path() {
+            let address = nodes[node].address;
+            self.node_allocations[node].show(memory, at!(address, Role.allocated), &entry);
             memory.write(at!(address, Role.last_offer), now);
             memory.update(at!(address, Role.times_offered), once_more);
-            next = parent;
         }
         Ok(())
     }
@@ -313,20 +312,24 @@ impl Allocation<'_> {
     /// Uncommon names are written again only when one is added, or a long list would be copied
     /// for every offer.
     #[inline]
-    fn add(&mut self, board: &mut Board, address: u32, entry: &Entry) -> Result<(), Fault> {
+    fn add(&mut self, board: &mut Board, entry: &Entry) -> Result<(), Fault> {
         self.tally.to_mut().add(entry);
         let amounts = &self.tally.amounts;
         if amounts.others().len() != self.other.len as usize {
             self.other = board.amounts(amounts)?.other;
         }
-        let mut memory = board.memory();
+        Ok(())
+    }
+
+    #[inline]
+    fn show(&self, memory: &mut Memory, address: u32, added: &Entry) {
+        let amounts = &self.tally.amounts;
         memory.write(address, abi::Amounts { common: amounts.common, other: self.other });
-        if !entry.exclusive.others().is_empty() {
+        if !added.exclusive.others().is_empty() {
             for (index, (_, thousandths)) in amounts.others().iter().enumerate() {
                 let amount = nth::<abi::Amount>(self.other.address, index);
                 memory.write(at!(amount, Amount.thousandths), *thousandths);
             }
         }
-        Ok(())
     }
 }

@@ -72,7 +72,7 @@ impl Rig {
         self.rollout.advance(&self.allocator, self.is_whole, &self.counters, self.now);
         let request = Request { now: self.now, seed: 0, agents: None };
         let plan = self.rollout.plan(&self.allocator, &request);
-        plan.map(|plan| self.allocator.commit(plan)).unwrap_or_default()
+        plan.map(|plan| self.allocator.commit(&plan)).unwrap_or_default()
     }
 
     /// Answers each offer in the same way, and says how many there were.

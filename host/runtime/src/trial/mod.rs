@@ -70,7 +70,7 @@ fn play(witness: &Witness) -> Result<Trial, Fault> {
         trial.rounds += 1;
         trial.offers += plan.offers.len();
         trial.fuel += plan.fuel;
-        allocator.commit(plan);
+        allocator.commit(&plan);
         cluster::answer_offers(&mut allocator, now);
     }
     let notes = witness.notes();

@@ -127,7 +127,7 @@ fn eventful_cluster() -> Allocator {
     let generous = admit(&HARMLESS.build(), "").unwrap();
     for (made, ending) in [(69, Ending::Expired), (129, Ending::Declined)] {
         let request = Request { now: at(made), seed: 0, agents: None };
-        let offers = allocator.commit(plan(allocator.cluster(), &generous, &request).unwrap());
+        let offers = allocator.commit(&plan(allocator.cluster(), &generous, &request).unwrap());
         allocator.end_offer(offers[0], ending, at(made + 1));
     }
     allocator

@@ -72,8 +72,14 @@ fn work_goes_on_after(signal: Signal) -> Cluster {
     let start = Instant::now();
     cluster.masters[0].process.signal(signal);
     let mut status = Process::start(&mut proffer(&["policy", "status", "--master", &cluster.url]));
+    wait_until("the next master to have the agent", || {
+        let reply = cluster.masters[1].get("/slaves");
+        reply.status == 200 && reply.json()["slaves"][0]["active"] == true
+    });
+    let ready = start.elapsed();
     framework.wait_for_output(&format!("offer from {}", cluster.masters[1].port()));
-    println!("after {signal}, pymesos had no offer for {:.1?}", start.elapsed());
+    let offered = start.elapsed();
+    println!("after {signal}: ready to offer in {ready:.1?}, pymesos had one in {offered:.1?}");
 
     assert!(status.finish().success().contains("backoff"));
 

@@ -54,6 +54,7 @@ impl State {
         let key = |task: &v1::TaskInfo| (framework_id.clone(), task.task_id.clone());
         let is_held = |task: &&v1::TaskInfo| self.records.tasks.contains_key(&key(task));
         let clash = tasks.iter().find(is_held).map(|task| {
+            tracing::warn!(task = task.task_id.value, "refused a second launch of a task");
             let message = format!("The agent still holds an earlier task {}", task.task_id);
             Fate::new(TaskState::TaskDropped, Reason::TaskInvalid, message)
         });

@@ -169,9 +169,10 @@ impl Rollout {
     /// master began makes no progress until the cluster `is_whole`, though a guard may trip.
     pub fn advance(&mut self, cluster: &Cluster, is_whole: bool, counters: &Counters, now: Time) {
         self.advance_guard(cluster, is_whole, now);
-        if let Some(experiment) = &mut self.state.experiment
-            && (experiment.resume(is_whole) | experiment.advance(cluster, counters, now))
-        {
+        let Some(experiment) = &mut self.state.experiment else { return };
+        let went_back = experiment.resume(is_whole);
+        let went_on = experiment.advance(cluster, counters, now);
+        if went_back || went_on {
             (self.round_is_due, self.must_save) = (true, true);
         }
     }

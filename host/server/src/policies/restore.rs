@@ -15,7 +15,6 @@ use crate::store::Store;
 /// The policy of last resort.
 const STOCK: &str = "drf";
 
-/// Compiles only what decides, so that offers resume soon. The rest follow in the background.
 pub(crate) fn restore(
     options: &PolicyOptions,
     store: Store,
@@ -34,35 +33,39 @@ pub(crate) fn restore(
         None => first_state(options, &library, &store)?,
     };
     let stock = library.keep_stock(STOCK)?;
-    let mut modules: Vec<(&PolicyId, Arc<Deferred>)> = Vec::new();
-    for id in state.policies().chain(&stock) {
-        if modules.iter().all(|(known, _)| *known != id) {
-            modules.push((id, library.restore(id)?));
-        }
-    }
-    let find = |id: &PolicyId| modules.iter().find(|(known, _)| *known == id);
-    let arms = state.experiment.iter().flat_map(|experiment| [&experiment.a, &experiment.b]);
-    for (_, module) in arms.chain([state.deciding()]).filter_map(find) {
-        if let Err(refusal) = module.get() {
-            // With the last resort, offers go on, and an operator can replace the policy.
-            let last_resort = stock.as_ref().and_then(find).map(|(_, module)| module.get());
-            last_resort.and_then(Result::ok).ok_or_else(|| refusal.clone())?;
-        }
-    }
-    let named = modules.iter().map(|(id, module)| (id.to_string(), Arc::downgrade(module)));
-    tokio::spawn(deferred::compile_all(named.collect(), deferred::FIRST_PAUSE));
-    let policy = |(id, module): &(&PolicyId, Arc<Deferred>)| Policy {
-        id: (*id).clone(),
-        module: module.clone(),
-    };
-    let loaded = state.policies().filter_map(find).map(policy).collect();
-    let stock = stock.as_ref().and_then(find).map(policy);
+    let loaded = load(&library, &state, stock.as_ref())?;
+    let stock = loaded.iter().find(|policy| Some(&policy.id) == stock.as_ref()).cloned();
 
     let [compilers, explainers] = [(); 2].map(|()| Arc::new(Semaphore::new(1)));
     let policies =
         Arc::new(Policies { library, store, changing: Arc::default(), compilers, explainers });
     tracing::info!(policy = %state.deciding(), digest = state.deciding().digest, "deciding");
     Ok((Rollout::resume(state, loaded, stock), policies))
+}
+
+/// Compiles only what decides, so that offers resume soon. The rest follow in the background.
+fn load(
+    library: &Library,
+    state: &State,
+    stock: Option<&PolicyId>,
+) -> Result<Vec<Policy>, Failure> {
+    let mut modules: Vec<(&PolicyId, Arc<Deferred>)> = Vec::new();
+    for id in state.policies().chain(stock) {
+        if modules.iter().all(|(known, _)| *known != id) {
+            modules.push((id, library.restore(id)?));
+        }
+    }
+    let compile = |id: &PolicyId| Some(modules.iter().find(|(known, _)| *known == id)?.1.get());
+    let arms = state.experiment.iter().flat_map(|experiment| [&experiment.a, &experiment.b]);
+    for refusal in arms.chain([state.deciding()]).filter_map(|id| compile(id)?.err()) {
+        // With the last resort, offers go on, and an operator can replace the policy.
+        if !matches!(stock.and_then(compile), Some(Ok(_))) {
+            return Err(refusal.clone().into());
+        }
+    }
+    let named = modules.iter().map(|(id, module)| (id.to_string(), Arc::downgrade(module)));
+    tokio::spawn(deferred::compile_all(named.collect(), deferred::FIRST_PAUSE));
+    Ok(modules.into_iter().map(|(id, module)| Policy { id: id.clone(), module }).collect())
 }
 
 fn is_asked_for(policy: &PolicyId, options: &PolicyOptions) -> bool {

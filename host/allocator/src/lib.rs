@@ -10,6 +10,7 @@ pub mod constraints;
 pub mod guest;
 #[cfg(any(test, feature = "native"))]
 pub mod native;
+pub mod prefetch;
 mod resources;
 mod round;
 mod spec;

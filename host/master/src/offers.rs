@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use proffer_allocator::{Ending, FrameworkKey, OfferKey, Plan, Planned, Resources};
+use proffer_allocator::{Ending, FrameworkKey, OfferKey, Plan, Planned, Resources, prefetch};
 use proffer_mesos::scheduler::{self, event};
 use proffer_mesos::v1::{self, framework_info::capability::Type as Capability};
 use rustc_hash::FxHashMap;
@@ -10,8 +10,6 @@ use rustc_hash::FxHashMap;
 use crate::output::SchedulerEvent;
 use crate::resources::{self, Format};
 use crate::{AgentAddress, Master, Output, Time};
-
-const FETCHED_AT_ONCE: usize = 32;
 
 /// An offer in a form that costs little to make. Whoever sends it renders it.
 #[derive(Clone, Debug)]
@@ -125,25 +123,26 @@ impl Master {
     pub(crate) fn make_offers(&mut self, plan: &Plan, now: Time) {
         let keys = self.allocator.commit(plan);
         self.counters.offers_made += keys.len() as u64;
-        for positions in by_framework(&plan.offers).chunk_by(|a, b| a >> 32 == b >> 32) {
-            let planned = |packed: &u64| &plan.offers[*packed as u32 as usize];
-            let framework = &self.frameworks[planned(&positions[0]).framework];
-            let Some(to) = framework.connection() else { continue };
-            let mut offers = Vec::with_capacity(positions.len());
-            for chunk in positions.chunks(FETCHED_AT_ONCE) {
-                // Cloning an `Arc` waits for its memory alone, while plain reads wait side by side.
-                let read = |planned: &Planned| {
-                    let agent = &self.agents[planned.agent];
-                    let is_empty = planned.resources.is_empty() || agent.work.is_empty();
-                    Arc::strong_count(&agent.address) + usize::from(is_empty)
-                };
-                std::hint::black_box(chunk.iter().map(planned).map(read).sum::<usize>());
-                offers.extend(chunk.iter().map(|packed| {
-                    let key = keys[*packed as u32 as usize];
-                    self.describe(key, self.allocator.offer_as_planned(key, planned(packed), now))
-                }));
+        let order = by_framework(&plan.offers);
+        let planned = |packed: &u64| &plan.offers[*packed as u32 as usize];
+        let mut steps = prefetch::steps(&order);
+        for positions in order.chunk_by(|a, b| a >> 32 == b >> 32) {
+            let offers = steps.by_ref().take(positions.len()).map(|step| {
+                step.ahead(3).map(planned).into_iter().for_each(prefetch::value);
+                if let Some(planned) = step.ahead(2).map(planned) {
+                    planned.resources.prefetch();
+                    self.agents.prefetch(planned.agent);
+                }
+                if let Some(planned) = step.ahead(1).map(planned) {
+                    prefetch::counts(&self.agents[planned.agent].address);
+                }
+                let key = keys[*step.item as u32 as usize];
+                self.describe(key, self.allocator.offer_as_planned(key, planned(step.item), now))
+            });
+            let offers = offers.collect();
+            if let Some(to) = self.frameworks[planned(&positions[0]).framework].connection() {
+                self.outbox.push(Output::Offers { to, offers });
             }
-            self.outbox.push(Output::Offers { to, offers });
         }
     }
 

@@ -1,7 +1,7 @@
 use std::hash::Hash;
 use std::ops::{Index, IndexMut};
 
-use proffer_allocator::{AgentKey, FrameworkKey};
+use proffer_allocator::{AgentKey, FrameworkKey, prefetch};
 use rustc_hash::FxHashMap;
 
 /// The allocator's keys are small numbers.
@@ -50,6 +50,11 @@ impl<Id: Eq + Hash, Key: Slot, T> Table<Id, Key, T> {
 
     pub fn get(&self, key: Key) -> Option<&T> {
         Some(&self.records.get(key.slot())?.as_ref()?.1)
+    }
+
+    #[inline]
+    pub fn prefetch(&self, key: Key) {
+        self.records.get(key.slot()).into_iter().for_each(prefetch::value);
     }
 
     pub fn len(&self) -> usize {

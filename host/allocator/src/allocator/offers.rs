@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Allocator;
 use crate::cluster::{Entry, SeatKey, Share};
-use crate::{AgentKey, Cluster, FrameworkKey, Plan, Planned, Resources, Time};
+use crate::{AgentKey, Cluster, FrameworkKey, Plan, Planned, Resources, Time, prefetch};
 
 /// An agent counts declines for this many seats, or every pair of agent and framework would in time
 /// have a record.
@@ -57,14 +57,29 @@ impl Allocator {
         self.offers_made += offers.len() as u64;
         self.offers.reserve(offers.len());
         let mut by_agent = Vec::with_capacity(offers.len());
-        for (position, planned) in (0..).zip(offers) {
-            self.charge_offer(OfferKey(first + position), planned, now.as_secs_f64());
-            by_agent.push(u64::from(planned.agent.0) << 32 | position);
+        for (position, step) in (0..).zip(prefetch::steps(offers)) {
+            if let Some(planned) = step.ahead(2) {
+                planned.resources.prefetch();
+                prefetch::value(self.seat(planned.seat));
+            }
+            if let Some(planned) = step.ahead(1) {
+                prefetch::value(&self.roles[self.seat(planned.seat).role]);
+            }
+            self.charge_offer(OfferKey(first + position), step.item, now.as_secs_f64());
+            by_agent.push(u64::from(step.item.agent.0) << 32 | position);
         }
         // Agents lie in memory by key, and are read far faster in that order.
         by_agent.sort_unstable();
-        for position in by_agent.into_iter().map(|packed| packed & u64::from(u32::MAX)) {
-            self.place_offer(OfferKey(first + position), &offers[position as usize], now);
+        let position = |packed: &u64| packed & u64::from(u32::MAX);
+        let planned = |packed: &u64| &offers[position(packed) as usize];
+        for step in prefetch::steps(&by_agent) {
+            step.ahead(2).map(planned).into_iter().for_each(prefetch::value);
+            if let Some(planned) = step.ahead(1).map(planned) {
+                planned.resources.prefetch();
+                prefetch::shared(&self.cluster.agents[planned.agent.index()]);
+                prefetch::counts(self.role_of(planned.seat));
+            }
+            self.place_offer(OfferKey(first + position(step.item)), planned(step.item), now);
         }
         (first..self.offers_made).map(OfferKey).collect()
     }

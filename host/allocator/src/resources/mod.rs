@@ -20,6 +20,8 @@ pub use quantities::Quantities;
 pub use ranges::Ranges;
 pub use resource::{Reservation, Resource, Value, Volume, is_within, to_thousandths};
 
+use crate::prefetch;
+
 /// How many of the common names are scalars: all but `ports`.
 const PLAIN: usize = 4;
 
@@ -119,6 +121,12 @@ impl Resources {
     #[inline]
     pub(crate) fn has_refined(&self) -> bool {
         self.items.as_ref().is_some_and(|items| items.any_refined)
+    }
+
+    /// Fetches the part that copies share. See [`prefetch`].
+    #[inline]
+    pub fn prefetch(&self) {
+        self.items.iter().for_each(prefetch::shared);
     }
 
     /// Points at `other`'s items if they equal these, which makes later comparisons trivial. Says

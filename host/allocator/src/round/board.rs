@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::cluster::AccountKey;
 use crate::guest::{Fault, Guest};
+use crate::prefetch;
 
 const PAGE: usize = 64 << 10;
 
@@ -104,6 +105,11 @@ impl Memory<'_> {
     #[inline]
     pub fn read<T: Pod>(&self, address: u32) -> T {
         bytemuck::pod_read_unaligned(&self.0[address as usize..][..size_of::<T>()])
+    }
+
+    #[inline]
+    pub fn prefetch<T>(&self, address: u32) {
+        prefetch::value(&self.0[address as usize..][..size_of::<T>()]);
     }
 
     #[inline]

@@ -24,10 +24,7 @@ use tables::Tables;
 
 use crate::cluster::SeatKey;
 use crate::guest::{Fault, Module};
-use crate::{AgentKey, Cluster, FrameworkKey, Name, Resources, Time};
-
-/// How many agents are brought into the cache together.
-const WARMED_AT_ONCE: usize = 32;
+use crate::{AgentKey, Cluster, FrameworkKey, Name, Resources, Time, prefetch};
 
 /// What a round is asked to do.
 #[derive(Clone, Copy, Debug)]
@@ -174,13 +171,11 @@ impl<'a> Planner<'a> {
         if self.order.is_empty() {
             return Ok(());
         }
-        for sites in order::of_agents(&mut self.tables)?.chunks(WARMED_AT_ONCE) {
-            self.tables.warm(sites);
-            for site in sites {
-                self.visit(*site as usize)?;
-                if self.order.is_empty() {
-                    return Ok(());
-                }
+        for step in prefetch::steps(&order::of_agents(&mut self.tables)?) {
+            self.tables.prefetch_sites(&step);
+            self.visit(*step.item as usize)?;
+            if self.order.is_empty() {
+                break;
             }
         }
         Ok(())

@@ -11,6 +11,7 @@ use super::Request;
 use super::board::{Board, Memory, at, nth};
 use crate::cluster::{Entry, Role, RoleKey, SeatKey, Share, Standings, Tally};
 use crate::guest::{Fault, Guest};
+use crate::prefetch::{self, Step};
 use crate::{Agent, AgentKey, Cluster, FrameworkKey, Resources};
 
 /// How many records one call ranks. Their ranks then stay in the processor's cache.
@@ -132,22 +133,16 @@ impl<'a> Tables<'a> {
         self.board.memory().write(at!(self.round, Round.stage), stage);
     }
 
-    /// Reads a little of each of these agents' memory. A policy's order jumps all over the tables,
-    /// and the processor waits for many such reads at once hardly longer than for one.
-    pub fn warm(&mut self, sites: &[u32]) {
-        const CACHE_LINE: usize = 64;
-        let (memory, mut sum) = (self.board.memory(), 0u8);
-        for site in sites.iter().map(|site| &self.sites[*site as usize]) {
-            for offset in (0..size_of::<abi::Agent>())
-                .step_by(CACHE_LINE)
-                .chain([size_of::<abi::Agent>() - 1])
-            {
-                sum ^= memory.read::<u8>(site.address + offset as u32);
-            }
-            sum ^= u8::from(site.free.is_empty())
-                ^ u8::from(site.standings.is_some_and(|it| it.counts.is_empty()));
+    #[inline]
+    pub fn prefetch_sites(&mut self, step: &Step<u32>) {
+        if let Some(site) = step.ahead(2) {
+            prefetch::value(&self.sites[*site as usize]);
         }
-        std::hint::black_box(sum);
+        if let Some(site) = step.ahead(1).map(|site| &self.sites[*site as usize]) {
+            site.free.prefetch();
+            site.standings.into_iter().for_each(prefetch::value);
+            self.board.memory().prefetch::<abi::Agent>(site.address);
+        }
     }
 
     /// Takes an offer from what is free, and shows it in every view that it touches. `is_new` is
@@ -290,7 +285,15 @@ impl<'a> Tables<'a> {
         is_chosen: impl Fn(AgentKey) -> bool,
     ) -> Result<u32, Fault> {
         let first = self.board.reserve::<abi::Agent>(agents.len())?;
-        for (index, &(key, agent)) in agents.iter().enumerate() {
+        for (index, step) in prefetch::steps(agents).enumerate() {
+            if let Some((_, agent)) = step.ahead(2) {
+                prefetch::value(*agent);
+            }
+            if let Some((_, agent)) = step.ahead(1) {
+                prefetch::value(&*agent.texts.bytes);
+                agent.total.prefetch();
+            }
+            let (key, agent) = *step.item;
             let (address, record) = (nth::<abi::Agent>(first, index), self.board.agent(agent)?);
             self.board.memory().write(address, record);
             if agent.is_offerable() && is_chosen(key) {

@@ -10,6 +10,9 @@ const CACHE_LINE: usize = 64;
 /// An `Arc` keeps its two counts just before its value.
 const COUNTS: usize = 2 * size_of::<usize>();
 
+/// The cache to fetch into. `branches` counts from the nearest, unlike C compilers.
+const NEAREST_CACHE: i32 = 0;
+
 /// How many steps a fetch is given to arrive.
 const LEAD: usize = 6;
 
@@ -17,22 +20,22 @@ const LEAD: usize = 6;
 pub struct Step<'a, T> {
     /// The item to work on.
     pub item: &'a T,
-    rest: &'a [T],
+    from_item: &'a [T],
 }
 
 impl<'a, T> Step<'a, T> {
-    /// The item that leaves time for so many fetches in a row. What is fetched for it at 2 can be
-    /// read at 1, to fetch what that points at.
+    /// A later item, far enough ahead for that many fetches in a row to arrive. What is fetched for
+    /// it at 2 can be read at 1, to fetch what that points at.
     #[inline]
     pub fn ahead(&self, fetches: usize) -> Option<&'a T> {
-        self.rest.get(fetches * LEAD)
+        self.from_item.get(fetches * LEAD)
     }
 }
 
 /// A step for each item, in order.
 #[inline]
 pub fn steps<T>(items: &[T]) -> impl Iterator<Item = Step<'_, T>> {
-    items.iter().enumerate().map(|(at, item)| Step { item, rest: &items[at..] })
+    items.iter().enumerate().map(|(at, item)| Step { item, from_item: &items[at..] })
 }
 
 /// Fetches a value, but nothing that it points at.
@@ -55,8 +58,10 @@ pub fn shared<T>(shared: &Arc<T>) {
 
 #[inline(always)]
 fn bytes(start: *const u8, len: usize) {
-    let fetch = |offset| branches::prefetch_read_data::<u8, 0>(start.wrapping_add(offset));
+    let fetch =
+        |offset| branches::prefetch_read_data::<u8, NEAREST_CACHE>(start.wrapping_add(offset));
     (0..len.div_ceil(CACHE_LINE)).for_each(|line| fetch(line * CACHE_LINE));
+    // A value that starts inside a line may reach into one more.
     if len > 1 {
         fetch(len - 1);
     }

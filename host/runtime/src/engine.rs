@@ -107,7 +107,8 @@ fn pool() -> PoolingAllocationConfig {
         .max_memory_size(MAX_MEMORY)
         .table_elements(MAX_TABLE_ELEMENTS)
         .max_unused_warm_slots(4)
-        .linear_memory_keep_resident(16 << 20)
+        // Enough for the records of 100,000 agents.
+        .linear_memory_keep_resident(48 << 20)
         .table_keep_resident(4 << 10)
         .pagemap_scan(Enabled::Auto);
     pool

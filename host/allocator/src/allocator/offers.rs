@@ -55,7 +55,9 @@ impl Allocator {
     pub fn commit(&mut self, plan: &Plan) -> Vec<OfferKey> {
         let (offers, now, first) = (&plan.offers, plan.now, self.offers_made);
         self.offers_made += offers.len() as u64;
+        // In a loop of their own, these scattered writes wait for memory side by side.
         self.offers.reserve(offers.len());
+        self.offers.extend((first..).map(OfferKey).zip(offers.iter().map(|it| it.agent)));
         let mut by_agent = Vec::with_capacity(offers.len());
         for (position, step) in (0..).zip(prefetch::steps(offers)) {
             if let Some(planned) = step.ahead(2) {
@@ -225,7 +227,6 @@ impl Allocator {
             role.unreserved += &unreserved;
         });
         self.indexes[seat.index()].offers.push(key);
-        self.offers.insert(key, agent);
     }
 
     /// Moves an offer's resources from what its agent has free to the offer.

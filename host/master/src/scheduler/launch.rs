@@ -168,7 +168,8 @@ impl Master {
         command.map_err(|why| format!("Task's `CommandInfo` is invalid: {why}"))?;
         let resources = normalize(&mut task.resources, &offer.role)
             .map_err(|why| format!("Task uses invalid resources: {why}"))?;
-        ensure!(!resources.is_empty(), "Task uses no resources");
+        // As in Mesos, amounts of zero will do: a task may live on what its executor has.
+        ensure!(!task.resources.is_empty(), "Task uses no resources");
         for (name, limit) in &task.limits {
             ensure!(
                 name == "cpus" || name == "mem",

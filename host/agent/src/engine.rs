@@ -125,7 +125,7 @@ impl Agent {
 
     fn apply_to_engine<T>(self: &Arc<Self>, input: impl FnOnce(&mut Engine) -> T) -> T {
         let mut engine = self.lock();
-        engine.state.now = now();
+        engine.state.set_time(now());
         let answer = input(&mut engine);
         if let Err(error) = self.settle(&mut engine) {
             engine.store = None;

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
-use proffer_client::{Client, Method, StatusCode};
+use proffer_client::{Client, Method, StatusCode, running_timeout};
 use proffer_mesos::link::{self, AgentCodec, to_agent::Message};
 use reqwest::{Upgraded, Url, header};
-use tokio::io::{ReadHalf, WriteHalf};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_util::codec::{FramedRead, FramedWrite};
 
 use crate::Error;
@@ -31,7 +31,8 @@ enum Broken {
 
 /// Returns once the agent has left the cluster, or the master will never have it.
 pub async fn maintain(agent: &Arc<Agent>, client: &Client) -> Result<(), Error> {
-    let mut link = Link { agent, client, pause: FIRST_PAUSE, has_joined: false, told: None };
+    let mut link =
+        Link { agent, client, pause: FIRST_PAUSE, has_joined: false, told: None, abandoned: None };
     loop {
         match link.run().await {
             _ if agent.read(State::has_left) => return Ok(()),
@@ -56,11 +57,14 @@ struct Link<'a> {
     has_joined: bool,
     /// The last problem logged, so that an absent master takes one line.
     told: Option<String>,
+    /// The last link, kept open until the next is registered. A master that saw it close would
+    /// take the agent for dead, and give up the tasks of frameworks that do not checkpoint.
+    abandoned: Option<Upgraded>,
 }
 
 impl Link<'_> {
     async fn run(&mut self) -> Broken {
-        let (socket, url) = match timeout(ANSWER_TIME, self.connect()).await {
+        let (mut socket, url) = match running_timeout(ANSWER_TIME, self.connect()).await {
             Ok(Ok(connected)) => connected,
             Ok(Err(broken)) => return broken,
             Err(_) => return Broken::ForNow("the master does not answer".into()),
@@ -68,13 +72,15 @@ impl Link<'_> {
         if self.agent.read(State::has_left) {
             return Broken::ForNow("the agent has left".into());
         }
-        let (reader, writer) = tokio::io::split(socket);
+        let (reader, writer) = tokio::io::split(&mut socket);
         let (queue, client) = (self.agent.open_link(), self.client);
-        tokio::select! {
+        let broken = tokio::select! {
             broken = self.receive(reader, &url) => broken,
             cause = send(writer, queue) => Broken::ForNow(cause),
             () = client.leader_changed(&url) => Broken::ForNow("another master leads".into()),
-        }
+        };
+        self.abandoned = Some(socket);
+        broken
     }
 
     async fn connect(&self) -> Result<(Upgraded, Url), Broken> {
@@ -99,11 +105,11 @@ impl Link<'_> {
         Broken::ForGood(error.into())
     }
 
-    async fn receive(&mut self, reader: ReadHalf<Upgraded>, url: &Url) -> Broken {
+    async fn receive(&mut self, reader: impl AsyncRead + Unpin, url: &Url) -> Broken {
         let mut frames = FramedRead::new(reader, AgentCodec::default());
         let mut silence = ANSWER_TIME;
         loop {
-            let frame = match timeout(silence, frames.next()).await {
+            let frame = match running_timeout(silence, frames.next()).await {
                 Ok(Some(Ok(frame))) => frame,
                 Ok(Some(Err(error))) => return Broken::ForNow(error.to_string()),
                 Ok(None) => return Broken::ForNow("the master closed the link".into()),
@@ -117,6 +123,7 @@ impl Link<'_> {
                     let limit = Duration::try_from_secs_f64(ping_timeout_seconds).ok();
                     silence = limit.filter(|limit| !limit.is_zero()).unwrap_or(Duration::MAX);
                     (self.pause, self.has_joined, self.told) = (FIRST_PAUSE, true, None);
+                    self.abandoned = None;
                     self.agent.apply(|state| state.handle_registered(agent_id.clone()));
                     let master = url.origin().ascii_serialization();
                     tracing::info!("registered with {master} as {agent_id}");
@@ -137,7 +144,10 @@ impl Link<'_> {
 }
 
 /// Returns why it can send no more.
-async fn send(writer: WriteHalf<Upgraded>, mut queue: mpsc::Receiver<link::ToMaster>) -> String {
+async fn send(
+    writer: impl AsyncWrite + Unpin,
+    mut queue: mpsc::Receiver<link::ToMaster>,
+) -> String {
     let mut frames = FramedWrite::new(writer, AgentCodec::default());
     while let Some(message) = queue.recv().await {
         if let Err(error) = frames.send(message).await {

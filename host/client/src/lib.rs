@@ -4,6 +4,7 @@ mod client;
 mod error;
 mod master_url;
 pub mod scheduler;
+mod timeout;
 pub mod zookeeper;
 
 pub use client::{Client, Options, install_crypto, segment, successful};
@@ -11,3 +12,4 @@ pub use error::{Error, tls_problem};
 pub use master_url::{MasterUrl, UrlError};
 pub use proffer_access::{Credential, Secret};
 pub use reqwest::{Method, StatusCode};
+pub use timeout::running_timeout;

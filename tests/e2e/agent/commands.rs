@@ -152,7 +152,12 @@ fn a_failed_task_takes_its_group_with_it_and_no_other() {
     ];
     for tasks in groups {
         let (executor, task_group) = (parse(executor.clone()), parse(json!({"tasks": tasks})));
-        mock.send(link::LaunchGroup { framework: mock.framework.clone(), executor, task_group });
+        mock.send(link::LaunchGroup {
+            framework: mock.framework.clone(),
+            executor,
+            task_group,
+            reuses_executor: None,
+        });
     }
     mock.reach("done", TaskFinished);
     assert_eq!(mock.read("E", "tasks/done/stdout"), "hi\n");

@@ -76,6 +76,60 @@ fn an_executor_that_exits_or_stays_silent_fails_its_tasks() {
 }
 
 #[test]
+fn an_executor_that_ended_while_a_launch_was_on_its_way_is_not_started_again() {
+    let mut mock = Mock::start(&[]);
+    mock.run(custom("first", "E", "exit 0"));
+    mock.executor_exit();
+    let (framework, reuses_executor) = (mock.framework.clone(), Some(true));
+    let task = parse(custom("alone", "E", "sleep 600"));
+    mock.send(link::Launch { framework: framework.clone(), task, reuses_executor });
+    let executor = parse(json!({"type": "DEFAULT", "executor_id": {"value": "D"}}));
+    let task_group = parse(json!({"tasks": [shell("grouped", "sleep 600")]}));
+    mock.send(link::LaunchGroup { framework, executor, task_group, reuses_executor });
+    for task in ["grouped", "alone"] {
+        let status = mock.peek(task).status;
+        assert_eq!((status.state(), status.reason()), (TaskLost, Reason::ExecutorTerminated));
+    }
+    // The next exit that the master hears of is that of the next executor which it charges.
+    mock.run(custom("last", "E", "exit 4"));
+    assert_eq!(mock.executor_exit(), 4 << 8);
+    mock.reconnect();
+    assert_eq!(mock.registration.executors, []);
+}
+
+#[test]
+fn an_executor_that_no_task_ever_reaches_is_shut_down() {
+    let mut mock = Mock::start(&["--executor-shutdown-grace-period", "2secs"]);
+    let mut late = pymesos("killed", "late");
+    let command = &mut late["executor"]["command"]["value"];
+    *command =
+        format!("until [ -e go ]; do sleep 0.05; done; {}", command.as_str().unwrap()).into();
+    mock.launch(late);
+    mock.kill("killed");
+    assert_eq!(mock.end("killed").reason(), Reason::TaskKilledDuringLaunch);
+    std::fs::write(mock.sandbox("late").join("go"), "").unwrap();
+    mock.executor_exit();
+
+    let unmounted = with(pymesos("unmounted", "E"), json!({"resources": [volume("none", "x")]}));
+    assert_eq!(mock.run(unmounted).reason(), Reason::ContainerUpdateFailed);
+    mock.executor_exit();
+}
+
+#[test]
+fn an_executor_that_has_run_a_task_stays_when_its_next_does_not_reach_it() {
+    let mut mock = Mock::start(&[]);
+    mock.launch(pymesos("first", "E"));
+    mock.reach("first", TaskRunning);
+    mock.kill("first");
+    mock.reach("first", TaskKilled);
+    mock.run(with(pymesos("unmounted", "E"), json!({"resources": [volume("none", "x")]})));
+    mock.restart();
+    mock.launch(pymesos("last", "E"));
+    mock.reach("last", TaskRunning);
+    assert_eq!(mock.read("E", "launched"), "first\nlast\n");
+}
+
+#[test]
 fn an_executor_speaks_only_for_itself() {
     let mut mock = Mock::start(&[]);
     for (task, executor) in [("mine", "E"), ("theirs", "other")] {

@@ -54,10 +54,15 @@ impl Mock {
     /// Drops the link, and admits the agent when it comes back.
     pub fn reconnect(&mut self) {
         let _ = self.link.shutdown(std::net::Shutdown::Both);
-        self.link = accept(&self.listener);
+        self.accept_next_link();
+        self.admit();
+    }
+
+    /// Returns the link that the agent had before.
+    pub fn accept_next_link(&mut self) -> TcpStream {
         self.unread.clear();
         self.passed_over.clear();
-        self.admit();
+        std::mem::replace(&mut self.link, accept(&self.listener))
     }
 
     /// `kill -9`, and a new agent in the same work directory.
@@ -66,7 +71,7 @@ impl Mock {
         self.reconnect();
     }
 
-    fn admit(&mut self) {
+    pub fn admit(&mut self) {
         self.registration = self.take(|message| match message {
             Message::Register(register) => Some(register.clone()),
             _ => None,
@@ -89,7 +94,8 @@ impl Mock {
     }
 
     pub fn launch(&mut self, task: Value) {
-        self.send(link::Launch { framework: self.framework.clone(), task: parse(task) });
+        let (framework, task) = (self.framework.clone(), parse(task));
+        self.send(link::Launch { framework, task, reuses_executor: None });
     }
 
     /// Launches a task, and gives its last status.

@@ -102,6 +102,18 @@ fn a_lost_link_ends_no_task_but_a_lost_id_ends_all() {
 }
 
 #[test]
+fn a_silent_link_is_closed_only_once_the_next_is_registered() {
+    use std::io::{ErrorKind, Read};
+    let mut mock = Mock::start(&[]);
+    mock.send(link::Registered { agent_id: "A".into(), ping_timeout_seconds: 0.1 });
+    let mut silent = mock.accept_next_link();
+    silent.set_nonblocking(true).unwrap();
+    assert_eq!(silent.read(&mut [0]).map_err(|error| error.kind()), Err(ErrorKind::WouldBlock));
+    mock.admit();
+    wait_until("the link to close", || silent.read(&mut [0]).is_ok_and(|length| length == 0));
+}
+
+#[test]
 fn a_launch_under_the_id_of_an_ended_but_unacknowledged_task_is_answered() {
     let mut mock = Mock::start(&[]);
     waiter(&mut mock, "t", false);

@@ -63,6 +63,7 @@ impl State {
             self.send_kill(&task);
         }
         self.deliver_tasks(run);
+        self.shut_down_if_unused(run);
     }
 
     /// Handles any call but SUBSCRIBE.
@@ -99,6 +100,11 @@ impl State {
         let executor = self.records.executors.get(run).ok_or(CallError::Unknown)?;
         check_update(&status, &executor.info.executor_id).map_err(CallError::Invalid)?;
         let key = (executor.framework_id.clone(), status.task_id.clone());
+        if executor.is_unused
+            && let Some(executor) = self.executor_mut(run)
+        {
+            executor.is_unused = false;
+        }
         let (task_id, uuid) = (status.task_id.clone(), status.uuid().to_vec());
         // A task that is not here has ended, and an update after the last is dropped.
         if let Some(task) = self.records.tasks.get(&key) {

@@ -23,7 +23,7 @@ pub struct Launch {
 
 impl State {
     pub(super) fn launch_task(&mut self, launch: link::Launch) {
-        let task = launch.task;
+        let (reuses, task) = (launch.reuses_executor(), launch.task);
         let (kind, executor) = match &task.executor {
             Some(executor) => (Kind::Custom, executor.clone()),
             None => {
@@ -32,14 +32,14 @@ impl State {
                 (Kind::Command, v1::ExecutorInfo { executor_id, name, ..Default::default() })
             }
         };
-        self.launch(launch.framework, kind, executor, vec![task], None);
+        self.launch(launch.framework, kind, executor, reuses, vec![task], None);
     }
 
     pub(super) fn launch_group(&mut self, launch: link::LaunchGroup) {
         let built_in = launch.executor.r#type() == executor_info::Type::Default;
         let kind = if built_in { Kind::Group } else { Kind::Custom };
-        let tasks = launch.task_group.tasks;
-        self.launch(launch.framework, kind, launch.executor, tasks, Some(new_id()));
+        let (reuses, tasks) = (launch.reuses_executor(), launch.task_group.tasks);
+        self.launch(launch.framework, kind, launch.executor, reuses, tasks, Some(new_id()));
     }
 
     fn launch(
@@ -47,6 +47,7 @@ impl State {
         framework: v1::FrameworkInfo,
         kind: Kind,
         info: v1::ExecutorInfo,
+        reuses_executor: bool,
         tasks: Vec<v1::TaskInfo>,
         group: Option<String>,
     ) {
@@ -61,14 +62,20 @@ impl State {
         let running = self.find_executor(&framework_id, &info.executor_id);
         let running = running.filter(|executor| kind != Kind::Command && !executor.disowned);
         let (run, is_new) = running.map_or_else(|| (new_id(), true), |e| (e.run.clone(), false));
-        if let Some(fate) = objection(&framework_id, &info, &tasks, kind, running).or(clash) {
+        let too_late = (reuses_executor && is_new).then(|| {
+            let message = "Its executor ended while the task was on its way";
+            Fate::new(TaskState::TaskDropped, Reason::ExecutorTerminated, message)
+        });
+        let objection = objection(&framework_id, &info, &tasks, kind, running);
+        if let Some(fate) = objection.or(clash).or(too_late) {
             for key in tasks.iter().map(key) {
                 // A namesake that still runs will report for itself.
                 if !self.records.tasks.get(&key).is_some_and(Task::is_live) {
                     self.report_once(&key, &fate, Some(&framework));
                 }
             }
-            if is_new && kind != Kind::Command {
+            // The end of an earlier run has been reported, and a second report could free the next.
+            if is_new && !reuses_executor && kind != Kind::Command {
                 let executor_id = info.executor_id;
                 self.tell_master(link::ExecutorExited { framework_id, executor_id, status: -1 });
             }
@@ -113,6 +120,7 @@ impl State {
         };
         if kind == Kind::Custom {
             executor.processes.insert(run.to_owned(), 0);
+            executor.is_unused = true;
             self.await_subscription(run);
             self.effects.push(Effect::Start(Box::new(Launch {
                 process: run.to_owned(),

@@ -116,38 +116,3 @@ impl State {
         self.repeat_updates(|task| task.framework_id == *id);
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use std::time::{Duration, Instant};
-
-    use proffer_mesos::v1::TaskState::{TaskRunning, TaskStarting};
-
-    use super::super::{Now, Settings, Task};
-    use super::*;
-
-    #[test]
-    fn a_registration_has_only_the_last_of_the_statuses_that_repeat_a_state() {
-        let status = |state: v1::TaskState, message: &str| v1::TaskStatus {
-            state: state.into(),
-            message: Some(message.into()),
-            ..Default::default()
-        };
-        let [first, repeated, last] =
-            [status(TaskStarting, "a"), status(TaskRunning, "b"), status(TaskRunning, "c")];
-        let task =
-            Task { statuses: vec![first.clone(), repeated, last.clone()], ..Task::default() };
-        let mut records = Records::default();
-        records.executors.insert(task.run.clone(), Executor::default());
-        records.tasks.insert(Default::default(), task);
-        let settings = Settings {
-            ip: [127, 0, 0, 1].into(),
-            subscription_timeout: Duration::ZERO,
-            shutdown_grace: Duration::ZERO,
-            first_retry: Duration::ZERO,
-        };
-        let state =
-            State::new(settings, records, Now { instant: Instant::now(), epoch_seconds: 0.0 });
-        assert_eq!(state.registration().tasks[0].statuses, [first, last]);
-    }
-}

@@ -1,6 +1,6 @@
 //! Executors, tasks and their updates, as a state machine with no I/O and no clock.
 //!
-//! The caller sets [`State::now`], calls a method, stores the records named by
+//! The caller calls [`State::set_time`] and then a method, stores the records named by
 //! [`State::take_changes`], and then carries out [`State::take_effects`] in order.
 
 mod executor_api;
@@ -9,6 +9,8 @@ mod membership;
 mod outcomes;
 mod records;
 mod stopping;
+#[cfg(test)]
+mod tests;
 mod updates;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -27,6 +29,9 @@ use crate::process::Stop;
 
 /// How many ended tasks, and how many ended executors, `/state` goes on listing.
 const COMPLETED_KEPT: usize = 1000;
+
+/// Of a longer time between two inputs, the rest is a pause of the agent's own.
+const LONGEST_TICK: Duration = Duration::from_secs(1);
 
 /// Something for the world to do, once the changes that led to it are stored.
 pub enum Effect {
@@ -77,7 +82,7 @@ pub struct Settings {
 }
 
 pub struct State {
-    pub now: Now,
+    now: Now,
     settings: Settings,
     records: Records,
     /// When to repeat each task's oldest unacknowledged update, and the wait that led there.
@@ -107,6 +112,15 @@ impl State {
             changes: BTreeSet::from([Key::Identity]),
             effects: Vec::new(),
         }
+    }
+
+    /// No executor can subscribe while the agent is paused, so that time is not held against it.
+    pub fn set_time(&mut self, now: Now) {
+        let pause = now.instant.duration_since(self.now.instant).saturating_sub(LONGEST_TICK);
+        if !pause.is_zero() {
+            self.awaited.values_mut().for_each(|due| *due += pause);
+        }
+        self.now = now;
     }
 
     /// Handles what a master sends on a link that is registered.

@@ -65,10 +65,10 @@ impl State {
         let fate = Fate::new(TaskState::TaskFailed, Reason::ContainerUpdateFailed, message);
         self.report_fate(key, &fate);
         // The executor was not sent the launch, which was of the whole group.
-        let task = self.records.tasks.get(key);
-        for key in task.map(|task| self.rest_of_group(task)).unwrap_or_default() {
-            self.report_fate(&key, &fate);
-        }
+        let Some(task) = self.records.tasks.get(key) else { return };
+        let run = task.run.clone();
+        self.rest_of_group(task).iter().for_each(|other| self.report_fate(other, &fate));
+        self.shut_down_if_unused(&run);
     }
 
     /// A task that ends in any way but success takes its group with it.

@@ -64,6 +64,9 @@ pub struct Executor {
     /// Its framework is gone, and the master wants to hear no more of it.
     #[prost(bool, tag = 9)]
     pub disowned: bool,
+    /// A custom executor that has yet to report on any task.
+    #[prost(bool, tag = 10)]
+    pub is_unused: bool,
 }
 
 impl Executor {

@@ -69,6 +69,18 @@ impl State {
         }
     }
 
+    /// Many executors exit only when a task ends, so one that lost all its first tasks never would.
+    pub(super) fn shut_down_if_unused(&mut self, run: &str) {
+        let is_unused = self.records.executors.get(run).is_some_and(|executor| executor.is_unused);
+        if is_unused && !self.records.tasks.values().any(|task| task.run == run && task.is_live()) {
+            let message = "Its executor was shut down, since no task had reached it";
+            self.shut_down(
+                run,
+                Fate::new(TaskState::TaskKilled, Reason::ExecutorTerminated, message),
+            );
+        }
+    }
+
     /// Stops an executor. The tasks that it leaves live will be reported with `fate`.
     pub(super) fn shut_down(&mut self, run: &str, fate: Fate) {
         let Some(executor) = self.executor_mut(run).filter(|e| e.is_running()) else { return };

@@ -29,10 +29,12 @@ impl Master {
         match self.check_launch(acceptance, &mut task) {
             Ok((resources, executor)) => {
                 let executor_id = task.executor.as_ref().map(|it| &it.executor_id);
+                let reuses_executor = executor_id.map(|_| executor.is_none());
                 self.start_executor(acceptance, executor, now);
                 self.start_task(acceptance, &task, executor_id, resources, now);
                 let framework = (*self.frameworks[framework].info).clone();
-                self.outbox.tell_agent(self.agents[agent].link, link::Launch { framework, task });
+                let launch = link::Launch { framework, task, reuses_executor };
+                self.outbox.tell_agent(self.agents[agent].link, launch);
             }
             Err(why) => {
                 let verdict = Verdict::new(TaskState::TaskError, Reason::TaskInvalid, &why);
@@ -53,12 +55,13 @@ impl Master {
         let LaunchGroup { executor, task_group } = group;
         match checked {
             Ok((each, new_executor)) => {
+                let reuses_executor = Some(new_executor.is_none());
                 self.start_executor(acceptance, new_executor, now);
                 for (task, resources) in task_group.tasks.iter().zip(each) {
                     self.start_task(acceptance, task, Some(&executor.executor_id), resources, now);
                 }
                 let framework = (*self.frameworks[framework].info).clone();
-                let launch = link::LaunchGroup { framework, executor, task_group };
+                let launch = link::LaunchGroup { framework, executor, task_group, reuses_executor };
                 self.outbox.tell_agent(self.agents[agent].link, launch);
             }
             Err(why) => {

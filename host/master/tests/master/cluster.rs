@@ -356,7 +356,7 @@ impl Cluster {
                 Frame::Checkpoint(it) => {
                     (report.total, report.generation) = (it.total, it.generation)
                 }
-                Frame::Launch(link::Launch { framework, task }) => {
+                Frame::Launch(link::Launch { framework, task, .. }) => {
                     report.tasks.push(v1::Task {
                         name: task.name,
                         task_id: task.task_id,

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 
 use crate::resource::coalesce;
+use crate::to_json_value;
 use crate::v1::{Attribute, Resource, value};
 
 /// Resources summed by name: `{"cpus":4.0,"disk":0.0,"gpus":0.0,"mem":0.0,"ports":"[1-2]"}`.
@@ -36,6 +37,12 @@ pub fn resources<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> Value
     object.extend(ranges.into_iter().map(|(name, ranges)| (name, ranges_text(ranges))));
     object.extend(sets.into_iter().map(|(name, items)| (name, set_text(items))));
     object.into()
+}
+
+/// A task's limits by name, if it has any: `{"cpus":"Infinity","mem":64.0}`.
+pub fn limits(limits: &BTreeMap<String, value::Scalar>) -> Option<Value> {
+    let entry = |(name, limit): (&String, _)| (name.clone(), to_json_value(limit)["value"].take());
+    (!limits.is_empty()).then(|| limits.iter().map(entry).collect::<Map<_, _>>().into())
 }
 
 /// Attributes by name: `{"rack":"r1","level":2.0}`.

@@ -88,6 +88,78 @@ fn a_task_fails_at_its_max_completion_time() {
 }
 
 #[test]
+fn a_max_completion_time_of_zero_is_no_limit() {
+    let mut mock = Mock::start(&[]);
+    let limit = json!({"max_completion_time": {"nanoseconds": 0}});
+    assert_eq!(mock.run(with(shell("t", "sleep 0.5"), limit)).state(), TaskFinished);
+}
+
+#[test]
+fn a_task_has_the_variables_that_mesos_gives_it() {
+    let mut mock = Mock::start(&[]);
+    let cpus = with(scalar("cpus", 0.1), json!({"allocation_info": {"role": "a/b"}}));
+    let task = |id, script| {
+        let claimed = json!([{"name": "MESOS_ALLOCATION_ROLE", "value": "other"}]);
+        let command = json!({"value": script, "environment": {"variables": claimed}});
+        with(shell(id, ""), json!({"command": command, "resources": [cpus]}))
+    };
+    let script = "echo $MESOS_ALLOCATION_ROLE $MESOS_CHECKPOINT $LIBPROCESS_IP:$LIBPROCESS_PORT";
+    mock.launch(task("alone", script));
+    assert_eq!(mock.read("alone", "stdout"), "a/b 1 127.0.0.1:0\n");
+
+    let executor = parse(json!({"type": "DEFAULT", "executor_id": {"value": "E"}}));
+    let member = task("member", "echo $MESOS_ALLOCATION_ROLE $MESOS_CONTAINER_IP");
+    let task_group = parse(json!({"tasks": [member]}));
+    let framework = mock.framework.clone();
+    mock.send(link::LaunchGroup { framework, executor, task_group, ..Default::default() });
+    assert_eq!(mock.read("E", "tasks/member/stdout"), "a/b 127.0.0.1\n");
+}
+
+#[test]
+fn the_agent_shows_the_role_and_limits_of_a_task() {
+    let mut mock = Mock::start(&[]);
+    let cpus = with(scalar("cpus", 0.1), json!({"allocation_info": {"role": "web"}}));
+    let fields = json!({"resources": [cpus], "limits": {"cpus": {"value": 1.5}}});
+    mock.launch(with(shell("t", "sleep 600"), fields));
+    mock.reach("t", TaskRunning);
+    let task = &mock.agent.get("/state").json()["frameworks"][0]["executors"][0]["tasks"][0];
+    assert_eq!([&task["role"], &task["limits"]], [&json!("web"), &json!({"cpus": 1.5})]);
+}
+
+#[test]
+fn the_master_shows_the_limits_of_a_task() {
+    let master = master(&[]);
+    let _agent = agent(&master, "cpus:1;mem:256", &[]);
+    let mut scheduler = Scheduler::subscribe(&master, json!({}));
+    let offer = scheduler.offer();
+    let limits = json!({"limits": {"cpus": {"value": "Infinity"}, "mem": {"value": 64}}});
+    scheduler.launch(&offer, &[with(task(&offer, "t", "sleep 600"), limits)]);
+    scheduler.wait_for_state("t", "TASK_RUNNING");
+    let shown = &master.get("/tasks").json()["tasks"][0]["limits"];
+    assert_eq!(shown, &json!({"cpus": "Infinity", "mem": 64.0}));
+}
+
+#[test]
+fn a_task_of_no_cpus_and_no_memory_runs_and_outlasts_the_master() {
+    let mut master = master(&[]);
+    let _agent = agent(&master, "cpus:1;mem:256", &[]);
+    let mut scheduler = Scheduler::subscribe(&master, json!({"failover_timeout": 600}));
+    let offer = scheduler.offer();
+    let nothing = [scalar("cpus", 0.0), scalar("mem", 0.0)];
+    let free = json!({"agent_id": offer["agent_id"], "resources": nothing});
+    let mut custom = with(pymesos("custom", "E"), free.clone());
+    custom["executor"]["resources"] = json!([scalar("cpus", 0.5)]);
+    scheduler.launch(&offer, &[custom, with(shell("command", "sleep 600"), free)]);
+    scheduler.wait_for_state("custom", "TASK_RUNNING");
+    scheduler.wait_for_state("command", "TASK_RUNNING");
+
+    master.restart();
+    let state = || master.get("/tasks?task_id=command").json()["tasks"][0]["state"].clone();
+    wait_until("the agent to report the task", || state() == "TASK_RUNNING");
+    assert_eq!(master.get("/slaves").json()["slaves"][0]["used_resources"]["cpus"], 0.5);
+}
+
+#[test]
 fn a_task_has_its_own_environment_and_no_secret_is_shown() {
     let mut mock =
         Mock::start(&["--log", "debug", "--executor-environment-variables", r#"{"A":"a"}"#]);

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use proffer_mesos::v1::TaskState::*;
@@ -13,7 +14,7 @@ use crate::harness::*;
 
 /// Archives as real tools write them, and ones that try to write to the directory `outside`.
 const MAKE_ARCHIVES: &str = r#"
-import gzip, io, os, tarfile, zipfile
+import bz2, gzip, io, lzma, os, tarfile, zipfile
 outside = os.path.abspath("outside")
 os.mkdir(outside)
 
@@ -21,7 +22,7 @@ def tar(name, *entries):
     with tarfile.open(name, "w:gz" if name.endswith("gz") else "w") as archive:
         for path, kind, content in entries:
             info = tarfile.TarInfo(path)
-            info.type, info.mode = kind, 0o4755
+            info.type, info.mode = kind, 0o500 if kind == tarfile.DIRTYPE else 0o4755
             if kind == tarfile.REGTYPE:
                 info.size = len(content)
             else:
@@ -45,6 +46,31 @@ tar("link.tar", ("l", SOFT, outside), ("l/f", FILE, "x"))
 tar("hard.tar", ("h", HARD, os.path.abspath("note.gz")))
 zip("dots.zip", ("../" * 20 + outside + "/f", 0o100644, "x"))
 zip("link.zip", ("l", 0o120777, outside), ("l/f", 0o100644, "x"))
+tar("private.tar", ("tarred", tarfile.DIRTYPE, ""), ("tarred/f", FILE, "x"))
+zip("private.zip", ("zipped/", 0o40700, ""))
+
+# The first name is also how bzip2's output starts.
+tar("plain", ("BZh91AY&SY", FILE, ""), ("inside", FILE, "found"))
+zip("zipped", ("inside", 0o100644, "found"))
+plain, zipped = open("plain", "rb").read(), open("zipped", "rb").read()
+os.mkdir("kinds")
+for name, content in {
+    "a.tar.bz2": bz2.compress(plain),
+    "a.tar.xz": lzma.compress(plain),
+    "two-streams.tbz2": bz2.compress(plain[:600]) + bz2.compress(plain[600:]),
+    "two-streams.txz": lzma.compress(plain[:600]) + lzma.compress(plain[600:]),
+    "gzip.tar": gzip.compress(plain),
+    "gzip-twice.tar.gz": gzip.compress(gzip.compress(plain)),
+    "plain.tgz": plain,
+    "plain.zip": plain,
+    "xz.tar.gz": lzma.compress(plain),
+    "zip.tar": zipped,
+    "self-extracting.zip": b"exit\n" + zipped,
+}.items():
+    open("kinds/" + name, "wb").write(content)
+open("a.jar", "wb").write(zipped)
+open("page.tar.gz", "w").write("<html>Please sign in</html>" * 40)
+open("cut.tar.xz", "wb").write(lzma.compress(plain)[:60])
 "#;
 
 fn archives() -> TempDir {
@@ -83,10 +109,45 @@ fn files_are_fetched_and_archives_unpacked() {
         {"value": path("dots.tar"), "extract": false},
         {"value": format!("http://{}/web?v=1", serve_once("200 OK", "echo web")), "executable": true},
     ]);
-    let command = "./c && z/run && cat in/here && ./web && [ -f dots.tar ] && [ ! -u b ]";
+    let command =
+        "./c && z/run && [ -f in/here.gz ] && cat here && ./web && [ -f dots.tar ] && [ ! -u b ]";
     let status = mock.run(fetching(command, uris));
     assert_eq!(status.state(), TaskFinished, "{status:?}");
     assert_eq!(mock.read("t", "stdout"), "tar\nzip\ngz\nweb\n");
+}
+
+#[test]
+fn an_archive_is_unpacked_by_its_content_whatever_kind_its_name_says() {
+    let (mut mock, archives) = (Mock::start(&[]), archives());
+    let kinds = fs::read_dir(archives.path().join("kinds")).unwrap();
+    let kinds: Vec<_> = kinds.map(|entry| entry.unwrap().path()).collect();
+    assert_eq!(kinds.len(), 11);
+    let fails = |path: &_| {
+        let status = mock.run(fetching("grep -x found inside", json!([{"value": path}])));
+        status.state() != TaskFinished
+    };
+    assert_eq!(Vec::from_iter(kinds.into_iter().filter(fails)), [] as [&Path; 0]);
+
+    let mut fetch = |name| {
+        mock.run(fetching("[ ! -e inside ]", json!([{"value": archives.path().join(name)}])))
+    };
+    assert_eq!(fetch("a.jar").state(), TaskFinished);
+    assert!(fetch("page.tar.gz").message().contains("no tar or zip archive"));
+    assert!(fetch("cut.tar.xz").message().contains("cannot fetch"));
+}
+
+#[test]
+fn files_and_directories_keep_their_modes_but_not_setuid() {
+    let (mut mock, archives) = (Mock::start(&[]), archives());
+    let path = |name: &str| archives.path().join(name);
+    for (name, mode) in [("run.sh", 0o4700), ("key", 0o400)] {
+        fs::write(path(name), "stat -c %a run.sh key tarred zipped | xargs").unwrap();
+        fs::set_permissions(path(name), PermissionsExt::from_mode(mode)).unwrap();
+    }
+    let uris = ["run.sh", "key", "private.tar", "private.zip"].map(|it| json!({"value": path(it)}));
+    let status = mock.run(fetching("./run.sh", json!(uris)));
+    assert_eq!(status.state(), TaskFinished, "{status:?}");
+    assert_eq!(mock.read("t", "stdout"), "700 400 700 700\n");
 }
 
 #[test]
@@ -107,9 +168,9 @@ fn nothing_fetched_lands_outside_the_sandbox() {
 fn a_failed_fetch_names_its_cause_and_no_secret() {
     let mut mock = Mock::start(&[]);
     let absent = format!("http://me:hunter2@{}/f?key=hunter2", serve_once("404 Not Found", ""));
-    for (uri, cause) in
-        [(&*absent, "404"), ("hdfs:///f", "hdfs"), ("/no/such/file", "No such file")]
-    {
+    let partial = format!("http://{}/f", serve_once("206 Partial Content", "par"));
+    let others = [("hdfs:///f", "hdfs"), ("/no/such/file", "No such file")];
+    for (uri, cause) in [(&*absent, "404"), (&*partial, "206")].into_iter().chain(others) {
         let status = mock.run(fetching("true", json!([{"value": uri}])));
         assert_eq!(status.state(), TaskFailed);
         assert!(

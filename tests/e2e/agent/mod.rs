@@ -5,5 +5,7 @@ mod endpoints;
 mod executors;
 mod fetching;
 mod mock_master;
+mod proxies;
 mod recovery;
+mod supervisors;
 mod work_dir;

@@ -108,6 +108,8 @@ impl Daemon {
 #[track_caller]
 fn listen(arguments: &[String], port: u16, work_dir: &Path) -> (Process, String) {
     let mut command = proffer(&[]);
+    // An agent would otherwise ask the caller's proxy for what a test serves.
+    command.env("NO_PROXY", "*");
     command.args(arguments).args(["--port", &port.to_string(), "--work-dir"]).arg(work_dir);
     let mut process = Process::start(&mut command);
     let url = process.wait_for_output("listening on http");

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path};
 
 use nix::errno::Errno;
@@ -60,6 +61,13 @@ impl Sandbox {
     pub fn make_private(&self, owner: Option<&User>) -> io::Result<()> {
         nix::sys::stat::fchmod(&self.0, Mode::from_bits_truncate(0o750))?;
         Ok(self.give_to(owner)?)
+    }
+
+    /// Takes from other users the rights to this directory that `mode` lacks. Its owner keeps all,
+    /// so that it can be filled and deleted.
+    pub fn restrict(&self, mode: u32) -> io::Result<()> {
+        let kept = self.0.metadata()?.permissions().mode() & (mode | 0o7700);
+        self.0.set_permissions(PermissionsExt::from_mode(kept))
     }
 
     /// Without an owner, the directory stays with the user that it has.

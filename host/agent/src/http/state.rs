@@ -109,7 +109,8 @@ fn show_task(task: &Task, executor: &Executor) -> Value {
         })
     };
     let task = task.describe(executor);
-    json!({
+    let allocation = task.resources.iter().find_map(|it| it.allocation_info.as_ref());
+    let mut shown = json!({
         "id": task.task_id.value,
         "name": task.name,
         "framework_id": task.framework_id.value,
@@ -119,5 +120,15 @@ fn show_task(task: &Task, executor: &Executor) -> Value {
         "resources": legacy::resources(&task.resources),
         "labels": labels(&task.labels),
         "statuses": Vec::from_iter(task.statuses.iter().map(status)),
-    })
+    });
+    let optional = [
+        ("role", allocation.map(|info| info.role().into())),
+        ("limits", legacy::limits(&task.limits)),
+        ("discovery", task.discovery.as_ref().map(to_json_value)),
+        ("container", task.container.as_ref().map(to_json_value)),
+    ];
+    for (key, value) in optional.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+        shown[key] = value;
+    }
+    shown
 }

@@ -12,7 +12,8 @@ use std::process::{Command, Stdio};
 use nix::sys::signal::SIGKILL;
 use nix::unistd::{self, User};
 
-use super::{Spec, fetch};
+use super::download::Downloader;
+use super::{MARKER, Spec, family, fetch};
 use crate::disk::Sandbox;
 
 pub fn run() -> io::Result<()> {
@@ -29,8 +30,11 @@ pub fn run() -> io::Result<()> {
 fn launch(spec: &Spec) -> io::Result<Infallible> {
     // An executor may signal its whole process group, which must not hold its supervisor.
     unistd::setsid()?;
+    family::mark_self(&spec.environment[MARKER]);
     std::env::set_current_dir(&spec.sandbox)?;
     let sandbox = Sandbox::from(File::open(".")?);
+    // The task's user may be unable to read the agent's certificates.
+    let downloader = spec.uris.iter().any(fetch::is_download).then(Downloader::new).transpose()?;
     if let Some(name) = &spec.user {
         become_user(name)?;
     }
@@ -38,13 +42,13 @@ fn launch(spec: &Spec) -> io::Result<Infallible> {
     nix::sys::prctl::set_pdeathsig(SIGKILL)?;
     unistd::dup2_stdout(sandbox.append_to("stdout")?)?;
     unistd::dup2_stderr(sandbox.append_to("stderr")?)?;
-    spec.uris.iter().try_for_each(|uri| fetch::fetch(uri, &sandbox))?;
+    spec.uris.iter().try_for_each(|uri| fetch::fetch(uri, &sandbox, downloader.as_ref()))?;
 
     let mut command = Command::new(&spec.program);
     if let Some((name, arguments)) = spec.arguments.split_first() {
         command.arg0(name).args(arguments);
     }
-    let error = command.envs(&spec.environment).stdin(Stdio::null()).exec();
+    let error = command.env_clear().envs(&spec.environment).stdin(Stdio::null()).exec();
     Err(io::Error::other(format!("cannot run {:?}: {error}", spec.program)))
 }
 

@@ -2,9 +2,12 @@
 //!
 //! The supervisor is the command's parent and adopts its orphans, so it alone learns the exit
 //! status and can end every descendant. The agent reaches it through a socket in the work
-//! directory, never by pid, and exchanges lines of JSON with it. A supervisor may be older than
-//! the agent that finds it, so the types here may only gain optional fields.
+//! directory, and exchanges lines of JSON with it. A supervisor may be older than the agent that
+//! finds it, so the types here may only gain optional fields.
 
+mod archive;
+mod download;
+mod family;
 mod fetch;
 mod launcher;
 pub mod procfs;
@@ -51,6 +54,7 @@ pub fn run_helper(part: &str) -> ExitCode {
 fn helper(part: &str) -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("proffer").args([HELPER_COMMAND, part]).env_clear().current_dir("/");
+    command.envs(download::environment());
     command
 }
 
@@ -97,6 +101,9 @@ pub struct Stop {
 pub struct Report {
     /// The supervisor's pid, from which all of the command's processes descend.
     pub supervisor: Option<u32>,
+    /// With its pid, tells it from any later process. Only the agent writes this, in the report
+    /// file, for a later agent that finds the supervisor stopped and so hears nothing from it.
+    supervisor_started: Option<u64>,
     /// Set once the command is running.
     pub pid: Option<u32>,
     /// Set once none of its processes is.

@@ -47,6 +47,11 @@ impl Host {
         let variables = variables.into_iter().chain(self.mesos_variables(launch, agent));
         environment.extend(variables.map(|(name, value)| (name.to_owned(), value)));
         environment.extend(command.environment.iter().flat_map(|e| &e.variables).map(entry));
+        if executor.kind() != Kind::Custom {
+            let role = launch.resources.iter().find_map(|it| it.allocation_info.as_ref());
+            let role = role.map_or("*", |info| info.role());
+            environment.insert("MESOS_ALLOCATION_ROLE".to_owned(), role.to_owned());
+        }
         environment.insert(MARKER.to_owned(), launch.process.clone());
         let checkpoints = executor.framework.checkpoint();
         Ok(Spec {
@@ -56,7 +61,8 @@ impl Host {
             program: program.to_owned(),
             arguments,
             environment,
-            time_limit: launch.time_limit,
+            // For Mesos, zero is no limit.
+            time_limit: launch.time_limit.filter(|limit| !limit.is_zero()),
             patience: if checkpoints { self.config.recovery_timeout } else { Duration::ZERO },
             grace: launch.grace,
             report_file: self.supervisors.report_file(&launch.process),
@@ -72,6 +78,8 @@ impl Host {
             environment.insert("LOGNAME".to_owned(), user.name.clone());
             environment.insert("USER".to_owned(), user.name);
         }
+        let ip = Some(self.config.address.ip()).filter(|ip| !ip.is_unspecified());
+        environment.extend(ip.map(|ip| ("LIBPROCESS_IP".to_owned(), ip.to_string())));
         environment.extend(self.config.environment.clone());
         environment
     }
@@ -84,15 +92,15 @@ impl Host {
             ("MESOS_SLAVE_ID", agent.to_string()),
             ("MESOS_SLAVE_PID", format!("slave(1)@{}", self.address)),
             ("MESOS_AGENT_ENDPOINT", self.executor_address.to_string()),
+            ("MESOS_CHECKPOINT", u8::from(executor.framework.checkpoint()).to_string()),
+            ("MESOS_HTTP_COMMAND_EXECUTOR", "0".to_owned()),
+            ("MESOS_EXECUTOR_SHUTDOWN_GRACE_PERIOD", duration::format(launch.grace)),
+            ("MESOS_RECOVERY_TIMEOUT", duration::format(self.config.recovery_timeout)),
+            ("MESOS_SUBSCRIPTION_BACKOFF_MAX", "2secs".to_owned()),
+            ("LIBPROCESS_PORT", "0".to_owned()),
         ];
-        if executor.kind() == Kind::Custom {
-            variables.extend([
-                ("MESOS_CHECKPOINT", u8::from(executor.framework.checkpoint()).to_string()),
-                ("MESOS_HTTP_COMMAND_EXECUTOR", "0".to_owned()),
-                ("MESOS_EXECUTOR_SHUTDOWN_GRACE_PERIOD", duration::format(launch.grace)),
-                ("MESOS_RECOVERY_TIMEOUT", duration::format(self.config.recovery_timeout)),
-                ("MESOS_SUBSCRIPTION_BACKOFF_MAX", "2secs".to_owned()),
-            ]);
+        if executor.kind() == Kind::Group {
+            variables.push(("MESOS_CONTAINER_IP", self.address.ip().to_string()));
         }
         variables
     }

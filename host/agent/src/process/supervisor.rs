@@ -12,7 +12,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Cause, Channel, Outcome, Report, Spec, Stop, helper, procfs};
+use super::{Cause, Channel, Outcome, Report, Spec, Stop, family, helper};
 
 /// How soon SIGKILL is repeated, for processes that were being born at the last one.
 const KILL_INTERVAL: Duration = Duration::from_millis(50);
@@ -86,7 +86,7 @@ impl Supervisor {
                     self.stop(Cause::TimedOut, Stop { terminate: false, grace: Duration::ZERO });
                 }
                 () = due(&mut self.kill_at) => {
-                    procfs::signal(procfs::descendants(std::process::id()), SIGKILL);
+                    family::signal(family::descendants(std::process::id()), SIGKILL);
                     self.kill_at = Some(Instant::now() + KILL_INTERVAL);
                 }
             }
@@ -149,7 +149,7 @@ impl Supervisor {
         if self.outcome.wait_status.is_none() && self.outcome.cause.is_none() {
             self.outcome.cause = Some(cause);
             if how.terminate {
-                procfs::signal(procfs::descendants(std::process::id()), SIGTERM);
+                family::signal(family::descendants(std::process::id()), SIGTERM);
             }
         }
         let deadline = Instant::now() + how.grace;

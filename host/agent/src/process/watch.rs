@@ -1,16 +1,27 @@
 //! The agent's end: starting supervisors, finding them again, and following what they report.
 
+use std::convert::Infallible;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use nix::sys::signal::{SIGCONT, SIGKILL};
 use tokio::sync::mpsc;
+use tokio::time::sleep;
 
-use super::{Cause, Channel, Outcome, Report, Spec, Stop, helper, procfs};
+use super::family::{self, Process};
+use super::{Cause, Channel, Outcome, Report, Spec, Stop, helper};
+
+/// How often to look whether a supervisor has been stopped.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How soon, and how many times, to look again at one that was, before giving it up.
+const RESUME_INTERVAL: Duration = Duration::from_millis(50);
+const RESUME_TRIES: usize = 100;
 
 /// The directory of the supervisors' sockets and last reports.
 pub struct Supervisors {
@@ -21,6 +32,7 @@ pub struct Supervisors {
 /// The agent's hold on one supervisor.
 pub struct Watch {
     process: String,
+    supervisor: Option<Process>,
     /// `None` when the supervisor has gone.
     channel: Option<Channel>,
     /// What a new supervisor waits to be told.
@@ -43,8 +55,13 @@ impl Supervisors {
         let mut command = helper("supervise");
         command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(Stdio::null());
         let child = tokio::process::Command::from(command).spawn()?;
+        let supervisor = child.id().and_then(Process::find);
+        let supervisor_started = supervisor.map(|supervisor| supervisor.started);
+        let first = Report { supervisor: child.id(), supervisor_started, ..Report::default() };
+        fs::write(&spec.report_file, serde_json::to_vec(&first)?)?;
         Ok(Watch {
             process: process.to_owned(),
+            supervisor,
             channel: Some(Channel::new(stream)),
             report_file: spec.report_file.clone(),
             spec: Some(spec),
@@ -61,7 +78,10 @@ impl Supervisors {
             Err(error) => return Err(error),
         };
         let (process, report_file) = (process.to_owned(), self.report_file(process));
-        Ok(Watch { process, channel, spec: None, report_file, _child: None })
+        let first = read_report(&report_file).unwrap_or_default();
+        let supervisor = first.supervisor.zip(first.supervisor_started);
+        let supervisor = supervisor.map(|(pid, started)| Process { pid, started });
+        Ok(Watch { process, supervisor, channel, spec: None, report_file, _child: None })
     }
 
     pub fn forget(&self, process: &str) {
@@ -93,23 +113,31 @@ impl Watch {
         mut orders: mpsc::UnboundedReceiver<Stop>,
         mut heard: impl FnMut(Report),
     ) {
+        // Only while its socket is open is the supervisor known to be of this boot.
         if let Some(channel) = &mut self.channel {
-            if let Some(spec) = self.spec.take() {
-                channel.send(&spec).await;
-            }
-            loop {
-                tokio::select! {
-                    Some(order) = orders.recv() => channel.send(&order).await,
-                    report = channel.receive::<Report>() => match report {
-                        Some(report) if report.outcome.is_some() => return heard(report),
-                        Some(report) => heard(report),
-                        None => break,
-                    },
+            let relay = async {
+                if let Some(spec) = self.spec.take() {
+                    channel.send(&spec).await;
                 }
+                loop {
+                    tokio::select! {
+                        Some(order) = orders.recv() => channel.send(&order).await,
+                        report = channel.receive::<Report>() => match report {
+                            Some(report) if report.outcome.is_none() => heard(report),
+                            last => break last,
+                        },
+                    }
+                }
+            };
+            let last = tokio::select! {
+                last = relay => last,
+                never = keep_running(self.supervisor) => match never {},
+            };
+            if let Some(report) = last {
+                return heard(report);
             }
         }
-        let written = fs::read(&self.report_file).ok();
-        match written.and_then(|json| serde_json::from_slice::<Report>(&json).ok()) {
+        match read_report(&self.report_file) {
             Some(report) if report.outcome.is_some() => heard(report),
             _ => {
                 kill_strays(self.process).await;
@@ -120,10 +148,28 @@ impl Watch {
     }
 }
 
+fn read_report(path: &Path) -> Option<Report> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
+/// A stopped supervisor enforces nothing, so this resumes it. One that something keeps stopping is
+/// killed, and then so is its command.
+async fn keep_running(supervisor: Option<Process>) -> Infallible {
+    let Some(supervisor) = supervisor else { return std::future::pending().await };
+    let mut tries = 0;
+    loop {
+        tries = if supervisor.is_stopped() { tries + 1 } else { 0 };
+        if tries > 0 {
+            supervisor.signal(if tries > RESUME_TRIES { SIGKILL } else { SIGCONT });
+        }
+        sleep(if tries > 0 { RESUME_INTERVAL } else { CHECK_INTERVAL }).await;
+    }
+}
+
 /// Ends what a supervisor that was killed has left running.
 async fn kill_strays(process: String) {
     let sweep = move || {
-        while procfs::signal(procfs::marked(&process), nix::sys::signal::SIGKILL) {
+        while family::signal(family::marked(&process), SIGKILL) {
             std::thread::sleep(Duration::from_millis(20));
         }
     };

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use proffer_allocator::Resources;
-use proffer_mesos::{to_json_value, v1};
+use proffer_mesos::{legacy, to_json_value, v1};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -21,6 +21,8 @@ pub(super) struct TaskJson<'a> {
     state: &'static str,
     role: &'a str,
     resources: Rc<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limits: Option<Value>,
     statuses: Vec<StatusJson>,
     #[serde(skip_serializing_if = "Option::is_none")]
     user: Option<String>,
@@ -68,6 +70,7 @@ fn task_json(task: &Task, resources: Rc<Value>) -> TaskJson<'_> {
         state: task.state.as_str_name(),
         role: &task.role,
         resources,
+        limits: legacy::limits(&details.limits),
         statuses: task.statuses().map(status_json).collect(),
         user: details.user,
         labels: details.labels.map(|it| list(&it.labels)),

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use proffer_allocator::guest::Fault;
 
-use super::{Action, Arm, Entry, Experiment, Guard, GuardTerms, Policy, PolicyId, Rollout, Shadow};
+use super::{
+    Action, Arm, Entry, Experiment, Guard, GuardTerms, Policy, PolicyId, Rollout, Shadow, State,
+};
 use crate::explain::span;
 use crate::{Master, Time};
 
@@ -31,6 +33,11 @@ pub enum ChangeError {
     Stale { seen: u64, revision: u64, deciding: String },
     #[error("there is no earlier policy to roll back to: activate one by name")]
     NothingEarlier,
+    #[error(
+        "cannot roll back to {policy}, which is no longer trusted: {why}. Sign it with a trusted \
+         key and activate the file, or activate another policy"
+    )]
+    Untrusted { policy: String, why: String },
     #[error("an experiment is running: stop it or promote one of its policies first")]
     ExperimentRunning,
     #[error("no experiment is running")]
@@ -38,7 +45,7 @@ pub enum ChangeError {
     #[error("no policy is in shadow")]
     NoShadow,
     #[error(
-        "{0} is still under guard: wait for the guard to pass, or activate a policy without one"
+        "{0} is still under guard: wait for the guard to pass, or end it with `proffer policy activate --no-guard`"
     )]
     Guarded(String),
     #[error("{0} is active already, so a guard would have nothing to return to")]
@@ -59,6 +66,7 @@ impl Master {
         change: impl FnOnce(&mut Rollout) -> Result<(), ChangeError>,
     ) -> Result<Rollout, ChangeError> {
         let rollout = self.rollout_mut();
+        rollout.enact_pending();
         let revision = rollout.state.revision;
         if let Some(seen) = operator.if_revision.filter(|seen| *seen != revision) {
             let deciding = rollout.state.deciding().to_string();
@@ -87,33 +95,49 @@ impl Rollout {
         self.state.activation = self.history.last().cloned();
     }
 
-    /// Makes a policy the active one, ejected or not.
+    /// Makes a policy the active one, ejected or not. Without `terms`, a guard over a policy of
+    /// the same name goes on, and one over another policy ends.
     pub fn activate(
         &mut self,
         policy: Policy,
         terms: Option<GuardTerms>,
         now: Time,
     ) -> Result<(), ChangeError> {
-        if self.state.experiment.is_some() {
-            return Err(ChangeError::ExperimentRunning);
-        }
+        self.refuse_during_experiment()?;
+        let State { active, guard, .. } = &self.state;
         // What is still under guard has not earned the place of the last good policy.
-        let previous =
-            self.state.guard.as_ref().map_or(&self.state.active, |guard| &guard.previous);
-        let guard = match terms {
-            Some(_) if *previous == policy.id => {
+        let previous = guard.as_ref().map_or(active, |guard| &guard.previous);
+        let (guard, detail) = match (terms, guard) {
+            (Some(_), _) if *previous == policy.id => {
                 return Err(ChangeError::NothingToGuard(previous.to_string()));
             }
-            Some(terms) => Some(Guard::new(previous.clone(), terms, now)?),
-            None => None,
+            (Some(terms), _) => {
+                let [lasts, stall_after] = [terms.lasts, terms.stall_after].map(span);
+                let detail = format!("guarded for {lasts}, against stalls of {stall_after}");
+                (Guard::new(previous.clone(), terms, now)?, detail)
+            }
+            (None, Some(guard)) if active.name == policy.id.name && *previous != policy.id => {
+                let is_changed = *active != policy.id;
+                let guard = if is_changed { guard.clone().carry_over(now) } else { guard.clone() };
+                (guard, format!("the guard goes on, and still returns to {previous}"))
+            }
+            (None, _) => return self.activate_unguarded(policy, now),
         };
-        let detail = terms.map(|GuardTerms { lasts, stall_after }| {
-            let [lasts, stall_after] = [lasts, stall_after].map(span);
-            format!("guarded for {lasts}, against stalls of {stall_after}")
-        });
+        let id = self.load(policy);
+        self.step_forward(Action::Activate, id, Some(detail), now);
+        self.state.guard = Some(guard);
+        self.unload_unused();
+        Ok(())
+    }
+
+    /// Makes a policy the active one, and ends any guard.
+    pub fn activate_unguarded(&mut self, policy: Policy, now: Time) -> Result<(), ChangeError> {
+        self.refuse_during_experiment()?;
+        let State { active, guard, .. } = &self.state;
+        let detail =
+            guard.as_ref().map(|_| format!("ends the guard over {active}, which had not passed"));
         let id = self.load(policy);
         self.step_forward(Action::Activate, id, detail, now);
-        self.state.guard = guard;
         self.unload_unused();
         Ok(())
     }
@@ -123,7 +147,10 @@ impl Rollout {
         if self.state.experiment.is_some() {
             return self.stop_experiment(now);
         }
-        let earlier = self.state.earlier.last().cloned().ok_or(ChangeError::NothingEarlier)?;
+        let earlier = self.state.previous().cloned().ok_or(ChangeError::NothingEarlier)?;
+        if let Some(why) = self.why_untrusted(&earlier) {
+            return Err(ChangeError::Untrusted { policy: earlier.to_string(), why: why.into() });
+        }
         self.step_back(Action::Rollback, earlier, None, now);
         Ok(())
     }
@@ -132,16 +159,20 @@ impl Rollout {
     pub fn start_shadow(&mut self, policy: Policy, now: Time) {
         let id = self.load(policy);
         self.record(Action::ShadowStarted, id.clone(), None, now);
-        self.state.shadow = Some(Shadow::new(id, self.state.revision, now));
+        let baseline = self.state.deciding().clone();
+        self.state.shadow = Some(Shadow::new(id, baseline, self.state.revision, now));
         self.unload_unused();
     }
 
     /// Ends the shadow.
     pub fn stop_shadow(&mut self, now: Time) -> Result<(), ChangeError> {
-        let shadow = self.state.shadow.take().ok_or(ChangeError::NoShadow)?;
-        let detail = format!("{} of {} rounds differed", shadow.rounds_differing, shadow.rounds);
-        self.record(Action::ShadowStopped, shadow.policy, Some(detail), now);
-        self.unload_unused();
+        let shadow = self.state.shadow.as_ref().ok_or(ChangeError::NoShadow)?;
+        let Shadow { rounds, rounds_differing, .. } = shadow;
+        let baseline = self.state.deciding();
+        self.end_shadow(
+            format!("{rounds_differing} of {rounds} rounds differed from {baseline}"),
+            now,
+        );
         Ok(())
     }
 
@@ -154,9 +185,7 @@ impl Rollout {
         seed: u64,
         now: Time,
     ) -> Result<(), ChangeError> {
-        if self.state.experiment.is_some() {
-            return Err(ChangeError::ExperimentRunning);
-        }
+        self.refuse_during_experiment()?;
         if self.state.guard.is_some() {
             return Err(ChangeError::Guarded(self.state.active.to_string()));
         }
@@ -167,6 +196,7 @@ impl Rollout {
         self.record(Action::ExperimentStarted, b, Some(detail), now);
         self.state.experiment = Some(experiment);
         self.round_is_due = true;
+        self.follow_deciding(now);
         Ok(())
     }
 
@@ -194,13 +224,21 @@ impl Rollout {
     pub fn undo(&mut self, mut before: Rollout) {
         before.state.faults = std::mem::take(&mut self.state.faults);
         (self.state, self.loaded, self.history) = (before.state, before.loaded, before.history);
+        (self.turn, self.pending) = (before.turn, before.pending);
         (self.round_is_due, self.must_save) = (true, true);
+    }
+
+    pub(super) fn end_shadow(&mut self, why: String, now: Time) {
+        let Some(shadow) = self.state.shadow.take() else { return };
+        self.record(Action::ShadowStopped, shadow.policy, Some(why), now);
+        self.unload_unused();
     }
 
     pub(super) fn abandon_experiment(&mut self, why: String, now: Time) {
         self.state.ended_experiment = self.state.experiment.take();
         self.record(Action::ExperimentStopped, self.state.active.clone(), Some(why), now);
         self.round_is_due = true;
+        self.follow_deciding(now);
         self.unload_unused();
     }
 
@@ -232,9 +270,18 @@ impl Rollout {
         self.must_save = true;
     }
 
+    fn refuse_during_experiment(&self) -> Result<(), ChangeError> {
+        self.state.experiment.as_ref().map_or(Ok(()), |_| Err(ChangeError::ExperimentRunning))
+    }
+
     fn step_forward(&mut self, action: Action, id: PolicyId, detail: Option<String>, now: Time) {
         let state = &mut self.state;
-        if state.active != id && !state.ejected.contains(&state.active) {
+        if let Some(guard) = &state.guard {
+            // A policy that leaves before its guard has passed is never returned to.
+            let at = state.earlier.iter().rposition(|earlier| *earlier == guard.previous);
+            state.earlier.truncate(at.map_or(usize::MAX, |at| at + 1));
+            state.earlier.pop_if(|earlier| *earlier == id);
+        } else if state.active != id && !state.ejected.contains(&state.active) {
             state.earlier.push(state.active.clone());
             state.earlier.drain(..state.earlier.len().saturating_sub(MAX_EARLIER));
         }
@@ -254,6 +301,7 @@ impl Rollout {
         });
         self.state.guard = None;
         self.round_is_due = true;
+        self.follow_deciding(now);
     }
 
     /// Puts the operator's name to the entries after `revision`.
@@ -266,6 +314,7 @@ impl Rollout {
 
     fn load(&mut self, policy: Policy) -> PolicyId {
         let id = policy.id.clone();
+        self.trust(&id.digest);
         self.loaded.retain(|loaded| loaded.id != id);
         self.loaded.push(policy);
         id

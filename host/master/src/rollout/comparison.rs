@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Policy, Rollout, plan_patiently};
+use super::{Policy, PolicyId, Rollout, plan_patiently};
 use crate::{Time, explain};
 
 /// With this many comparisons unfinished, a shadow or guard skips rounds.
@@ -19,6 +19,12 @@ pub(super) struct Queue {
     waiting: Vec<Comparison>,
     /// By purpose.
     unfinished: [usize; 2],
+}
+
+impl Queue {
+    pub fn has_none_for_guard(&self) -> bool {
+        self.unfinished[Purpose::Guard as usize] == 0
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -52,6 +58,7 @@ struct Round {
 pub struct Compared {
     purpose: Purpose,
     owner: u64,
+    baseline: PolicyId,
     pub(super) at: Time,
     pub(super) outcome: Result<Outcome, Fault>,
 }
@@ -105,11 +112,14 @@ impl Rollout {
         self.comparisons.unfinished[compared.purpose as usize] -= 1;
         let guard = self.guard_revision();
         match (compared.purpose, &mut self.state.shadow) {
-            (Purpose::Shadow, Some(shadow)) if shadow.revision == compared.owner => {
+            (Purpose::Shadow, Some(shadow))
+                if shadow.revision == compared.owner
+                    && shadow.baseline.as_ref() == Some(&compared.baseline) =>
+            {
                 self.must_save |= shadow.add(compared);
                 self.figures_changed(now);
             }
-            (Purpose::Guard, _) if guard == Some(compared.owner) => self.judge(compared),
+            (Purpose::Guard, _) if guard == Some(compared.owner) => self.judge(compared, now),
             _ => {}
         }
     }
@@ -134,10 +144,11 @@ impl Rollout {
                 shadow.rounds_skipped += 1;
             }
         }
-        if let Some((guard, revision)) = self.state.guard.as_ref().zip(self.guard_revision())
-            && has_room[Purpose::Guard as usize]
+        if let Some(revision) = self.guard_revision()
+            && let Some(previous) =
+                self.offer_round_to_guard(has_room[Purpose::Guard as usize], cluster, request.now)
         {
-            wanted.push((Purpose::Guard, revision, guard.previous.clone(), false));
+            wanted.push((Purpose::Guard, revision, previous, false));
         }
         let Some(policy) = self.deciding().filter(|_| !wanted.is_empty()) else { return };
         let round = Arc::new(Round {
@@ -185,7 +196,7 @@ impl Comparison {
                     receipts: round.receipts(&plan),
                 }
             });
-        Compared { purpose, owner, at: round.now, outcome }
+        Compared { purpose, owner, baseline: round.policy.id.clone(), at: round.now, outcome }
     }
 }
 

@@ -7,6 +7,7 @@ use proffer_allocator::{Cluster, Plan, Request};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::storing::Decision;
 use super::{Action, Experiment, PolicyId, Rollout};
 use crate::Time;
 
@@ -47,18 +48,19 @@ impl FaultRecord {
 }
 
 impl Rollout {
-    /// Plans the round that the deciding policy failed.
+    /// Plans the round that the deciding policy failed, or was not asked to plan.
     pub(super) fn fall_back(
         &mut self,
-        fault: Fault,
+        fault: Option<Fault>,
         cluster: &Cluster,
         request: &Request,
     ) -> Option<Plan> {
         let failed = self.state.deciding().clone();
-        let mut fallbacks = Vec::from_iter(self.last_good(&failed).cloned());
-        let stock = self.stock.as_ref().map(|stock| &stock.id);
-        fallbacks.extend(stock.filter(|id| **id != failed && !fallbacks.contains(id)).cloned());
-        self.charge(failed, &fault, request.now);
+        let mut fallbacks = self.fallbacks(&failed);
+        fallbacks.retain(|id| !self.is_on_its_way_out(id));
+        if let Some(fault) = fault {
+            self.charge(failed, &fault, request.now);
+        }
         for id in fallbacks {
             match self.try_policy(&id, cluster, request) {
                 Ok(plan) => return Some(plan),
@@ -70,13 +72,6 @@ impl Rollout {
         }
         self.totals.failed_rounds += 1;
         None
-    }
-
-    fn last_good(&self, failed: &PolicyId) -> Option<&PolicyId> {
-        let state = &self.state;
-        let guarded = state.guard.iter().map(|guard| &guard.previous);
-        let mut known = guarded.chain([&state.active]).chain(state.earlier.iter().rev());
-        known.find(|id| *id != failed && !state.ejected.contains(id))
     }
 
     pub(super) fn charge(&mut self, id: PolicyId, fault: &Fault, now: Time) {
@@ -97,7 +92,7 @@ impl Rollout {
         faults.drain(..faults.len().saturating_sub(MAX_FAULTS_KEPT));
         if !counts {
             // A fallback decides meanwhile, which says nothing of the policy on trial.
-            self.state.guard.iter_mut().for_each(|guard| guard.prolong(now));
+            self.guard_cannot_compare(format!("{id} faulted: {fault}"), now);
             self.state.experiment.iter_mut().for_each(Experiment::restart_period);
             return;
         }
@@ -107,31 +102,35 @@ impl Rollout {
         let is_repeated = recent.count() >= EJECTION_FAULTS;
 
         let why = format!("{id} faulted: {fault}");
-        if self.state.experiment.is_some() {
+        let decision = if self.state.experiment.is_some() {
             // Its periods would be credited with what the fallback did.
-            self.abandon_experiment(why, now);
+            Decision::EndExperiment { why }
         } else if self.state.guard.is_some() && id == self.state.active {
-            self.trip_guard(why, now);
-        } else if is_repeated {
-            self.eject(id, format!("{why} ({EJECTION_FAULTS} faults within 10 minutes)"), now);
-        }
+            Decision::TripGuard { why }
+        } else if is_repeated && self.can_be_replaced(&id) {
+            let why = format!("{why} ({EJECTION_FAULTS} faults within 10 minutes)");
+            Decision::Eject { policy: id.clone(), why }
+        } else {
+            return;
+        };
+        self.decide(decision, Some(id), now);
     }
 
     /// The last resort is never ejected, as nothing could take its place.
-    fn eject(&mut self, id: PolicyId, why: String, now: Time) {
-        let stock = self.stock.as_ref().map(|stock| &stock.id);
-        if stock == Some(&id) {
-            return;
-        }
-        if id == self.state.active {
-            let Some(successor) = self.last_good(&id).or(stock).cloned() else { return };
-            self.step_back(Action::Eject, successor, Some(why), now);
-        } else {
-            self.record(Action::Eject, id.clone(), Some(why), now);
+    fn can_be_replaced(&self, id: &PolicyId) -> bool {
+        let is_stock = self.stock.as_ref().is_some_and(|stock| stock.id == *id);
+        !is_stock && (*id != self.state.active || self.successor().is_some())
+    }
+
+    pub(super) fn eject(&mut self, id: PolicyId, why: String, now: Time) {
+        match self.successor().filter(|_| id == self.state.active) {
+            Some(successor) => self.step_back(Action::Eject, successor, Some(why), now),
+            None => self.record(Action::Eject, id.clone(), Some(why), now),
         }
         let state = &mut self.state;
         state.earlier.retain(|earlier| *earlier != id);
         state.ejected.push(id);
         state.ejected.drain(..state.ejected.len().saturating_sub(MAX_EJECTED_KEPT));
+        self.repoint_guard();
     }
 }

@@ -4,6 +4,9 @@
 //! policy would have offered to it, so a full cluster adds nothing. A framework whose last answer
 //! was a decline may just be idle, and the master cannot tell. So it is *probed*: it gets the
 //! previous policy's offers once, and the guard trips only if it uses one.
+//!
+//! A guard that cannot compare would miss a stall, so it does not pass until it has compared again
+//! for long enough to see one.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +17,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::storing::Decision;
 use super::{Action, ChangeError, Compared, Continuity, PolicyId, Rollout, moment};
 use crate::{Time, explain};
 
@@ -31,10 +35,20 @@ pub struct GuardTerms {
 pub struct Guard {
     /// What it returns to.
     pub previous: PolicyId,
-    /// When it passes, in seconds since the epoch.
+    /// When it passes, if it can compare, in seconds since the epoch.
     pub until: f64,
     /// How long a framework may go without offers that the previous policy would have made.
     pub stall_after_seconds: f64,
+    /// Why it cannot compare the two policies. It does not pass while this is set.
+    pub cannot_compare: Option<String>,
+    /// The first round compared since it last could not.
+    #[serde(skip)]
+    recovering_since: Option<Time>,
+    /// The latest round that was sent to be compared, and the latest that is back.
+    #[serde(skip)]
+    last_sent: Time,
+    #[serde(skip)]
+    last_judged: Time,
     #[serde(skip)]
     stalls: FxHashMap<FrameworkKey, Stall>,
     /// Those that the previous policy would have offered to, since the last look at the cluster.
@@ -77,14 +91,26 @@ impl Guard {
             previous,
             until: now.saturating_add(terms.lasts).as_secs_f64(),
             stall_after_seconds: terms.stall_after.as_secs_f64(),
+            cannot_compare: None,
+            recovering_since: None,
+            last_sent: now,
+            last_judged: Time::ZERO,
             stalls: FxHashMap::default(),
             missed: Vec::new(),
             continuity: Continuity::Unbroken,
         })
     }
 
-    /// It cannot watch just now, and must not pass before a stall has had time to show.
-    pub(super) fn prolong(&mut self, now: Time) {
+    /// The same guard over a changed policy, which answers for no stall of the one before.
+    pub(super) fn carry_over(mut self, now: Time) -> Self {
+        self.stalls.clear();
+        self.missed.clear();
+        self.prolong(now);
+        self
+    }
+
+    /// It must not pass before a stall has had time to show.
+    fn prolong(&mut self, now: Time) {
         self.until = self.until.max(now.as_secs_f64() + 2.0 * self.stall_after_seconds);
     }
 
@@ -96,8 +122,7 @@ impl Guard {
 
     /// Brings the stalls up to date, and says why the guard should trip, if it should.
     fn review(&mut self, cluster: &Cluster) -> Option<String> {
-        // A longer gap between misses is a time when there was nothing to offer.
-        let longest_step = 2 * cluster.config().interval.max(Duration::from_secs(1));
+        let longest_step = longest_step(cluster);
         for (key, id, at) in self.missed.drain(..) {
             let mut last_offers = cluster.members_of(key).filter_map(|member| member.last_offer);
             if last_offers.all(|last| last < at.as_secs_f64()) {
@@ -146,17 +171,70 @@ impl Guard {
     }
 }
 
+/// The most that one round adds to a stall. A longer gap is a time when there was nothing to offer.
+fn longest_step(cluster: &Cluster) -> Duration {
+    2 * cluster.config().interval.max(Duration::from_secs(1))
+}
+
 impl Rollout {
-    pub(super) fn judge(&mut self, compared: Compared) {
+    /// Notes that a guard, if there is one, has missed a round.
+    pub(super) fn guard_cannot_compare(&mut self, why: String, now: Time) {
         let Some(guard) = &mut self.state.guard else { return };
+        guard.prolong(now);
+        guard.recovering_since = None;
+        if guard.cannot_compare.is_none() {
+            tracing::warn!("the guard cannot compare, and will not pass until it can: {why}");
+            self.must_save = true;
+        }
+        guard.cannot_compare = Some(why);
+    }
+
+    /// Gives the policy that should plan this round for the guard, if one can.
+    pub(super) fn offer_round_to_guard(
+        &mut self,
+        has_room: bool,
+        cluster: &Cluster,
+        now: Time,
+    ) -> Option<PolicyId> {
+        let Guard { previous, last_sent, .. } = self.state.guard.as_ref()?;
+        let why = if self.policy(previous).is_none() {
+            format!("{previous} may not run")
+        } else if has_room {
+            let guard = self.state.guard.as_mut()?;
+            guard.last_sent = now;
+            return Some(guard.previous.clone());
+        } else if now.saturating_sub(*last_sent) > longest_step(cluster) {
+            format!("{previous} is too slow to keep up with the rounds")
+        } else {
+            return None;
+        };
+        self.guard_cannot_compare(why, now);
+        None
+    }
+
+    pub(super) fn judge(&mut self, compared: Compared, now: Time) {
+        let Some(guard) = &mut self.state.guard else { return };
+        guard.last_judged = compared.at;
         let outcome = match compared.outcome {
             Ok(outcome) => outcome,
             Err(fault @ Fault::Host(_)) => {
                 let previous = guard.previous.clone();
-                return self.charge(previous, &fault, compared.at);
+                return self.charge(previous, &fault, now);
             }
-            Err(_) => return,
+            Err(fault) => {
+                let why = format!("{} faulted: {fault}", guard.previous);
+                return self.guard_cannot_compare(why, now);
+            }
         };
+        if guard.cannot_compare.is_some() {
+            if guard.recovering_since.is_none() {
+                guard.prolong(now);
+            }
+            let since = *guard.recovering_since.get_or_insert(compared.at);
+            if compared.at.saturating_sub(since).as_secs_f64() >= guard.stall_after_seconds {
+                (guard.cannot_compare, self.must_save) = (None, true);
+            }
+        }
         let missed = outcome.receipts.into_iter().filter(|receipt| receipt.offers[0] == 0);
         guard.missed.extend(missed.map(|receipt| (receipt.key, receipt.id, compared.at)));
     }
@@ -168,17 +246,31 @@ impl Rollout {
             guard.continuity = if is_whole { Continuity::Resumed } else { Continuity::Broken };
         }
         if let Some(why) = guard.review(cluster) {
-            self.trip_guard(why, now);
-        } else if moment(guard.until) <= now {
-            self.state.guard = None;
-            self.record(Action::GuardPassed, self.state.active.clone(), None, now);
+            self.decide(Decision::TripGuard { why }, None, now);
+        } else if self.guard_passes_at().is_some_and(|at| at <= now) {
+            self.decide(Decision::PassGuard, None, now);
         }
     }
 
-    /// The guard ends with this, so it can never flip back.
+    /// `None` while it cannot compare, or waits for a round from within its time.
+    pub(super) fn guard_passes_at(&self) -> Option<Time> {
+        let guard = self.state.guard.as_ref().filter(|guard| guard.cannot_compare.is_none())?;
+        let until = moment(guard.until);
+        (self.comparisons.has_none_for_guard() || guard.last_judged >= until).then_some(until)
+    }
+
+    pub(super) fn pass_guard(&mut self, now: Time) {
+        self.state.guard = None;
+        self.record(Action::GuardPassed, self.state.active.clone(), None, now);
+    }
+
+    /// The guard ends with this, so it can never flip back. With nothing to return to, the policy
+    /// stays.
     pub(super) fn trip_guard(&mut self, why: String, now: Time) {
-        let Some(guard) = self.state.guard.take() else { return };
-        self.step_back(Action::GuardTripped, guard.previous, Some(why), now);
+        let tripped = self.state.active.clone();
+        let to = self.successor().unwrap_or_else(|| tripped.clone());
+        self.state.earlier.retain(|earlier| *earlier != tripped);
+        self.step_back(Action::GuardTripped, to, Some(why), now);
     }
 
     /// The previous policy's offers to the frameworks that are due a probe, in place of a round.

@@ -7,15 +7,17 @@
 mod changes;
 mod comparison;
 mod experiment;
+mod fallback;
 mod faults;
 mod guard;
 mod shadow;
 mod state;
+mod storing;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use changes::{ChangeError, Operator};
 pub use comparison::{Compared, Comparison, Difference};
@@ -24,13 +26,10 @@ pub use faults::{EJECTION_FAULTS, EJECTION_WINDOW, FaultRecord};
 pub use guard::{Guard, GuardTerms};
 use proffer_allocator::guest::{Fault, Module};
 use proffer_allocator::{Cluster, Plan, Request};
-pub use shadow::{Balance, Shadow};
+pub use shadow::{Balance, Shadow, ShadowTotals};
 pub use state::{Action, Entry, PolicyId, State};
 
 use crate::{Counters, Time};
-
-/// How often running figures, such as a shadow's, are worth storing.
-const SAVE_FIGURES_EVERY: Duration = Duration::from_secs(10);
 
 /// A policy that is ready to decide.
 #[derive(Clone)]
@@ -56,6 +55,22 @@ pub struct Totals {
     pub failed_rounds: u64,
 }
 
+/// What the deciding policy has done since it began to decide under this master.
+#[derive(Clone, Debug)]
+pub struct Turn {
+    policy: PolicyId,
+    /// Rounds that it planned. Those that a fallback planned for it are not among them.
+    pub rounds: u64,
+    /// Used by those rounds.
+    pub fuel: u64,
+}
+
+impl Turn {
+    fn new(policy: PolicyId) -> Self {
+        Self { policy, rounds: 0, fuel: 0 }
+    }
+}
+
 /// Whether a guard or an experiment has lived through a change of master.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Continuity {
@@ -74,7 +89,10 @@ pub struct Rollout {
     loaded: Vec<Policy>,
     /// The last resort. It belongs to this release, so it is not stored.
     stock: Option<Policy>,
+    /// Why each barred module, by digest, may not run. Each master has its own keys to judge by.
+    untrusted: BTreeMap<String, String>,
     totals: Totals,
+    turn: Turn,
     /// Whether the latest round had no policy left to try.
     alarm: bool,
     round_is_due: bool,
@@ -84,6 +102,8 @@ pub struct Rollout {
     comparisons: comparison::Queue,
     history: Vec<Entry>,
     must_save: bool,
+    stores_decisions_first: bool,
+    pending: Option<storing::Pending>,
     figures_saved: Time,
 }
 
@@ -94,11 +114,14 @@ impl Rollout {
     }
 
     /// Goes on from a stored state. `loaded` should hold each of its [`State::policies`].
-    pub fn resume(state: State, loaded: Vec<Policy>, stock: Option<Policy>) -> Self {
+    pub fn resume(mut state: State, loaded: Vec<Policy>, stock: Option<Policy>) -> Self {
+        state.infer_shadow_baseline();
         Self {
+            turn: Turn::new(state.deciding().clone()),
             state,
             loaded,
             stock,
+            untrusted: BTreeMap::new(),
             totals: Totals::default(),
             alarm: false,
             round_is_due: false,
@@ -107,6 +130,8 @@ impl Rollout {
             comparisons: comparison::Queue::default(),
             history: Vec::new(),
             must_save: false,
+            stores_decisions_first: false,
+            pending: None,
             figures_saved: Time::ZERO,
         }
     }
@@ -121,14 +146,20 @@ impl Rollout {
         self.policy(self.state.deciding())
     }
 
-    /// A policy that the state names, or the stock one.
+    /// A trusted policy that the state names, or the stock one.
     pub fn policy(&self, id: &PolicyId) -> Option<&Policy> {
-        self.loaded.iter().chain(&self.stock).find(|policy| policy.id == *id)
+        let known = self.loaded.iter().chain(&self.stock).find(|policy| policy.id == *id);
+        known.filter(|_| self.why_untrusted(id).is_none())
     }
 
-    /// Rounds, fuel and faults so far.
+    /// Rounds, fuel and faults so far, of all policies together.
     pub fn totals(&self) -> Totals {
         self.totals
+    }
+
+    /// The deciding policy's own rounds and fuel.
+    pub fn turn(&self) -> &Turn {
+        &self.turn
     }
 
     /// Whether every policy failed the latest round, so that nothing is being offered.
@@ -146,13 +177,18 @@ impl Rollout {
             return Some(probe);
         }
         let is_first = std::mem::take(&mut self.is_unproven);
-        let plan = match self.try_policy(self.state.deciding(), cluster, request) {
-            Ok(plan) => {
+        let deciding = self.state.deciding();
+        let is_asked = !self.is_on_its_way_out(deciding);
+        let plan = match is_asked.then(|| self.try_policy(deciding, cluster, request)) {
+            Some(Ok(plan)) => {
+                self.turn.rounds += 1;
+                self.turn.fuel += plan.fuel;
                 self.compare(cluster, request, &plan);
                 plan
             }
-            Err(fault) => {
-                self.first_fault = is_first.then(|| fault.clone());
+            failed => {
+                let fault = failed.and_then(Result::err);
+                self.first_fault = fault.clone().filter(|_| is_first);
                 self.fall_back(fault, cluster, request)?
             }
         };
@@ -168,42 +204,35 @@ impl Rollout {
     /// Runs the timers of a guard or an experiment, and takes their measurements. One that an earlier
     /// master began makes no progress until the cluster `is_whole`, though a guard may trip.
     pub fn advance(&mut self, cluster: &Cluster, is_whole: bool, counters: &Counters, now: Time) {
-        self.advance_guard(cluster, is_whole, now);
-        let Some(experiment) = &mut self.state.experiment else { return };
-        let went_back = experiment.resume(is_whole);
-        let went_on = experiment.advance(cluster, counters, now);
-        if went_back || went_on {
-            (self.round_is_due, self.must_save) = (true, true);
+        if self.pending.as_ref().is_some_and(|pending| pending.deadline() <= now) {
+            tracing::error!(
+                "the store is not taking a change of policy, which takes effect anyway"
+            );
+            self.enact_pending();
         }
+        self.advance_guard(cluster, is_whole, now);
+        // While its end is being stored, a fallback may plan in its place.
+        if let Some(experiment) = self.state.experiment.as_mut().filter(|_| self.pending.is_none())
+        {
+            let went_back = experiment.resume(is_whole);
+            let went_on = experiment.advance(cluster, counters, now);
+            if went_back || went_on {
+                (self.round_is_due, self.must_save) = (true, true);
+            }
+        }
+        self.follow_deciding(now);
     }
 
     /// When [`Self::advance`] must next be called.
     pub fn next_deadline(&self) -> Option<Time> {
-        let guard = self.state.guard.as_ref().map(|guard| moment(guard.until));
-        guard.or_else(|| self.state.experiment.as_ref().map(Experiment::next_deadline))
+        let pending = self.pending.as_ref().map(storing::Pending::deadline);
+        let experiment = || self.state.experiment.as_ref().map(Experiment::next_deadline);
+        pending.or_else(|| self.guard_passes_at()).or_else(experiment)
     }
 
     /// Whether a full round is due because the deciding policy has changed. True once per change.
     pub fn take_changed(&mut self) -> bool {
         std::mem::take(&mut self.round_is_due)
-    }
-
-    /// Whether there is anything to store.
-    pub fn has_unsaved(&self) -> bool {
-        self.must_save
-    }
-
-    /// The state, and the history since the last call, to be stored together.
-    pub fn take_unsaved(&mut self) -> (State, Vec<Entry>) {
-        self.must_save = false;
-        (self.state.clone(), std::mem::take(&mut self.history))
-    }
-
-    /// Takes back history that could not be stored, to give it again next time.
-    pub fn return_unsaved(&mut self, history: Vec<Entry>) {
-        let current = history.into_iter().filter(|entry| entry.revision <= self.state.revision);
-        self.history.splice(..0, current);
-        self.must_save = true;
     }
 
     fn try_policy(
@@ -217,9 +246,13 @@ impl Rollout {
         plan_patiently(cluster, &*policy.module, request)
     }
 
-    fn figures_changed(&mut self, now: Time) {
-        if now.saturating_sub(self.figures_saved) >= SAVE_FIGURES_EVERY {
-            (self.must_save, self.figures_saved) = (true, now);
+    /// Starts the figures that are about the deciding policy again, if that is now another.
+    fn follow_deciding(&mut self, now: Time) {
+        if self.turn.policy != *self.state.deciding() {
+            self.turn = Turn::new(self.state.deciding().clone());
+        }
+        if let Some(shadow) = &mut self.state.shadow {
+            self.must_save |= shadow.set_baseline(&self.turn.policy, now);
         }
     }
 }

@@ -19,7 +19,10 @@ pub struct Shadow {
     pub policy: PolicyId,
     /// The entry of the history that started it.
     pub revision: u64,
-    /// Seconds since the epoch.
+    /// The deciding policy that every figure here compares it with. When another decides, they
+    /// start again.
+    pub baseline: Option<PolicyId>,
+    /// When the figures began, in seconds since the epoch.
     pub since: f64,
     /// Rounds that both policies planned.
     pub rounds: u64,
@@ -37,6 +40,19 @@ pub struct Shadow {
     pub first_difference: Option<Difference>,
     /// Each framework whose offers have differed, by id.
     pub frameworks: Vec<Balance>,
+    #[serde(skip)]
+    against_earlier_baselines: ShadowTotals,
+}
+
+/// A shadow's rounds against all of its baselines. They only rise.
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs)]
+pub struct ShadowTotals {
+    pub same: u64,
+    pub different: u64,
+    pub skipped: u64,
+    pub failed: u64,
+    pub fuel: u64,
 }
 
 /// What a framework would have gained under the shadow. A loss is negative.
@@ -53,10 +69,11 @@ pub struct Balance {
 }
 
 impl Shadow {
-    pub(super) fn new(policy: PolicyId, revision: u64, now: Time) -> Self {
+    pub(super) fn new(policy: PolicyId, baseline: PolicyId, revision: u64, now: Time) -> Self {
         Self {
             policy,
             revision,
+            baseline: Some(baseline),
             since: now.as_secs_f64(),
             rounds: 0,
             rounds_differing: 0,
@@ -66,7 +83,30 @@ impl Shadow {
             last_fault: None,
             first_difference: None,
             frameworks: Vec::new(),
+            against_earlier_baselines: ShadowTotals::default(),
         }
+    }
+
+    /// Its rounds and fuel, whatever the baseline was.
+    pub fn totals(&self) -> ShadowTotals {
+        let earlier = self.against_earlier_baselines;
+        ShadowTotals {
+            same: earlier.same + self.rounds - self.rounds_differing,
+            different: earlier.different + self.rounds_differing,
+            skipped: earlier.skipped + self.rounds_skipped,
+            failed: earlier.failed + self.faults,
+            fuel: earlier.fuel + self.fuel,
+        }
+    }
+
+    /// Starts the figures again if the baseline is a new one, and says whether it is.
+    pub(super) fn set_baseline(&mut self, baseline: &PolicyId, now: Time) -> bool {
+        let is_new = self.baseline.as_ref() != Some(baseline);
+        if is_new {
+            let fresh = Self::new(self.policy.clone(), baseline.clone(), self.revision, now);
+            *self = Self { against_earlier_baselines: self.totals(), ..fresh };
+        }
+        is_new
     }
 
     /// Says whether this is the first difference or the first fault.

@@ -82,6 +82,22 @@ impl State {
         self.experiment.as_ref().map_or(&self.active, Experiment::current)
     }
 
+    /// What a rollback returns to.
+    pub fn previous(&self) -> Option<&PolicyId> {
+        let active = self.experiment.as_ref().map(|_| &self.active);
+        active.or(self.guard.as_ref().map(|guard| &guard.previous)).or(self.earlier.last())
+    }
+
+    /// Release 0.1.0 stored no baseline. A shadow keeps its counts if they can have had only one.
+    pub(super) fn infer_shadow_baseline(&mut self) {
+        let Some(shadow) = self.shadow.as_mut().filter(|it| it.baseline.is_none()) else { return };
+        let is_older = self.activation.as_ref().is_none_or(|it| it.revision < shadow.revision);
+        let is_past = self.ended_experiment.is_none() || shadow.revision == self.revision;
+        if is_older && is_past && self.experiment.is_none() {
+            shadow.baseline = Some(self.active.clone());
+        }
+    }
+
     /// Each policy that may be asked to plan, starting with those that can be asked at once.
     pub fn policies(&self) -> impl Iterator<Item = &PolicyId> {
         let arms = self.experiment.iter().flat_map(|experiment| [&experiment.a, &experiment.b]);

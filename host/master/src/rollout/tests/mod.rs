@@ -1,3 +1,11 @@
+mod fallback;
+mod figures;
+mod guard;
+mod storing;
+mod trust;
+
+use std::time::Duration;
+
 use proffer_allocator::guest::Guest;
 use proffer_allocator::native::Native;
 use proffer_allocator::{
@@ -30,10 +38,18 @@ impl Module for Broken {
 fn policy(name: &str) -> Policy {
     let module: Arc<dyn Module> = match name {
         "loops" | "loops-too" => Arc::new(Broken(Fault::OutOfFuel)),
+        "panics" => Arc::new(Broken(Fault::Failed("it panicked: no such label".into()))),
         "unlucky" => Arc::new(Broken(Fault::Host("no memory".into()))),
         _ => Arc::new(Native(Passes(name != "starves"))),
     };
-    Policy { id: PolicyId { name: name.into(), ..Default::default() }, module }
+    Policy { id: PolicyId { name: name.into(), digest: name.into(), ..Default::default() }, module }
+}
+
+/// The same module with one setting changed.
+fn tuned(name: &str) -> Policy {
+    let mut policy = policy(name);
+    policy.id.settings.insert("step".into(), 2.into());
+    policy
 }
 
 const GUARD: Option<GuardTerms> =
@@ -97,9 +113,16 @@ impl Rig {
         self.rollout.take_unsaved().1.iter().map(|entry| entry.action).collect()
     }
 
+    fn stored(&self) -> serde_json::Value {
+        serde_json::to_value(self.rollout.state()).unwrap()
+    }
+
     fn restart(&mut self) {
-        let stored = serde_json::to_string(self.rollout.state()).unwrap();
-        let state: State = serde_json::from_str(&stored).unwrap();
+        self.restart_from(self.stored());
+    }
+
+    fn restart_from(&mut self, stored: serde_json::Value) {
+        let state: State = serde_json::from_value(stored).unwrap();
         let loaded = state.policies().map(|id| policy(&id.name)).collect();
         self.rollout = Rollout::resume(state, loaded, Some(policy("stock")));
     }
@@ -192,106 +215,6 @@ fn a_slow_shadow_skips_rounds_and_a_faulty_one_is_only_counted() {
     rig.run(1, Ending::Accepted);
     let shadow = rig.rollout.state().shadow.as_ref().unwrap();
     assert_eq!((shadow.rounds_skipped, shadow.faults, rig.rollout.totals().faults), (7, 4, 0));
-}
-
-#[test]
-fn a_guard_takes_back_a_policy_that_starves_a_framework() {
-    let mut rig = Rig::new("good");
-    rig.activate("starves", GUARD);
-    assert_eq!((rig.run(4, Ending::Accepted), rig.deciding()), (0, "starves"));
-    assert_eq!((rig.run(20, Ending::Accepted), rig.deciding()), (20, "good"));
-    let history = rig.rollout.take_unsaved().1;
-    let why = "job (f) got no offer for 3s, although good would have offered to it";
-    assert_eq!((history.len(), history[1].detail.as_deref()), (2, Some(why)));
-}
-
-#[test]
-fn a_guard_trips_on_the_first_fault() {
-    let mut rig = Rig::new("good");
-    rig.activate("loops", GUARD);
-    rig.restart();
-    assert_eq!((rig.run(1, Ending::Accepted), rig.deciding()), (1, "good"));
-}
-
-#[test]
-fn a_guard_does_not_blame_a_policy_for_a_full_cluster() {
-    let mut rig = Rig::new("good");
-    rig.activate("starves", GUARD);
-    rig.run(1, Ending::Accepted);
-    let (agent, all) =
-        rig.allocator.agents().map(|it| (it.0, it.1.total().clone())).next().unwrap();
-    rig.allocator.hold(rig.framework, "*", agent, &all, Holder::Task, rig.now);
-    rig.run(100, Ending::Accepted);
-    rig.allocator.release(rig.framework, "*", agent, &all, Holder::Task, false, rig.now);
-    rig.run(2, Ending::Accepted);
-    assert_eq!(rig.deciding(), "starves");
-}
-
-#[test]
-fn a_guard_blames_a_policy_for_a_decliner_only_if_it_takes_a_probe() {
-    for (answer, outcome) in
-        [(Ending::Declined, Action::GuardPassed), (Ending::Accepted, Action::GuardTripped)]
-    {
-        let mut rig = Rig::new("good");
-        rig.run(1, Ending::Declined);
-        rig.activate("starves", GUARD);
-        assert!(rig.run(301, answer) > 0);
-        assert_eq!(rig.actions(), [Action::Activate, outcome]);
-    }
-}
-
-#[test]
-fn after_a_restart_a_guard_probes_a_framework_whose_last_answer_it_never_saw() {
-    for (answer, outcome) in
-        [(Ending::Declined, Action::GuardPassed), (Ending::Accepted, Action::GuardTripped)]
-    {
-        let mut rig = Rig::new("good");
-        rig.activate("starves", GUARD);
-        rig.restart();
-        assert!(rig.run(301, answer) > 0);
-        assert_eq!(rig.actions(), [outcome]);
-    }
-}
-
-#[test]
-fn a_guard_whose_time_ran_out_in_an_outage_still_watches_the_cluster_that_returns() {
-    for (guarded, outcome) in [("starves", Action::GuardTripped), ("fine", Action::GuardPassed)] {
-        let mut rig = Rig::new("good");
-        rig.activate(guarded, GUARD);
-        rig.restart();
-        rig.now += Duration::from_hours(1);
-        rig.is_whole = false;
-        rig.allocator.set_framework_active(rig.framework, false);
-        rig.run(100, Ending::Accepted);
-        assert_eq!(rig.actions(), []);
-
-        rig.is_whole = true;
-        rig.allocator.set_framework_active(rig.framework, true);
-        rig.run(7, Ending::Accepted);
-        assert_eq!(rig.actions(), [outcome]);
-    }
-}
-
-#[test]
-fn an_agent_that_stays_away_does_not_let_a_guarded_policy_starve_a_framework() {
-    let mut rig = Rig::new("good");
-    rig.activate("starves", GUARD);
-    rig.restart();
-    rig.is_whole = false;
-    rig.run(7, Ending::Accepted);
-    assert_eq!(rig.actions(), [Action::GuardTripped]);
-}
-
-#[test]
-fn a_guard_does_not_pass_while_the_host_cannot_run_one_of_its_policies() {
-    for (previous, guarded) in [("unlucky", "starves"), ("good", "unlucky")] {
-        let mut rig = Rig::new(previous);
-        rig.activate(guarded, GUARD);
-        rig.run(400, Ending::Accepted);
-        assert_eq!(rig.actions(), [Action::Activate]);
-        let faults = rig.rollout.state().faults.iter();
-        assert_eq!(Vec::from_iter(faults.map(|it| &it.policy.name)), ["unlucky"]);
-    }
 }
 
 fn experiment(a: &str, b: &str, seconds: usize) -> Rig {

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use proffer_mesos::{Encoding, Message, to_json_value, v1};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::master::Peer;
 use crate::timers::Timer;
-use crate::{Master, Output, Time};
+use crate::usage::{self, StoredUsage};
+use crate::{Connection, Master, Output, Time};
 
 /// A write to the store, which is a map from keys to records.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +39,11 @@ pub(crate) enum Fact {
     Framework { id: String, principal: String, at: Time },
     #[serde(rename = "removed-framework/1")]
     RemovedFramework { id: String, at: Time },
+    #[serde(rename = "usage/1")]
+    Usage(StoredUsage),
+    /// The master that wrote the usage had stopped by then, or it would have written again.
+    #[serde(rename = "usage-end/1")]
+    UsageEnd { at: Time },
 }
 
 /// In thousandths. A limit of zero is a limit.
@@ -78,6 +85,8 @@ impl Fact {
             Self::Quota { role, .. } => format!("quota/{role}"),
             Self::Agent(agent) => agent_key(&agent.id()),
             Self::Framework { id, .. } | Self::RemovedFramework { id, .. } => framework_key(id),
+            Self::Usage(account) => usage::key(account.number),
+            Self::UsageEnd { .. } => usage::END_KEY.into(),
         }
     }
 
@@ -88,7 +97,9 @@ impl Fact {
                 Standing::Unreachable { since } | Standing::Gone { since } => Some(since),
                 Standing::Registered => None,
             },
-            Self::Weight { .. } | Self::Quota { .. } => None,
+            Self::Weight { .. } | Self::Quota { .. } | Self::Usage(_) | Self::UsageEnd { .. } => {
+                None
+            }
         }
     }
 }
@@ -97,7 +108,8 @@ pub(crate) fn agent_key(id: &v1::AgentId) -> String {
     format!("agent/{id}")
 }
 
-fn framework_key(id: &str) -> String {
+/// The key of the record that says whose a framework is, or that it has been removed.
+pub fn framework_key(id: &str) -> String {
     format!("framework/{id}")
 }
 
@@ -126,8 +138,23 @@ impl<'de, M: Message> Deserialize<'de> for Json<M> {
 }
 
 impl Master {
+    /// The [`framework_key`] of the framework on this connection, if there is one.
+    pub fn record_key(&self, connection: Connection) -> Option<String> {
+        let Peer::Scheduler(key) = self.peers.get(&connection)? else { return None };
+        Some(framework_key(&self.frameworks[*key].id.value))
+    }
+
+    /// Stops or resumes offers to a framework whose SUBSCRIBE the driver answers once it is stored.
+    pub fn withhold_offers(&mut self, connection: Connection, is_withheld: bool) {
+        if let Some(Peer::Scheduler(key)) = self.peers.get(&connection) {
+            self.allocator.set_framework_active(*key, !is_withheld);
+            self.schedule.all_agents();
+        }
+    }
+
     pub(crate) fn restore(&mut self, mut stored: Vec<Record>, now: Time) {
         stored.sort_by_key(|record| record.0.since());
+        let (mut accounts, mut usage_end) = (Vec::new(), None);
         for Record(fact) in stored {
             match fact {
                 Fact::Weight { role, weight } => self.set_weight(role, weight),
@@ -135,8 +162,11 @@ impl Master {
                 Fact::Agent(agent) => self.keep_absent(agent),
                 Fact::Framework { id, principal, .. } => self.keep_owner(id.into(), principal),
                 Fact::RemovedFramework { id, .. } => self.keep_removed(id.into()),
+                Fact::Usage(account) => accounts.push(account),
+                Fact::UsageEnd { at } => usage_end = Some(at),
             }
         }
+        self.restore_usage(accounts, usage_end, now);
         if !self.awaited.is_empty() {
             let deadline = now.saturating_add(self.config.agent_reregister_timeout);
             self.timers.set(Timer::Recovery, deadline);

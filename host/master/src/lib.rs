@@ -37,11 +37,12 @@ mod snapshot;
 mod table;
 mod tasks;
 mod timers;
+mod usage;
 
 pub use agents::AgentAddress;
 pub use config::{Config, Limits, Rounds, master_info};
 pub use counters::Counters;
-pub use durable::{Change, Record};
+pub use durable::{Change, Record, framework_key};
 pub use master::Master;
 pub use offers::{Offer, offers_event};
 pub use operator::{Prepared, Query, Reply};
@@ -53,3 +54,4 @@ pub use rollout::Rollout;
 pub use scheduler::{Caller, validate_call};
 pub use snapshot::{Document, Snapshot, TaskQuery, listing, version};
 pub use tasks::Task;
+pub use usage::UsageSaver;

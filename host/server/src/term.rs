@@ -67,7 +67,7 @@ impl Term {
             Engine::start(master, clock, journal.clone(), lease, options, watch)?;
         background.start(&engine, policies.clone());
 
-        let running = Running { worker, journal: journal.clone(), writer };
+        let running = Running { engine: engine.clone(), worker, journal: journal.clone(), writer };
         let utilisation = Utilisation::watch(engine.clone());
         let renderers = Arc::new(Semaphore::new(RENDERERS));
         let shared = Shared {
@@ -95,6 +95,7 @@ impl Term {
 
 /// The thread and the task of a term.
 pub(crate) struct Running {
+    engine: Engine,
     worker: Worker,
     journal: Journal,
     writer: JoinHandle<Result<(), StoreError>>,
@@ -113,6 +114,7 @@ impl Running {
                 Ok(())
             }
         };
+        let _ = self.engine.save_usage().await;
         self.worker.stop().await;
         self.journal.end();
         let written = match written {

@@ -14,7 +14,7 @@ pub use holdings::Holder;
 pub use offers::{Ending, Offer, OfferKey};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::cluster::{RoleKey, Roles, SeatKey};
+use crate::cluster::{Ledger, RoleKey, Roles, SeatKey};
 use crate::{AgentKey, Cluster, Config, Quota, Resources, Time};
 
 /// The books: a [`Cluster`], which it dereferences to, and indexes into it.
@@ -74,6 +74,16 @@ impl Allocator {
     pub fn set_quota(&mut self, role: &str, quota: Quota) {
         let quota = (quota != Quota::default()).then(|| quota.into());
         self.configure(role, |roles, key| roles.get_mut(key).quota = quota);
+    }
+
+    /// Past usage.
+    pub fn ledger(&self) -> &Ledger {
+        &self.cluster.ledger
+    }
+
+    /// For storing past usage, and restoring it.
+    pub fn ledger_mut(&mut self) -> &mut Ledger {
+        &mut self.cluster.ledger
     }
 
     /// When the next offer or decline filter runs out.

@@ -17,7 +17,8 @@ use slab::Slab;
 pub(crate) use standings::{Counts, Filter, Standings};
 pub(crate) use tally::{Entry, Tally};
 use texts::Texts;
-pub(crate) use usage::{AccountKey, Ledger};
+pub(crate) use usage::AccountKey;
+pub use usage::Ledger;
 
 use crate::{Config, Quantities, Quota, Resources, Time};
 

@@ -1,3 +1,6 @@
+#[path = "usage.rs"]
+mod usage;
+
 use std::time::Duration;
 
 use proffer_master::{Config, Rounds};

@@ -12,7 +12,7 @@ mod worker;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use proffer_master::{Connection, Master, Snapshot, Time};
+use proffer_master::{Connection, Master, Snapshot, Time, UsageSaver};
 use tokio::sync::{mpsc, oneshot};
 
 use self::dispatch::Dispatcher;
@@ -32,6 +32,7 @@ struct State {
     master: Master,
     dispatcher: Dispatcher,
     round_times: RoundTimes,
+    usage: UsageSaver,
 }
 
 type Job = Box<dyn FnOnce(&mut State, Time) + Send>;
@@ -64,7 +65,12 @@ impl Engine {
         let (recorder, max_backlog) = (options.recorder.clone(), options.max_backlog);
         recorder.iter().for_each(|recorder| recorder.new_term(clock.now()));
         let dispatcher = Dispatcher::new(journal, recorder);
-        let state = State { master, dispatcher, round_times: RoundTimes::default() };
+        let state = State {
+            master,
+            dispatcher,
+            round_times: RoundTimes::default(),
+            usage: UsageSaver::default(),
+        };
         let worker = Worker::start(state, queue, clock, lease.clone(), watch)?;
         Ok((Engine { jobs, last_connection: Arc::default(), lease, max_backlog }, worker))
     }
@@ -107,6 +113,11 @@ impl Engine {
 
     pub async fn round_times(&self) -> Result<RoundTimes, Stopped> {
         self.ask(|state, _| state.round_times.clone()).await
+    }
+
+    /// Hands the journal what it lacks of past usage, at the end of a term.
+    pub async fn save_usage(&self) -> Result<(), Stopped> {
+        self.ask(|state, now| state.usage.finish(&mut state.master, now)).await
     }
 
     /// For `Drop`, which cannot wait for room in the queue.

@@ -99,6 +99,9 @@ async fn run(
             job(&mut state, now);
             state.dispatcher.collect(&mut state.master, now);
         }
+        let now = clock.now();
+        state.usage.save_if_due(&mut state.master, now);
+        state.dispatcher.collect(&mut state.master, now);
         state.dispatcher.deliver();
 
         let now = clock.now();

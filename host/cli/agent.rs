@@ -12,7 +12,7 @@ use proffer_agent::{Config, Exit};
 use proffer_mesos::{duration, text, v1};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{connect, listen};
+use crate::{connect, listen, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -86,10 +86,16 @@ struct TaskArgs {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let client = self.connect.client()?;
+        let (connect, own_client) = (self.connect.clone(), client.clone());
         let config = self.config()?;
+        let listen = config.listen.clone();
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let result = runtime.block_on(async {
+            signals::handle(move || {
+                connect.reload(&own_client);
+                listen::reload(&listen);
+            })?;
             let mut terminate = signal(SignalKind::terminate())?;
             let mut interrupt = signal(SignalKind::interrupt())?;
             let mut leave = signal(SignalKind::user_defined1())?;

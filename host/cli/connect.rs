@@ -7,6 +7,8 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use proffer_client::{Client, Credential, Options};
 
+use crate::signals;
+
 #[derive(clap::Args, Clone)]
 #[group(id = "connect")]
 #[command(next_help_heading = "Reaching the master")]
@@ -31,6 +33,14 @@ impl Args {
             None => credential_from_environment()?,
         };
         Ok(Client::new(Options { master, credential, ca_file: self.ca_file.clone() })?)
+    }
+
+    /// Reads the files of these flags again, for the later requests of `client`.
+    pub fn reload(&self, client: &Client) {
+        if self.credential.is_some() || self.ca_file.is_some() {
+            let reloaded = self.client().map(|fresh| client.take_access_from(&fresh));
+            signals::report("--credential and --ca-file", reloaded);
+        }
     }
 }
 

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use proffer_access::{Credentials, ListenOptions, Tls};
 
+use crate::signals;
+
 #[derive(clap::Args)]
 #[group(id = "listen")]
 #[command(next_help_heading = "Access")]
@@ -34,5 +36,15 @@ impl Args {
             allow_unauthenticated: self.allow_unauthenticated,
             hosts: self.allowed_host.clone(),
         })
+    }
+}
+
+/// Reads the files of these flags again.
+pub fn reload(options: &ListenOptions) {
+    if let Some(credentials) = &options.credentials {
+        signals::report("--credentials", credentials.reload());
+    }
+    if let Some(tls) = &options.tls {
+        signals::report("--tls-cert and --tls-key", tls.reload());
     }
 }

@@ -30,7 +30,9 @@ impl Args {
         let default = &format!("{default},zookeeper_client=error");
         let logs = tracing_subscriber::fmt()
             .with_env_filter(self.log.as_deref().unwrap_or(default))
-            .with_writer(stderr);
+            .with_writer(stderr)
+            // It would panic if standard error were a full file, or a terminal that has hung up.
+            .log_internal_errors(false);
         match self.log_format {
             Format::Text => logs.with_ansi(stderr().is_terminal()).init(),
             Format::Json => logs.json().init(),

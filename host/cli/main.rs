@@ -14,6 +14,7 @@ mod master;
 mod output;
 mod policy;
 mod run;
+mod signals;
 mod stock;
 mod store;
 

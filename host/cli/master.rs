@@ -18,7 +18,7 @@ use proffer_server::{Election, Options, PolicyOptions, Recorder};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::policy::local;
-use crate::{listen, stock};
+use crate::{listen, signals, stock};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -293,6 +293,8 @@ impl Allocation {
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {
+    let listen = options.listen.clone();
+    signals::handle(move || listen::reload(&listen))?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let shutdown = async {

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::{fs, io};
 
 use serde_json::{Map, Value, json};
@@ -23,9 +23,15 @@ pub struct Credential {
     pub secret: Secret,
 }
 
-/// Everyone whom a server admits, with their rights.
+/// Everyone whom a server admits, with their rights. Clones share a [reload](Self::reload).
 #[derive(Clone, Debug)]
 pub struct Credentials {
+    path: PathBuf,
+    admitted: Arc<RwLock<Admitted>>,
+}
+
+#[derive(Debug)]
+struct Admitted {
     principals: HashMap<String, (Secret, Arc<[Right]>)>,
     anonymous: Arc<[Right]>,
 }
@@ -53,6 +59,21 @@ impl Credential {
 impl Credentials {
     /// Reads `{"credentials": [..]}`, or lines of `PRINCIPAL SECRET`.
     pub fn read(path: &Path) -> Result<Self, CredentialsError> {
+        Ok(Credentials { path: path.into(), admitted: Arc::new(Self::parse(path)?.into()) })
+    }
+
+    /// Reads the file again. After an error, the same callers are admitted as before.
+    pub fn reload(&self) -> Result<(), CredentialsError> {
+        let admitted = Self::parse(&self.path)?;
+        *self.admitted.write().unwrap_or_else(PoisonError::into_inner) = admitted;
+        Ok(())
+    }
+
+    fn admitted(&self) -> RwLockReadGuard<'_, Admitted> {
+        self.admitted.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn parse(path: &Path) -> Result<Admitted, CredentialsError> {
         read(path, |file| {
             let mut principals = HashMap::new();
             for (number, (credential, rights)) in (1..).zip(file.entries) {
@@ -64,16 +85,17 @@ impl Credentials {
             if principals.is_empty() {
                 return Err("it holds no principal, so nobody could get in".into());
             }
-            Ok(Credentials { principals, anonymous: file.anonymous })
+            Ok(Admitted { principals, anonymous: file.anonymous })
         })
     }
 
     pub(crate) fn anonymous(&self) -> Caller {
-        Caller { identity: Identity::Anonymous, rights: self.anonymous.clone() }
+        Caller { identity: Identity::Anonymous, rights: self.admitted().anonymous.clone() }
     }
 
     pub(crate) fn check(&self, principal: &str, guess: &str) -> Option<Caller> {
-        let Some((secret, rights)) = self.principals.get(principal) else {
+        let admitted = self.admitted();
+        let Some((secret, rights)) = admitted.principals.get(principal) else {
             // The same work as for a known principal, so that timing does not list them.
             std::hint::black_box(Secret::from(String::new()).matches(guess));
             return None;

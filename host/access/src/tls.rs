@@ -2,15 +2,32 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
 
-/// What a [`Listener`](crate::Listener) needs to speak HTTPS.
+/// What a [`Listener`](crate::Listener) needs to speak HTTPS. Clones share a
+/// [reload](Self::reload).
 #[derive(Clone)]
-pub struct Tls(pub(crate) TlsAcceptor);
+pub struct Tls(pub(crate) TlsAcceptor, Arc<Files>);
+
+/// A certificate's files, and what they held when they were last fit for use.
+#[derive(Debug)]
+struct Files {
+    certificate: PathBuf,
+    key: PathBuf,
+    current: RwLock<Arc<CertifiedKey>>,
+}
+
+impl ResolvesServerCert for Files {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(self.current.read().unwrap_or_else(PoisonError::into_inner).clone())
+    }
+}
 
 /// A certificate or key cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -27,19 +44,22 @@ pub enum TlsError {
 impl Tls {
     /// Reads a chain of certificates, the server's own first, and its private key.
     pub fn read(certificate: &Path, key: &Path) -> Result<Self, TlsError> {
-        let chain = Self::read_certificates(certificate)?;
-        let private_key = PrivateKeyDer::from_pem_file(key)
-            .map_err(|error| pem_error(error, key, "unencrypted private key"))?;
-        let provider = Arc::new(crypto_provider());
-        let config = rustls::ServerConfig::builder_with_provider(provider)
+        let current = read_pair(certificate, key)?.into();
+        let files = Arc::new(Files { certificate: certificate.into(), key: key.into(), current });
+        let config = rustls::ServerConfig::builder_with_provider(crypto_provider().into())
             .with_safe_default_protocol_versions()
-            .and_then(|config| config.with_no_client_auth().with_single_cert(chain, private_key))
-            .map_err(|cause| TlsError::Unusable {
-                certificate: certificate.into(),
-                key: key.into(),
-                cause,
-            })?;
-        Ok(Tls(Arc::new(config).into()))
+            .map_err(|cause| unusable(cause, certificate, key))?
+            .with_no_client_auth()
+            .with_cert_resolver(files.clone());
+        Ok(Tls(Arc::new(config).into(), files))
+    }
+
+    /// Reads both files again, for new connections. After an error, the earlier pair stays in use.
+    pub fn reload(&self) -> Result<(), TlsError> {
+        let Files { certificate, key, current } = &*self.1;
+        let pair = read_pair(certificate, key)?;
+        *current.write().unwrap_or_else(PoisonError::into_inner) = pair;
+        Ok(())
     }
 
     /// Reads one or more certificates.
@@ -49,6 +69,18 @@ impl Tls {
             .and_then(|all| if all.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(all) })
             .map_err(|error| pem_error(error, path, "certificate"))
     }
+}
+
+fn read_pair(certificate: &Path, key: &Path) -> Result<Arc<CertifiedKey>, TlsError> {
+    let chain = Tls::read_certificates(certificate)?;
+    let private_key = PrivateKeyDer::from_pem_file(key)
+        .map_err(|error| pem_error(error, key, "unencrypted private key"))?;
+    let pair = CertifiedKey::from_der(chain, private_key, &crypto_provider());
+    pair.map(Arc::new).map_err(|cause| unusable(cause, certificate, key))
+}
+
+fn unusable(cause: rustls::Error, certificate: &Path, key: &Path) -> TlsError {
+    TlsError::Unusable { certificate: certificate.into(), key: key.into(), cause }
 }
 
 /// The cryptography of every server and client.

@@ -14,7 +14,7 @@ use zookeeper_client as zk;
 
 use crate::error::{Error, name, root_cause};
 use crate::master_url::{MasterUrl, origin};
-use crate::zookeeper::{ZkUrl, watch_leader};
+use crate::zookeeper::{ZkUrl, is_interruption, watch_leader};
 
 /// How long to wait out an election: ZooKeeper's usual session timeout, and then some.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -45,10 +45,17 @@ impl Options {
 /// Talks to whichever master leads. Clones share their connections.
 #[derive(Clone, Debug)]
 pub struct Client {
-    http: reqwest::Client,
-    options: Arc<Options>,
+    master: Arc<MasterUrl>,
+    access: Arc<Mutex<Access>>,
     uses_tls: bool,
     session: Arc<Mutex<Option<zk::Client>>>,
+}
+
+/// Whom a client trusts, and what it proves itself with.
+#[derive(Clone, Debug)]
+struct Access {
+    http: reqwest::Client,
+    credential: Option<Credential>,
 }
 
 impl Client {
@@ -74,17 +81,28 @@ impl Client {
             http = http.tls_certs_only([]);
         }
         let http = http.build().map_err(|error| Error::Setup(root_cause(&error)))?;
-        Ok(Client { http, options: Arc::new(options), uses_tls, session: Arc::default() })
+        let access = Arc::new(Mutex::new(Access { http, credential: options.credential }));
+        Ok(Client { master: options.master.into(), access, uses_tls, session: Arc::default() })
+    }
+
+    /// Has this client and its clones use the credential and the issuers of `other` from now on.
+    pub fn take_access_from(&self, other: &Client) {
+        let access = other.access().clone();
+        *self.access() = access;
+    }
+
+    fn access(&self) -> MutexGuard<'_, Access> {
+        self.access.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Where this client looks for the master.
     pub fn master(&self) -> &MasterUrl {
-        &self.options.master
+        &self.master
     }
 
     /// Who this client says that it is.
-    pub fn principal(&self) -> Option<&str> {
-        self.options.credential.as_ref().map(|credential| credential.principal.as_str())
+    pub fn principal(&self) -> Option<String> {
+        self.access().credential.as_ref().map(|credential| credential.principal.clone())
     }
 
     /// `GET`s JSON.
@@ -143,6 +161,11 @@ impl Client {
                 Err(Error::Replaced { .. } | Error::Broken { .. }) => {
                     is_replicated && method == Method::GET
                 }
+                // ZooKeeper closes every connection during an election of its own.
+                Err(Error::ZooKeeper { cause, .. }) => {
+                    use zk::Error::{NoHosts, SessionExpired, Timeout};
+                    is_interruption(cause) || matches!(cause, NoHosts | SessionExpired | Timeout)
+                }
                 Err(_) => false,
             };
             if !is_electing || Instant::now() >= deadline {
@@ -183,7 +206,7 @@ impl Client {
 
     fn unauthorized(&self, master: String) -> Error {
         match self.principal() {
-            Some(principal) => Error::Unauthorized { master, principal: principal.into() },
+            Some(principal) => Error::Unauthorized { master, principal },
             None => Error::NoCredential { master },
         }
     }
@@ -194,8 +217,9 @@ impl Client {
     }
 
     fn request(&self, method: Method, url: String) -> RequestBuilder {
-        let request = self.http.request(method, url);
-        match &self.options.credential {
+        let access = self.access();
+        let request = access.http.request(method, url);
+        match &access.credential {
             Some(own) => request.basic_auth(&own.principal, Some(own.secret.expose())),
             None => request,
         }

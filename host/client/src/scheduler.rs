@@ -34,7 +34,7 @@ pub async fn subscribe(
     framework: &v1::FrameworkInfo,
 ) -> Result<(Calls, Events), Error> {
     let mut framework_info = framework.clone();
-    framework_info.principal = framework_info.principal.or(client.principal().map(Into::into));
+    framework_info.principal = framework_info.principal.or(client.principal());
     let body = ENCODING.encode(&Call {
         r#type: Some(call::Type::Subscribe.into()),
         framework_id: framework.id.clone(),

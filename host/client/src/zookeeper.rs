@@ -34,14 +34,26 @@ impl ZkUrl {
         self.login.is_some()
     }
 
+    /// Each server's `HOST:PORT`. There is at least one.
+    pub fn servers(&self) -> impl Iterator<Item = &str> + Clone {
+        self.hosts.split(',')
+    }
+
     /// Opens a session, trying each server once.
     pub async fn connect(&self, session_timeout: Duration) -> Result<zk::Client, zk::Error> {
-        let mut connector =
-            zk::Client::connector().with_session_timeout(session_timeout).with_fail_eagerly();
-        if let Some(login) = &self.login {
-            connector = connector.with_auth("digest", login.expose().as_bytes());
+        self.connector(session_timeout).connect(&self.hosts).await
+    }
+
+    /// Logs in, and leaves a silent server soon enough to try two more within a leader's lease.
+    pub fn connector(&self, session_timeout: Duration) -> zk::Connector {
+        let connector = zk::Client::connector()
+            .with_session_timeout(session_timeout)
+            .with_connection_timeout(session_timeout / 5)
+            .with_fail_eagerly();
+        match &self.login {
+            Some(login) => connector.with_auth("digest", login.expose().as_bytes()),
+            None => connector,
         }
-        connector.connect(&self.hosts).await
     }
 }
 
@@ -70,6 +82,13 @@ impl fmt::Display for ZkUrl {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "zk://{}{}", self.hosts, self.path)
     }
+}
+
+/// Whether the connection broke, and the session may yet resume on another. The client reports a
+/// reset or a silent server as a custom error. A server that wakes may claim a session that has
+/// left it, and the one in use then says that it has moved.
+pub fn is_interruption(error: &zk::Error) -> bool {
+    matches!(error, zk::Error::ConnectionLoss | zk::Error::Custom(_) | zk::Error::SessionMoved)
 }
 
 /// The contender with the lowest number.

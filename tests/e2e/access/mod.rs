@@ -1,5 +1,6 @@
 //! The promises of docs/security.md that need a whole master or agent.
 
+mod reload;
 mod routes;
 
 use std::collections::BTreeSet;

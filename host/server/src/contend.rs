@@ -9,7 +9,7 @@ use proffer_mesos::v1;
 
 use crate::app::{App, Leadership};
 use crate::election::{Candidate, ElectionError, Fence};
-use crate::store::{self, Store, StoreError, WorkDir};
+use crate::store::{self, Store, WorkDir};
 use crate::term::{Running, Term};
 use crate::{Error, Options, blocking};
 
@@ -132,10 +132,8 @@ impl Contender<'_> {
 }
 
 fn is_passing(error: &Error) -> bool {
-    matches!(
-        error,
-        Error::Deposed
-            | Error::Store(StoreError::Deposed { .. })
-            | Error::Election(ElectionError::Unreachable { .. })
-    )
+    match error {
+        Error::Store(error) => error.is_deposed(),
+        _ => matches!(error, Error::Deposed | Error::Election(ElectionError::Unreachable { .. })),
+    }
 }

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use crate::body;
 use crate::engine::Stopped;
-use crate::refusal::Refusal;
+use crate::refusal::{Refusal, UNCONFIRMED};
 use crate::signing::SignatureError;
 use crate::store::StoreError;
 
@@ -30,6 +30,11 @@ pub struct Failure {
 impl Failure {
     pub(crate) fn new(status: StatusCode, message: impl ToString) -> Self {
         Self { status, message: message.to_string() }
+    }
+
+    /// Whether the change that failed may have been stored all the same.
+    pub(crate) fn is_unconfirmed(&self) -> bool {
+        self.status == UNCONFIRMED
     }
 }
 
@@ -66,7 +71,7 @@ impl From<Stopped> for Failure {
 
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+        Refusal::from(&error).into()
     }
 }
 

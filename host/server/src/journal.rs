@@ -25,7 +25,7 @@ pub(crate) fn restore(store: &Store) -> Result<Vec<Record>, StoreError> {
 
 enum Entry {
     Note(Change),
-    Commit(Vec<Change>, oneshot::Sender<Result<(), String>>),
+    Commit(Vec<Change>, oneshot::Sender<Result<(), Refusal>>),
     End,
 }
 
@@ -48,9 +48,7 @@ impl Journal {
     pub async fn commit(&self, changes: Vec<Change>) -> Result<(), Refusal> {
         let (reply, written) = oneshot::channel();
         let _ = self.0.send(Entry::Commit(changes, reply));
-        let written = written.await.map_err(|_| crate::engine::Stopped)?;
-        written
-            .map_err(|cause| Refusal::unavailable(format!("Failed to store the change: {cause}")))
+        written.await.map_err(|_| crate::engine::Stopped)?
     }
 
     /// Writes what is noted, and stops.
@@ -75,10 +73,10 @@ impl Writer {
                     Entry::Note(change) => drop(self.noted.insert(change.key, change.record)),
                     Entry::Commit(changes, reply) => {
                         let written = self.commit(changes).await;
-                        let _ = reply.send(written.as_ref().copied().map_err(ToString::to_string));
+                        let _ = reply.send(written.as_ref().copied().map_err(Refusal::from));
                         unless_passing(written)?;
                     }
-                    Entry::End => return self.flush().await,
+                    Entry::End => return self.finish().await,
                 }
             }
             unless_passing(self.flush().await)?;
@@ -100,6 +98,18 @@ impl Writer {
             (0..MAX_CHANGES_AT_ONCE).for_each(|_| drop(self.noted.pop_first()));
         }
         Ok(())
+    }
+
+    /// Outlasts a backup, since what is noted would otherwise be lost.
+    async fn finish(&mut self) -> Result<(), StoreError> {
+        loop {
+            match self.flush().await {
+                Err(StoreError::Busy { place }) => {
+                    tracing::warn!("waiting to store the last changes: {place} is locked");
+                }
+                flushed => return flushed,
+            }
+        }
     }
 
     async fn write(&self, batch: Batch) -> Result<(), StoreError> {

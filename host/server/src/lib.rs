@@ -14,6 +14,7 @@ pub mod election;
 mod engine;
 mod failure;
 mod journal;
+mod lock_file;
 mod metrics;
 mod openapi;
 mod policies;

@@ -69,6 +69,7 @@ impl Recorder {
 struct Writer {
     path: PathBuf,
     file: BufWriter<File>,
+    _lock: File,
     max_bytes: u64,
     length: u64,
     /// Where each part begins.
@@ -81,7 +82,9 @@ struct Writer {
 
 impl Writer {
     fn open(path: &Path, max_bytes: u64) -> io::Result<Self> {
-        let file = open_locked(path)?;
+        let file = open(path)?;
+        let path = path.canonicalize()?;
+        let _lock = lock(&path)?;
         let mut start = Vec::new();
         (&file).take(SIGNATURE.len() as u64).read_to_end(&mut start)?;
         if !SIGNATURE.as_bytes().starts_with(&start) {
@@ -103,8 +106,8 @@ impl Writer {
         }
         // A crash may have left half a line.
         file.set_len(length)?;
-        let (path, file) = (path.canonicalize()?, BufWriter::new(file));
-        Ok(Self { path, file, max_bytes, length, parts, listed: length, live: BTreeMap::new() })
+        let (file, live) = (BufWriter::new(file), BTreeMap::new());
+        Ok(Self { path, file, _lock, max_bytes, length, parts, listed: length, live })
     }
 
     fn serve(&mut self, mut queue: mpsc::Receiver<Message>) -> io::Result<()> {
@@ -176,23 +179,28 @@ impl Writer {
         rest.as_file().set_permissions(old.metadata()?.permissions())?;
         rest.as_file().sync_all()?;
         rest.persist(&self.path)?;
-        self.file = BufWriter::new(open_locked(&self.path)?);
+        self.file = BufWriter::new(open(&self.path)?);
         self.parts = self.parts.iter().filter_map(|start| start.checked_sub(cut)).collect();
         (self.length, self.listed) = (self.length - cut, self.listed.saturating_sub(cut));
         Ok(())
     }
 }
 
-fn open_locked(path: &Path) -> io::Result<File> {
+fn open(path: &Path) -> io::Result<File> {
     let file = File::options().create(true).read(true).append(true).open(path)?;
     if !file.metadata()?.is_file() {
         return Err(io::Error::other("it is not a plain file"));
     }
-    match file.try_lock() {
+    Ok(file)
+}
+
+/// Not the recording itself, which anyone who may read it could lock.
+fn lock(recording: &Path) -> io::Result<File> {
+    match crate::lock_file::acquire(&recording.with_added_extension("lock")) {
         Err(std::fs::TryLockError::WouldBlock) => {
             Err(io::Error::other("another master is recording to it"))
         }
-        locked => Ok(locked.map(|()| file)?),
+        locked => Ok(locked?),
     }
 }
 

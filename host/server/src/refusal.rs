@@ -6,6 +6,10 @@ use axum::response::{IntoResponse, Response};
 use proffer_mesos::{DecodeError, MediaTypeError};
 
 use crate::engine::Stopped;
+use crate::store::StoreError;
+
+/// A change may have been stored. After a 503, it was not.
+pub(crate) const UNCONFIRMED: StatusCode = StatusCode::GATEWAY_TIMEOUT;
 
 #[derive(Debug)]
 pub(crate) struct Refusal {
@@ -68,6 +72,15 @@ impl From<MediaTypeError> for Refusal {
 impl From<DecodeError> for Refusal {
     fn from(error: DecodeError) -> Self {
         Self::new(StatusCode::BAD_REQUEST, error)
+    }
+}
+
+impl From<&StoreError> for Refusal {
+    fn from(error: &StoreError) -> Self {
+        match error {
+            StoreError::Unconfirmed(_) => Self::new(UNCONFIRMED, error),
+            _ => Self::unavailable(error),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ mod http;
 mod process;
 mod scheduler;
 mod zookeeper;
+pub mod zookeeper_proxy;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,12 +1,12 @@
 //! Debian's ZooKeeper, alone on a loopback port.
 
-use std::net::TcpListener;
 use std::process::Command;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use proffer_client::zookeeper::ZkUrl;
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 
 use super::{Process, block_on, wait_for};
 
@@ -14,7 +14,8 @@ const JAR: &str = "/usr/share/java/zookeeper.jar";
 
 pub struct ZooKeeper {
     pub process: Process,
-    port: u16,
+    /// Bound without listening, which lets the server bind its port and keeps it from others.
+    reserved: TcpSocket,
     directory: TempDir,
 }
 
@@ -22,7 +23,10 @@ impl ZooKeeper {
     #[track_caller]
     pub fn start() -> Self {
         assert!(std::fs::exists(JAR).unwrap(), "{JAR} is missing: run scripts/install-test-tools");
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let reserved = TcpSocket::new_v4().unwrap();
+        reserved.set_reuseaddr(true).unwrap();
+        reserved.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let port = reserved.local_addr().unwrap().port();
         let directory = TempDir::new().unwrap();
         let data = directory.path().join("data").display().to_string();
         let settings = format!(
@@ -30,14 +34,19 @@ impl ZooKeeper {
              maxSessionTimeout=60000\nadmin.enableServer=false\nforceSync=no\npreAllocSize=1024\n"
         );
         std::fs::write(directory.path().join("zoo.cfg"), settings).unwrap();
-        let zookeeper = ZooKeeper { process: launch(&directory), port, directory };
+        let zookeeper = ZooKeeper { process: launch(&directory), reserved, directory };
         zookeeper.session();
         zookeeper
     }
 
+    /// `127.0.0.1:PORT`
+    pub fn address(&self) -> String {
+        self.reserved.local_addr().unwrap().to_string()
+    }
+
     /// `zk://127.0.0.1:PORT/PATH`
     pub fn url(&self, path: &str) -> String {
-        format!("zk://127.0.0.1:{}/{path}", self.port)
+        format!("zk://{}/{path}", self.address())
     }
 
     /// A session with no login.

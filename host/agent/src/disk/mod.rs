@@ -14,7 +14,7 @@ mod volumes;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -44,6 +44,11 @@ impl WorkDir {
         for private in ["meta/processes", "trash"].map(|name| root.join(name)) {
             let made = DirBuilder::new().recursive(true).mode(0o700).create(&private);
             made.map_err(Error::at(&private))?;
+        }
+        // One that was restored from a backup may be open to all, who could then hold its locks.
+        let meta = root.join("meta");
+        if let Err(error) = fs::set_permissions(&meta, fs::Permissions::from_mode(0o700)) {
+            tracing::warn!("cannot close {} to other users: {error}", meta.display());
         }
         let lock = File::create(root.join("meta/lock")).map_err(Error::at(path))?;
         let started = Instant::now();

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use prost::Message;
-use rusqlite::{Connection, ErrorCode, params};
+use rusqlite::{Connection, ErrorCode, ffi, params};
 
 use super::WorkDir;
 use crate::Error;
@@ -13,6 +15,9 @@ use crate::state::{Executor, Key, Records, Task};
 
 /// Raise it only for a change that an older release would misread.
 const FORMAT: i64 = 1;
+
+/// How many seconds an agent that starts waits for a reader of its store, such as a backup.
+const LOCK_PATIENCE: i32 = 30;
 
 const SCHEMA: &str = "CREATE TABLE records (
     kind TEXT NOT NULL, name TEXT NOT NULL, record BLOB NOT NULL, checksum INTEGER NOT NULL,
@@ -33,7 +38,11 @@ impl Store {
             }
             create(&path)?;
         }
-        let connection = Connection::open(&path).map_err(explain(&path))?;
+        let mut connection = Connection::open(&path).map_err(explain(&path))?;
+        connection.busy_handler(Some(wait_for_reader)).map_err(explain(&path))?;
+        // With the lock held from the first read, no reader can hold up a later write, and SQLite
+        // needs no shared-memory file beside its log.
+        connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE").map_err(explain(&path))?;
         let format = connection.pragma_query_value(None, "user_version", |row| row.get(0));
         match format.map_err(explain(&path))? {
             ..=0 => return Err(damaged("it is empty, or not an agent's")),
@@ -45,9 +54,7 @@ impl Store {
         if check != "ok" {
             return Err(damaged(&check));
         }
-        // With the lock held from the start, SQLite needs no shared-memory file beside its log.
-        let modes = "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL";
-        connection.execute_batch(modes).map_err(explain(&path))?;
+        connection.execute_batch("PRAGMA journal_mode = WAL").map_err(explain(&path))?;
         let records = read(&connection).map_err(explain(&path))?.map_err(damaged)?;
         if records.identity.info.hostname.is_empty() && work_dir.was_used() {
             return Err(damaged("it does not say which agent it belongs to"));
@@ -62,6 +69,14 @@ impl Store {
         }
         write(&mut self.connection, keys, records).map_err(explain(&self.path))
     }
+}
+
+fn wait_for_reader(seconds_waited: i32) -> bool {
+    if seconds_waited == 0 {
+        tracing::warn!("waiting for another program to close the agent's store");
+    }
+    std::thread::sleep(Duration::from_secs(1));
+    seconds_waited < LOCK_PATIENCE
 }
 
 /// Built under another name, so that a store without a format is damaged, never half made.
@@ -151,6 +166,20 @@ fn explain(path: &Path) -> impl FnOnce(rusqlite::Error) -> Error {
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) | None => {
             Error::Damaged { path: path.into(), cause: error.to_string() }
         }
-        Some(_) => Error::Disk { path: path.into(), cause: io::Error::other(error) },
+        Some(_) => Error::Disk { path: path.into(), cause: io::Error::other(cause(&error)) },
+    }
+}
+
+fn cause(error: &rusqlite::Error) -> String {
+    let code = error.sqlite_error_code().zip(error.sqlite_extended_error_code());
+    match (code, getrlimit(Resource::RLIMIT_FSIZE)) {
+        (Some((ErrorCode::DatabaseBusy, _)), _) => {
+            "another program has it open: start the agent again when that has finished".into()
+        }
+        // SQLite does not pass on why a write failed.
+        (Some((_, ffi::SQLITE_IOERR_WRITE)), Ok((limit, _))) if limit != RLIM_INFINITY => {
+            format!("{error}: raise the limit of {limit} bytes on a file's size (ulimit -f)")
+        }
+        _ => error.to_string(),
     }
 }

@@ -1,5 +1,6 @@
 //! `POST /api/v1`.
 
+use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use proffer_access::{Caller, Right};
@@ -67,9 +68,13 @@ async fn answer(
             Ok(events::respond(encoding, Some(first.await), inbox))
         }
         Reply::Change(prepared) => {
+            let is_stored = !prepared.changes().is_empty();
             term.journal.commit(prepared.changes().to_vec()).await?;
-            let applied = term.engine.call(|master, now| master.apply(prepared, now));
-            Ok(status(applied.await??).into_response())
+            match term.engine.call(|master, now| master.apply(prepared, now)).await {
+                // The next term starts from the store.
+                Err(Stopped) if is_stored => Ok(StatusCode::ACCEPTED.into_response()),
+                applied => Ok(status(applied??).into_response()),
+            }
         }
     }
 }

@@ -6,8 +6,10 @@
 
 mod fence;
 mod lease;
+mod renewal;
+mod session;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use proffer_client::zookeeper::{CONTENDER_PREFIX, Leader, ZkUrl, watch_leader};
 use proffer_mesos::{Encoding, v1::MasterInfo};
@@ -15,8 +17,10 @@ use tokio::task::JoinSet;
 use zookeeper_client::{self as zk, Acl, Acls, CreateMode, Permission};
 
 pub use fence::Fence;
-pub(crate) use fence::retrying;
+pub(crate) use fence::WriteError;
 pub use lease::Lease;
+use renewal::{Confirmed, renew};
+pub(crate) use session::Session;
 
 /// As in Mesos: with a login, anyone may find the leader, and only masters may stand.
 const FINDABLE: &[Acl] = &[
@@ -37,12 +41,15 @@ pub enum ElectionError {
         "ZooKeeper does not let this master use {0}: give zk://USER:PASSWORD@... as the other masters do"
     )]
     Forbidden(ZkUrl),
+    #[error("the ZooKeeper at {0} is too old: Proffer needs ZooKeeper 3.5 or later")]
+    TooOld(ZkUrl),
 }
 
 impl ElectionError {
     fn new(url: &ZkUrl, cause: zk::Error) -> Self {
         match cause {
             zk::Error::NoAuth | zk::Error::AuthFailed => Self::Forbidden(url.clone()),
+            zk::Error::Unimplemented => Self::TooOld(url.clone()),
             cause => Self::Unreachable { url: url.clone(), cause },
         }
     }
@@ -53,16 +60,16 @@ pub struct Rival {
     /// What it says of itself.
     pub info: MasterInfo,
     node: String,
-    session: zk::Client,
+    session: Session,
 }
 
 impl Rival {
     /// Asks again, since a client may hear of a change before this master does.
     pub async fn still_leads(&self) -> bool {
-        let node = retrying(|| async {
+        let node = self.session.retrying(|client| async move {
             // The client may have asked a server that is ahead of this one.
-            self.session.sync(&self.node).await?;
-            self.session.check_stat(&self.node).await
+            client.sync(&self.node).await?;
+            client.check_stat(&self.node).await
         });
         matches!(node.await, Ok(Some(_)))
     }
@@ -70,7 +77,8 @@ impl Rival {
 
 /// A place in the line of masters, for the length of one ZooKeeper session.
 pub struct Candidate {
-    session: zk::Client,
+    session: Session,
+    session_timeout: Duration,
     url: ZkUrl,
     node: String,
     lease: Option<Lease>,
@@ -85,36 +93,40 @@ impl Candidate {
         info: &MasterInfo,
     ) -> Result<Self, ElectionError> {
         let failed = |cause| ElectionError::new(url, cause);
-        let session = url.connect(session_timeout).await.map_err(failed)?;
-        let acls = if url.has_login() { Acls::new(FINDABLE) } else { Acls::anyone_all() };
-        if session.check_stat(url.path()).await.map_err(failed)?.is_none() {
-            let directory = CreateMode::Persistent.with_acls(acls);
-            session.mkdir(url.path(), &directory).await.map_err(failed)?;
-        }
-        // If the answer is lost, the session is dropped, and the node goes with it.
-        let prefix = format!("{}/{CONTENDER_PREFIX}", url.path());
-        let (json, mode) = (Encoding::Json.encode(info), CreateMode::EphemeralSequential);
-        let (_, number) =
-            session.create(&prefix, &json, &mode.with_acls(acls)).await.map_err(failed)?;
-        let node = format!("{prefix}{number}");
-        Ok(Candidate { session, url: url.clone(), node, lease: None, renewal: JoinSet::new() })
+        let session = Session::open(url, session_timeout).await.map_err(failed)?;
+        // If an answer is lost, the session is dropped, and the node goes with it.
+        let joined = session.once(|client| async move {
+            let acls = if url.has_login() { Acls::new(FINDABLE) } else { Acls::anyone_all() };
+            if client.check_stat(url.path()).await?.is_none() {
+                client.mkdir(url.path(), &CreateMode::Persistent.with_acls(acls)).await?;
+            }
+            let prefix = format!("{}/{CONTENDER_PREFIX}", url.path());
+            let (json, mode) = (Encoding::Json.encode(info), CreateMode::EphemeralSequential);
+            let (_, number) = client.create(&prefix, &json, &mode.with_acls(acls)).await?;
+            Ok((format!("{prefix}{number}"), client.session_timeout()))
+        });
+        let (node, session_timeout) = joined.await.map_err(failed)?;
+        let (url, renewal) = (url.clone(), JoinSet::new());
+        Ok(Candidate { session, session_timeout, url, node, lease: None, renewal })
     }
 
     /// The timeout that ZooKeeper granted, which its own limits may have changed.
     pub fn session_timeout(&self) -> Duration {
-        self.session.session_timeout()
+        self.session_timeout
     }
 
     /// The master that leads, unless it is this one, and a future that ends when that may change.
     pub async fn rival(
         &self,
     ) -> Result<Option<(Rival, impl Future<Output: Send> + use<>)>, ElectionError> {
-        let watched = retrying(|| watch_leader(&self.session, self.url.path())).await;
-        let (leader, watcher) = watched.map_err(|cause| ElectionError::new(&self.url, cause))?;
+        let path = self.url.path();
+        let watched =
+            self.session.watching(|client| async move { watch_leader(&client, path).await }).await;
+        let (leader, changed) = watched.map_err(|cause| ElectionError::new(&self.url, cause))?;
         match leader {
             Some(leader) if leader.node == self.node => Ok(None),
             Some(Leader { node, info }) if node < self.node => {
-                Ok(Some((Rival { info, node, session: self.session.clone() }, watcher.changed())))
+                Ok(Some((Rival { info, node, session: self.session.clone() }, changed)))
             }
             _ => Err(ElectionError::new(&self.url, zk::Error::NoNode)),
         }
@@ -124,13 +136,14 @@ impl Candidate {
     /// candidate is dropped.
     pub async fn take_office(&mut self) -> Result<Fence, ElectionError> {
         let (session, node) = (self.session.clone(), self.node.clone());
-        let end = confirm(&session, &node).await.map_err(|e| ElectionError::new(&self.url, e))?;
-        let lease = self.lease.insert(Lease::until(end)).clone();
-        self.renewal.spawn(renew(session.clone(), node.clone(), lease.clone()));
+        let confirmed = session.retrying(|client| Confirmed::by_transaction(client, &node)).await;
+        let confirmed = confirmed.map_err(|cause| ElectionError::new(&self.url, cause))?;
+        let lease = self.lease.insert(Lease::until(confirmed.until())).clone();
+        self.renewal.spawn(renew(session.clone(), node.clone(), lease.clone(), confirmed));
         Ok(Fence { session, url: self.url.clone(), node, lease })
     }
 
-    pub(crate) fn session(&self) -> &zk::Client {
+    pub(crate) fn session(&self) -> &Session {
         &self.session
     }
 
@@ -138,7 +151,8 @@ impl Candidate {
     pub async fn withdraw(self) {
         let (session, node) = (self.session.clone(), self.node.clone());
         drop(self);
-        let _ = tokio::time::timeout(FAREWELL_TIME, session.delete(&node, None)).await;
+        let deleted = session.once(|client| async move { client.delete(&node, None).await });
+        let _ = tokio::time::timeout(FAREWELL_TIME, deleted).await;
     }
 }
 
@@ -146,29 +160,6 @@ impl Drop for Candidate {
     fn drop(&mut self) {
         if let Some(lease) = &self.lease {
             lease.end();
-        }
-    }
-}
-
-/// Asks the quorum whether `node` still exists, and gives the time until which it surely will.
-///
-/// A session lasts its timeout from when ZooKeeper's leader last heard of it. That can be earlier
-/// than this request: by a renewal's pause (a twelfth of the timeout), and by the half tick that
-/// a follower takes to pass the news on (at most a quarter). Two thirds are left.
-async fn confirm(session: &zk::Client, node: &str) -> Result<Instant, zk::Error> {
-    let asked = Instant::now();
-    // A read would be answered by one server, which may itself be cut off.
-    session.new_check_writer(node, None)?.commit().await?;
-    Ok(asked + session.session_timeout() * 2 / 3)
-}
-
-async fn renew(session: zk::Client, node: String, lease: Lease) {
-    while lease.is_held() {
-        tokio::time::sleep(session.session_timeout() / 12).await;
-        match confirm(&session, &node).await {
-            Ok(end) => lease.set_end(end),
-            Err(error) if fence::is_interruption(&error) => {}
-            Err(_) => lease.end(),
         }
     }
 }

@@ -75,7 +75,7 @@ pub(super) async fn save(engine: &Engine, policies: &Policies) -> Result<(), Fai
     let Some((state, history)) = engine.call(take).await? else { return Ok(()) };
     let (store, batch) = (policies.store.clone(), records::put_state(&state, &history));
     if let Err(error) = blocking(move || store.write(batch)).await {
-        engine.send(|master, _| master.rollout_mut().return_unsaved(history)).await?;
+        let _ = engine.send(|master, _| master.rollout_mut().return_unsaved(history)).await;
         return Err(error.into());
     }
     for entry in history {

@@ -165,7 +165,10 @@ async fn change(
         });
         let (before, status) = changed.await??;
         if let Err(error) = background::save(&term.engine, &term.policies).await {
-            term.engine.send(|master, _| master.rollout_mut().undo(before)).await?;
+            let _ = term.engine.send(|master, _| master.rollout_mut().undo(before)).await;
+            if error.is_unconfirmed() {
+                return Err(error);
+            }
             let message = format!("the change could not be stored, and was taken back: {error}");
             return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, message));
         }

@@ -14,6 +14,18 @@ pub enum StoreError {
     WorkDir { path: PathBuf, cause: std::io::Error },
     #[error("the disk that holds {place} is full, so nothing was changed: free some space")]
     Full { place: String },
+    #[error(
+        "cannot write to {place}, so nothing was changed: \
+         raise the limit of {limit} bytes on a file's size (ulimit -f)"
+    )]
+    FileSizeLimit { place: String, limit: nix::libc::rlim_t },
+    #[error(
+        "another program, such as a backup, keeps {place} locked, so nothing was changed: \
+         try again when it has finished"
+    )]
+    Busy { place: String },
+    #[error("it is unknown whether the change was stored, so look before you repeat it: {0}")]
+    Unconfirmed(Box<StoreError>),
     #[error("cannot use the store {place}: {cause}. Check its disk and its permissions")]
     Io { place: String, cause: String },
     #[error(
@@ -57,6 +69,20 @@ pub enum StoreError {
 impl StoreError {
     /// Whether the master can no longer trust that the store holds what it believes.
     pub fn is_fatal(&self) -> bool {
-        matches!(self, Self::Damaged { .. } | Self::Io { .. } | Self::Deposed { .. })
+        use StoreError::*;
+        matches!(self, Damaged { .. } | Io { .. } | Deposed { .. } | Unconfirmed(_))
+    }
+
+    /// Whether the store is sound, and only this master's lead has ended.
+    pub(crate) fn is_deposed(&self) -> bool {
+        match self {
+            Self::Unconfirmed(cause) => cause.is_deposed(),
+            error => matches!(error, Self::Deposed { .. }),
+        }
+    }
+
+    /// The same, from a write that may have taken effect.
+    pub(super) fn unconfirmed(self) -> Self {
+        Self::Unconfirmed(self.into())
     }
 }

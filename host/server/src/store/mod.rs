@@ -100,8 +100,8 @@ impl Store {
         Ok(records)
     }
 
-    /// Makes all of the changes durable, or none. After an error that
-    /// [is fatal](StoreError::is_fatal), which of the two is not known.
+    /// Makes all of the changes durable, or none. An error means none, unless it is
+    /// [`StoreError::Unconfirmed`].
     pub fn write(&self, batch: Batch) -> Result<(), StoreError> {
         let changes = batch.into_changes()?;
         if changes.is_empty() { Ok(()) } else { self.backend().write(changes) }

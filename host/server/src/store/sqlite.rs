@@ -2,14 +2,19 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, params};
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, ffi, params};
 
 use super::batch::Changes;
 use super::{Backend, FORMAT, StoreError, WorkDir, checksum};
 
 const FILE_NAME: &str = "proffer.sqlite";
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"PRFR");
+
+/// How long a write waits for a reader, such as a backup.
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Sqlite {
     connection: Connection,
@@ -29,6 +34,7 @@ impl Sqlite {
         if path.try_exists().is_ok_and(|exists| !exists) {
             return Err(damaged(&path, "the file is missing"));
         }
+        work_dir.close_store_to_others();
         let mut store = Self::connect(path, OpenFlags::empty())?;
         store.work_dir = Some(work_dir);
         store.verify()?;
@@ -48,6 +54,7 @@ impl Sqlite {
         let store = Sqlite { connection, path, work_dir: None };
         // Not WAL: there, losing or cutting short a side file silently undoes committed changes.
         store.run(|sql| {
+            sql.busy_timeout(LOCK_PATIENCE)?;
             sql.execute_batch("PRAGMA journal_mode=TRUNCATE; PRAGMA synchronous=FULL")
         })?;
         Ok(store)
@@ -119,7 +126,7 @@ impl Backend for Sqlite {
     }
 
     fn write(&mut self, changes: Changes) -> Result<(), StoreError> {
-        self.run(|sql| {
+        let written = self.run(|sql| {
             let transaction = sql.unchecked_transaction()?;
             let mut put = sql.prepare("REPLACE INTO records VALUES (?, ?, ?)")?;
             let mut delete = sql.prepare("DELETE FROM records WHERE key = ?")?;
@@ -132,14 +139,23 @@ impl Backend for Sqlite {
                 }?;
             }
             transaction.commit()
-        })
+        });
+        written.map_err(|error| if error.is_fatal() { error.unconfirmed() } else { error })
     }
 }
 
 fn explain(path: &Path, error: rusqlite::Error) -> StoreError {
     use ErrorCode::*;
     let place = path.display().to_string();
+    // SQLite does not pass on why a write failed.
+    if error.sqlite_extended_error_code() == Some(ffi::SQLITE_IOERR_WRITE)
+        && let Ok((limit, _)) = getrlimit(Resource::RLIMIT_FSIZE)
+        && limit != RLIM_INFINITY
+    {
+        return StoreError::FileSizeLimit { place, limit };
+    }
     match error.sqlite_error_code() {
+        Some(DatabaseBusy) => StoreError::Busy { place },
         Some(DiskFull) => StoreError::Full { place },
         // The statements are fixed, so a missing table or a wrong type is the file's fault.
         Some(DatabaseCorrupt | NotADatabase | Unknown) | None => damaged(path, &error.to_string()),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use proffer_client::zookeeper::ZkUrl;
 
 use super::StoreError;
+use crate::lock_file;
 
 /// A work directory that no other master can use while this value lives.
 #[derive(Debug)]
@@ -21,9 +22,8 @@ impl WorkDir {
     pub fn lock(path: &Path) -> Result<Self, StoreError> {
         let failed = |cause| StoreError::WorkDir { path: path.into(), cause };
         DirBuilder::new().recursive(true).create(path).map_err(failed)?;
-        let lock = File::create(path.join("master.lock")).map_err(failed)?;
-        match lock.try_lock() {
-            Ok(()) => Ok(WorkDir { path: path.into(), _lock: lock }),
+        match lock_file::acquire(&path.join("master.lock")) {
+            Ok(lock) => Ok(WorkDir { path: path.into(), _lock: lock }),
             Err(TryLockError::WouldBlock) => Err(StoreError::InUse(path.into())),
             Err(TryLockError::Error(cause)) => Err(failed(cause)),
         }
@@ -32,6 +32,13 @@ impl WorkDir {
     /// The directory of the SQLite store.
     pub(super) fn store(&self) -> PathBuf {
         self.path.join("store")
+    }
+
+    /// One that was restored from a backup may be open to all, and a reader can hold up writes.
+    pub(super) fn close_store_to_others(&self) {
+        if let Err(error) = lock_file::close_to_others(&self.store()) {
+            tracing::warn!("cannot close {} to other users: {error}", self.store().display());
+        }
     }
 
     pub(super) fn has_store(&self) -> Result<bool, StoreError> {

@@ -16,7 +16,7 @@ use zookeeper_client::{self as zk, Acls, CreateMode, CreateOptions};
 
 use super::batch::Changes;
 use super::{Backend, FORMAT, StoreError, WorkDir};
-use crate::election::{Candidate, Fence, retrying};
+use crate::election::{Candidate, Fence, Session, WriteError};
 
 /// What a node is taken to cost however small it is, which bounds their number.
 const NODE_COST: usize = 4 << 10;
@@ -73,10 +73,18 @@ pub(crate) async fn note_if_present(
     url: &ZkUrl,
     work_dir: &WorkDir,
 ) -> Result<(), StoreError> {
-    match candidate.session().check_stat(&root(url)).await {
+    match candidate
+        .session()
+        .once(|client| async move { client.check_stat(&root(url)).await })
+        .await
+    {
         Ok(Some(_)) => work_dir.note_zookeeper(url),
         Ok(None) | Err(_) => Ok(()),
     }
+}
+
+async fn read(session: &Session, path: &str) -> Result<(Vec<u8>, zk::Stat), zk::Error> {
+    session.retrying(|client| async move { client.get_data(path).await }).await
 }
 
 impl ZooKeeper {
@@ -91,7 +99,7 @@ impl ZooKeeper {
             log_size: 0,
             failure: None,
         };
-        match block_on(retrying(|| store.fence.session.get_data(&store.root))) {
+        match block_on(read(&store.fence.session, &store.root)) {
             Ok((head, stat)) => block_on(store.replay(&head, stat.version))?,
             Err(zk::Error::NoNode) => {
                 work_dir.check_for_new_store_at(&store.fence.url)?;
@@ -109,9 +117,12 @@ impl ZooKeeper {
     }
 
     async fn create(&self) -> Result<(), zk::Error> {
-        let (parent, options) = (parent(&self.fence.url), self.node_options());
-        retrying(|| self.fence.session.mkdir(&parent, &options)).await?;
-        self.fence.write(|all| all.add_create(&self.root, &self.head.to_json(), &options)).await
+        let (parent, options) = (&parent(&self.fence.url), &self.node_options());
+        let session = &self.fence.session;
+        session.retrying(|client| async move { client.mkdir(parent, options).await }).await?;
+        let head = self.head.to_json();
+        let created = self.fence.write(|all| all.add_create(&self.root, &head, options));
+        created.await.map_err(|error| error.cause)
     }
 
     async fn replay(&mut self, head: &[u8], head_version: i32) -> Result<(), StoreError> {
@@ -136,12 +147,12 @@ impl ZooKeeper {
         let mut names = self.children().await?;
         names.retain(|name| self.head.includes(name));
         names.sort();
-        let read = async |name: String| {
+        let read_chunk = async |name: String| {
             let path = format!("{}/{name}", self.root);
-            let (chunk, _) = retrying(|| self.fence.session.get_data(&path)).await?;
+            let (chunk, _) = read(&self.fence.session, &path).await?;
             Ok::<_, zk::Error>((entry::number_of(&name).unwrap_or_default(), chunk))
         };
-        let mut chunks = stream::iter(names).map(read).buffered(READS_IN_FLIGHT);
+        let mut chunks = stream::iter(names).map(read_chunk).buffered(READS_IN_FLIGHT);
         let mut entries = BTreeMap::<u64, Vec<u8>>::new();
         while let Some((number, chunk)) = chunks.try_next().await? {
             entries.entry(number).or_default().extend(chunk);
@@ -150,7 +161,8 @@ impl ZooKeeper {
     }
 
     async fn children(&self) -> Result<Vec<String>, zk::Error> {
-        retrying(|| self.fence.session.list_children(&self.root)).await
+        let session = &self.fence.session;
+        session.retrying(|client| async move { client.list_children(&self.root).await }).await
     }
 
     /// Removes entries before the log's start, and chunks that an earlier leader never committed.
@@ -161,7 +173,8 @@ impl ZooKeeper {
             let paths = || names.iter().map(|name| format!("{}/{name}", self.root));
             self.fence
                 .write(|all| paths().try_for_each(|path| all.add_delete(&path, None)))
-                .await?;
+                .await
+                .map_err(|error| error.cause)?;
         }
         Ok(())
     }
@@ -177,7 +190,7 @@ impl ZooKeeper {
     }
 
     /// Adds an entry, and has the log start at `first`.
-    async fn append(&mut self, changes: Changes, first: u64) -> Result<(), zk::Error> {
+    async fn append(&mut self, changes: Changes, first: u64) -> Result<(), WriteError> {
         let number = self.head.next;
         let head = Head { format: FORMAT, first, next: number + 1 };
         let (bytes, options) = (entry::encode(number, changes), self.node_options());
@@ -191,7 +204,10 @@ impl ZooKeeper {
                 }
                 all.add_create(&path, chunk, &options)
             });
-            written.await?;
+            written.await.map_err(|error| WriteError {
+                may_have_committed: error.may_have_committed && index == last,
+                ..error
+            })?;
         }
         self.head = head;
         self.head_version = self.head_version.wrapping_add(1);
@@ -199,16 +215,21 @@ impl ZooKeeper {
         Ok(())
     }
 
-    async fn commit(&mut self, changes: Changes) -> Result<(), zk::Error> {
-        self.append(changes.clone(), self.head.first).await?;
-        self.apply(changes);
+    /// Starts the log afresh if most of it is out of date.
+    async fn compact(&mut self) -> Result<(), zk::Error> {
         if self.log_size > 2 * self.records_size + SLACK {
             let all = self.records.iter().map(|(key, value)| (key.clone(), Some(value.clone())));
             self.log_size = 0;
-            self.append(all.collect(), self.head.next).await?;
+            self.append(all.collect(), self.head.next).await.map_err(|error| error.cause)?;
             self.sweep().await?;
         }
         Ok(())
+    }
+
+    fn step_down(&mut self, cause: zk::Error) -> StoreError {
+        self.failure = Some(cause.clone());
+        self.fence.lease().end();
+        self.explain(cause)
     }
 
     fn place(&self) -> String {
@@ -242,11 +263,19 @@ impl Backend for ZooKeeper {
     }
 
     fn write(&mut self, changes: Changes) -> Result<(), StoreError> {
-        if self.failure.is_none() {
-            self.failure = block_on(self.commit(changes)).err();
+        if let Some(cause) = self.failure.clone() {
+            return Err(self.explain(cause));
         }
-        let Some(cause) = self.failure.clone() else { return Ok(()) };
-        self.fence.lease().end();
-        Err(self.explain(cause))
+        if let Err(failed) = block_on(self.append(changes.clone(), self.head.first)) {
+            let error = self.step_down(failed.cause);
+            return Err(if failed.may_have_committed { error.unconfirmed() } else { error });
+        }
+        self.apply(changes);
+        // The changes are stored, whatever becomes of this.
+        if let Err(cause) = block_on(self.compact()) {
+            let error = self.step_down(cause);
+            tracing::warn!("cannot shorten the store's log: {error}");
+        }
+        Ok(())
     }
 }

@@ -7,6 +7,7 @@ mod demo;
 mod experiment;
 mod explain;
 mod filters;
+mod flags;
 mod listen;
 mod load;
 mod logging;
@@ -18,7 +19,6 @@ mod signals;
 mod stock;
 mod store;
 
-use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -78,13 +78,17 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse_from(with_dashed_flags(std::env::args_os()));
-    let is_daemon = matches!(cli.command, Command::Master(_) | Command::Agent(_));
-    cli.logging.start(is_daemon);
-    run(cli.command).unwrap_or_else(|error| {
+    start().unwrap_or_else(|error| {
         eprintln!("error: {}", output::lines(&format!("{error:#}")));
         ExitCode::FAILURE
     })
+}
+
+fn start() -> anyhow::Result<ExitCode> {
+    let cli: Cli = flags::parse()?;
+    let is_daemon = matches!(cli.command, Command::Master(_) | Command::Agent(_));
+    cli.logging.start(is_daemon);
+    run(cli.command)
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -113,31 +117,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     }
 }
 
-/// Mesos spells its flags with underscores, as in `--work_dir`.
-fn with_dashed_flags(arguments: impl Iterator<Item = OsString>) -> impl Iterator<Item = OsString> {
-    let mut flags_ended = false;
-    arguments.map(move |argument| {
-        flags_ended |= argument == "--";
-        match argument.to_str() {
-            Some(flag) if !flags_ended && flag.starts_with("--") => {
-                let (name, value) = flag.split_at(flag.find('=').unwrap_or(flag.len()));
-                format!("{}{value}", name.replace('_', "-")).into()
-            }
-            _ => argument,
-        }
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_the_names_of_flags_lose_their_underscores() {
-        let typed = ["--work_dir=/a_b", "--set", "min_mem=1", "--", "--task_flag"];
-        let read: Vec<_> = with_dashed_flags(typed.into_iter().map(Into::into)).collect();
-        assert_eq!(read, ["--work-dir=/a_b", "--set", "min_mem=1", "--", "--task_flag"]);
-    }
 
     #[test]
     fn the_commands_are_well_formed() {

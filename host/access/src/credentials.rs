@@ -114,7 +114,6 @@ fn read<T>(
     path: &Path,
     convert: impl FnOnce(File) -> Result<T, String>,
 ) -> Result<T, CredentialsError> {
-    let path = path.to_str().and_then(|text| text.strip_prefix("file://")).map_or(path, Path::new);
     let unreadable = |cause| CredentialsError::Unreadable { path: path.into(), cause };
     let text = fs::read_to_string(path).map_err(unreadable)?;
     if fs::metadata(path).map_err(unreadable)?.permissions().mode() & 0o007 != 0 {

@@ -155,8 +155,7 @@ fn a_credential_reads_the_same_however_it_was_saved() {
         r#"{"credentials": [{"principal": "ann", "secret": "s3"}]}"#,
     ] {
         let file = file(text);
-        let url = format!("file://{}", file.path().display());
-        let credential = Credential::read(url.as_ref()).unwrap();
+        let credential = Credential::read(file.path()).unwrap();
         assert_eq!((credential.principal.as_str(), credential.secret.expose()), ("ann", "s3"));
         assert!(!format!("{credential:?}").contains("s3"));
     }

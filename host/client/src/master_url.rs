@@ -32,17 +32,6 @@ pub enum UrlError {
         "expected zk://[USER:PASSWORD@]HOST:PORT[,HOST:PORT...]/PATH, such as zk://zk1:2181/mesos"
     )]
     MalformedZooKeeper,
-    #[error("cannot read the file that should hold the URL: {0}")]
-    Unreadable(std::io::Error),
-}
-
-/// As in Mesos, `file:///PATH` stands for that file's text, which keeps a password out of `ps`.
-pub(crate) fn inline_file(text: &str) -> Result<String, UrlError> {
-    let text = match text.strip_prefix("file://") {
-        Some(path) => &std::fs::read_to_string(path).map_err(UrlError::Unreadable)?,
-        None => text,
-    };
-    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
 }
 
 /// Reads `SCHEME://HOST[:PORT]`, with nothing after it.
@@ -66,14 +55,14 @@ impl FromStr for MasterUrl {
     type Err = UrlError;
 
     fn from_str(text: &str) -> Result<Self, UrlError> {
-        let text = inline_file(text)?;
+        let text = text.trim();
         if text.starts_with("zk://") {
             return text.parse().map(MasterUrl::ZooKeeper);
         }
         if text.contains("://") {
-            return origin(&text).map(MasterUrl::Url);
+            return origin(text).map(MasterUrl::Url);
         }
-        let address = text.strip_prefix("master@").unwrap_or(&text).trim_end_matches('/');
+        let address = text.strip_prefix("master@").unwrap_or(text).trim_end_matches('/');
         let address = with_port(address, DEFAULT_PORT);
         origin(&format!("http://{address}")).map(|_| MasterUrl::Address(address))
     }

@@ -8,7 +8,7 @@ use proffer_access::Secret;
 use proffer_mesos::{Encoding, v1::MasterInfo};
 use zookeeper_client as zk;
 
-use crate::master_url::{UrlError, inline_file, origin, with_port};
+use crate::master_url::{UrlError, origin, with_port};
 
 /// How a contender's node is named, before the number that ZooKeeper appends.
 pub const CONTENDER_PREFIX: &str = "json.info_";
@@ -61,8 +61,7 @@ impl FromStr for ZkUrl {
     type Err = UrlError;
 
     fn from_str(text: &str) -> Result<Self, UrlError> {
-        let text = inline_file(text)?;
-        let rest = text.strip_prefix("zk://").ok_or(UrlError::MalformedZooKeeper)?;
+        let rest = text.trim().strip_prefix("zk://").ok_or(UrlError::MalformedZooKeeper)?;
         let (login, rest) = rest.rsplit_once('@').map_or((None, rest), |(l, r)| (Some(l), r));
         let (hosts, path) = rest.split_once('/').ok_or(UrlError::MalformedZooKeeper)?;
         let hosts: Vec<_> = hosts.split(',').map(|h| with_port(h.trim(), DEFAULT_PORT)).collect();

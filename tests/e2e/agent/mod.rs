@@ -4,6 +4,7 @@ mod commands;
 mod endpoints;
 mod executors;
 mod fetching;
+mod flags;
 mod mock_master;
 mod proxies;
 mod recovery;

@@ -1,7 +1,18 @@
 use std::collections::BTreeMap;
 
 use proffer_allocator::Quantities;
-use proffer_mesos::v1::TaskState;
+use proffer_mesos::v1::TaskState::{self, *};
+
+const END_STATES: [TaskState; 8] = [
+    TaskFinished,
+    TaskFailed,
+    TaskKilled,
+    TaskLost,
+    TaskError,
+    TaskDropped,
+    TaskGone,
+    TaskGoneByOperator,
+];
 
 /// Running totals since the master started.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +42,11 @@ pub struct Counters {
 }
 
 impl Counters {
+    /// [`Self::tasks_ended`] with its zeros, without which a monitor misses the first rise.
+    pub fn every_end(&self) -> [(TaskState, u64); END_STATES.len()] {
+        END_STATES.map(|state| (state, self.tasks_ended.get(&state).copied().unwrap_or(0)))
+    }
+
     pub(crate) fn count_message(&mut self, name: &'static str) {
         *self.messages.entry(name).or_default() += 1;
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use proffer_allocator::{AgentKey, FrameworkKey, Holder, Resources};
 use proffer_mesos::scheduler::event;
-use proffer_mesos::v1;
+use proffer_mesos::{link, v1};
 
 use crate::resources::{self, Format};
 use crate::{Master, Time};
@@ -74,6 +74,29 @@ impl Master {
     ) {
         self.hold(framework, agent, &executor.role, &executor.resources, Holder::Executor, now);
         self.work_on(agent, framework).executors.insert(executor.id().clone(), executor.into());
+    }
+
+    pub(crate) fn handle_executor_exit(
+        &mut self,
+        key: FrameworkKey,
+        agent: AgentKey,
+        executor_id: v1::ExecutorId,
+        status: i32,
+        now: Time,
+    ) {
+        self.remove_executor(key, agent, &executor_id, Some(status), now);
+        let framework = &self.frameworks[key];
+        let ids = self.agents[agent].work.get(&key).into_iter().flat_map(|work| &work.tasks);
+        let is_on_its_way = ids.filter_map(|id| framework.tasks.get(id)).any(|task| {
+            task.state == v1::TaskState::TaskStaging
+                && task.details().executor_id.as_ref() == Some(&executor_id)
+        });
+        // An agent that does not know `reuses_executor` starts it again, and nothing would pay.
+        if is_on_its_way {
+            let shutdown =
+                link::ShutdownExecutor { framework_id: framework.id.clone(), executor_id };
+            self.outbox.tell_agent(self.agents[agent].link, shutdown);
+        }
     }
 
     /// Frees an executor's resources. With a wait status, its framework is told.

@@ -108,6 +108,12 @@ impl Task {
         !self.state.is_terminal() && self.state != TaskState::TaskUnreachable
     }
 
+    /// Whether it is unreachable, but counts as lost because its framework knows no such state.
+    pub(crate) fn was_called_lost(&self) -> bool {
+        let told = self.statuses.last().map(|(state, _)| *state);
+        self.state == TaskState::TaskUnreachable && told == Some(TaskState::TaskLost)
+    }
+
     /// Keeps a status, without its data. Returns whether its state is news.
     fn record(&mut self, status: &v1::TaskStatus) -> bool {
         let repeated = self.statuses.pop_if(|(state, _)| *state == status.state()).is_some();
@@ -233,12 +239,27 @@ impl Master {
             );
             if latest.is_terminal() {
                 self.counters.count_end(latest);
+            } else if task.was_called_lost() {
+                self.counters.count_end(TaskState::TaskLost);
             }
             self.observe(|master| Observation::TaskEnded {
                 task,
                 framework: master.frameworks[framework].info.clone(),
                 at: now,
             });
+        }
+    }
+
+    /// Frees a task that a rejoining agent lists as ended. Its framework hears from the agent.
+    pub(crate) fn release_if_ended(&mut self, agent: AgentKey, listed: &v1::Task, now: Time) {
+        let Some(key) = self.frameworks.key(&listed.framework_id) else { return };
+        let work = self.agents[agent].work.get(&key);
+        if listed.state().is_terminal() && work.is_some_and(|it| it.tasks.contains(&listed.task_id))
+        {
+            let last = listed.statuses.last().cloned().unwrap_or_default();
+            let (task_id, state) = (listed.task_id.clone(), listed.state);
+            let status = v1::TaskStatus { task_id, state, uuid: None, ..last };
+            self.update_task(key, agent, &status, listed.state(), now);
         }
     }
 
@@ -281,6 +302,21 @@ impl Master {
         }
         self.send_status(key, status);
         self.retire_task(key, agent, id);
+    }
+
+    /// Tells a framework that a task on an unreachable agent will not return.
+    pub(crate) fn end_unreachable_task(
+        &mut self,
+        framework: FrameworkKey,
+        task: &Task,
+        mut verdict: Verdict,
+        now: Time,
+    ) {
+        verdict.state = self.frameworks[framework].understood(verdict.state);
+        if !task.was_called_lost() {
+            self.counters.count_end(verdict.state);
+        }
+        self.send_status(framework, verdict.status(&task.id, Some(&task.agent_id), now));
     }
 
     /// Tells a framework of a task that is not on the books.

@@ -28,6 +28,13 @@ impl Timers {
         self.queue.insert((at, timer));
     }
 
+    /// Sets a timer, unless it is set for later.
+    pub fn extend(&mut self, timer: Timer, at: Time) {
+        if self.deadlines.get(&timer).is_none_or(|set| *set < at) {
+            self.set(timer, at);
+        }
+    }
+
     pub fn cancel(&mut self, timer: Timer) {
         if let Some(at) = self.deadlines.remove(&timer) {
             self.queue.remove(&(at, timer));

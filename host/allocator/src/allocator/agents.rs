@@ -21,6 +21,30 @@ impl Allocator {
         AgentKey(cluster.agents.insert(Agent::new(spec, &cluster.config).into()) as u32)
     }
 
+    /// Gives an agent other attributes, names or resources, and lifts the filters on it. It must
+    /// have no open offer, and the new total must hold all that is in use.
+    pub fn update_agent(&mut self, key: AgentKey, spec: AgentSpec) {
+        let cluster = &mut self.cluster;
+        let mut new = Agent::new(spec, &cluster.config);
+        let old = cluster.agent_mut(key);
+        new.free -= &old.used.non_shared();
+        let (before, after) = (old.total.clone(), new.total.clone());
+        *old = Agent {
+            used: std::mem::take(&mut old.used),
+            standings: old.standings.take(),
+            is_active: old.is_active,
+            last_offer: old.last_offer,
+            last_release: old.last_release,
+            ..new
+        };
+        let seats = Vec::from_iter(old.standings.iter().flat_map(|it| it.seats()));
+        cluster.count(&after, |sum, amounts| sum.add_assign(amounts));
+        cluster.count(&before, |sum, amounts| sum.sub_assign(amounts));
+        for seat in seats {
+            self.edit_standing(key, seat, |standings| _ = standings.drop_filters(seat, |_| true));
+        }
+    }
+
     /// Removes an agent, and ends any offers of it. What ran on it is released as usual, before or
     /// after.
     pub fn remove_agent(&mut self, key: AgentKey) {

@@ -15,7 +15,6 @@ use crate::executors::Executor;
 use crate::frameworks::{Terms, roles_of};
 use crate::master::Peer;
 use crate::operator::events;
-
 use crate::tasks::Verdict;
 use crate::{Connection, Master, Observation, Task, Time, resources};
 
@@ -46,7 +45,11 @@ impl Master {
         let id = info.id.get_or_insert_with(|| self.name_agent()).clone();
         self.counters.agent_reregistrations += u64::from(rejoins);
         let address = AgentAddress { id, info, ip: call.ip.clone(), version: call.version.clone() };
-        let (key, past) = self.seat_agent(address, total, call.generation(), now);
+        // An agent that has an id may only have swapped ports with the one that ran there.
+        if let Some(&old) = self.vacated.get(&address.seat()).filter(|_| !rejoins) {
+            self.dismiss(old, "a new agent registered at its address", now);
+        }
+        let (key, past) = self.seat_agent(address, total, &call, now);
         self.attach_link(key, connection, now);
         if self.agents[key].generation > call.generation() {
             self.send_checkpoint(key);
@@ -99,23 +102,14 @@ impl Master {
         &mut self,
         address: AgentAddress,
         total: Resources,
-        generation: u64,
+        report: &link::Register,
         now: Time,
     ) -> (AgentKey, Past) {
-        let id = &address.id;
-        let predecessor = self.vacated.get(&address.seat()).copied();
-        if let Some(old) = predecessor.filter(|old| self.agents.key(id) != Some(*old)) {
-            self.dismiss(old, "a new agent registered at its address", now);
-        }
+        let (id, generation) = (&address.id, report.generation());
         if let Some(key) = self.agents.key(id) {
-            let agent = &self.agents[key];
-            if is_same_machine(&agent.address.info, &address.info) && generation <= agent.generation
-            {
-                self.reoccupy(key);
-                self.agents[key].address = address.into();
-                return (key, Past::Registered);
-            }
-            self.mark_unreachable(key, "it has been reconfigured", now);
+            self.reoccupy(key);
+            self.reconfigure(key, address, total, report, now);
+            return (key, Past::Registered);
         }
         let unreachable = self.absent.remove(id);
         let past = if unreachable.is_some() { Past::Unreachable } else { Past::Unknown };
@@ -190,14 +184,18 @@ impl Master {
         }
         let verdict = Verdict::new(TaskState::TaskGone, Reason::AgentReregistered, NOT_REPORTED);
         for (framework, task) in missing {
-            if !self.frameworks[framework].tasks.contains_key(&task) {
-                self.send_verdict(framework, &task, Some(&id), verdict, now);
+            match self.frameworks[framework].tasks.get(&task.id).map(|it| it.state) {
+                None => self.end_unreachable_task(framework, &task, verdict, now),
+                Some(end) if end.is_terminal() && !task.was_called_lost() => {
+                    self.counters.count_end(end)
+                }
+                Some(_) => {}
             }
         }
     }
 
     /// Ends what is on the books but not on the agent, such as a launch that a broken link lost.
-    fn drop_unreported(&mut self, agent: AgentKey, report: &link::Register, now: Time) {
+    pub(super) fn drop_unreported(&mut self, agent: AgentKey, report: &link::Register, now: Time) {
         let tasks: BTreeSet<_> =
             report.tasks.iter().map(|it| (&it.framework_id, &it.task_id)).collect();
         let executors: BTreeSet<_> =
@@ -223,13 +221,16 @@ impl Master {
         let Some(id) = info.id.clone() else { return };
         if self.removed_frameworks.get(&id).is_some() {
             self.outbox.tell_agent(link, link::ShutdownFramework { framework_id: id });
-        } else if let Some(framework) = self.frameworks.key(&id).map(|key| &self.frameworks[key]) {
-            if framework.subscribed.is_some() {
-                let framework = (*framework.info).clone();
+        } else if let Some(key) = self.frameworks.key(&id) {
+            if self.frameworks[key].subscribed.is_some() {
+                let framework = (*self.frameworks[key].info).clone();
                 self.outbox.tell_agent(link, link::UpdateFramework { framework });
+            } else {
+                self.await_framework(key, &info);
             }
         } else if let Ok(terms) = Terms::new(info, &[], None) {
             let key = self.add_framework(terms, now);
+            self.await_framework(key, &self.frameworks[key].info.clone());
             self.announce(|master| events::framework_changed(master.framework_message(key), true));
         }
     }
@@ -323,14 +324,13 @@ impl Master {
     pub(super) fn take_unreachable_tasks(
         &mut self,
         agent: &v1::AgentId,
-    ) -> Vec<(FrameworkKey, v1::TaskId)> {
+    ) -> Vec<(FrameworkKey, Arc<Task>)> {
         let mut taken = Vec::new();
         for (framework, id) in self.stranded.remove(agent).unwrap_or_default() {
             let Some(key) = self.frameworks.key(&framework) else { continue };
             let unreachable = &mut self.frameworks[key].unreachable;
             if unreachable.get(&id).is_some_and(|task| task.agent_id == *agent) {
-                unreachable.remove(&id);
-                taken.push((key, id));
+                taken.extend(unreachable.remove(&id).map(|task| (key, task)));
             }
         }
         taken
@@ -339,12 +339,7 @@ impl Master {
 
 const NOT_REPORTED: &str = "Reconciliation: Task is unknown to the agent";
 
-/// Whether the two differ in nothing that the allocator knows of.
-fn is_same_machine(old: &v1::AgentInfo, new: &v1::AgentInfo) -> bool {
-    v1::AgentInfo { port: new.port, ..old.clone() } == *new
-}
-
-fn spec(address: &AgentAddress, total: Resources) -> AgentSpec {
+pub(super) fn spec(address: &AgentAddress, total: Resources) -> AgentSpec {
     let attribute = |attribute: &v1::Attribute| {
         let value = match &legacy::attributes([attribute])[&attribute.name] {
             serde_json::Value::String(text) => text.clone(),

@@ -34,7 +34,7 @@ impl Master {
     pub(crate) fn ping(&mut self, key: AgentKey, now: Time) {
         let agent = &mut self.agents[key];
         if agent.unanswered_pings >= self.config.max_agent_ping_timeouts.max(1) {
-            return self.mark_unreachable(key, "health check timed out", now);
+            return self.mark_unreachable(key, now);
         }
         agent.unanswered_pings += 1;
         self.outbox.tell_agent(agent.link, link::Ping {});
@@ -54,10 +54,11 @@ impl Master {
         }
     }
 
-    pub(super) fn mark_unreachable(&mut self, key: AgentKey, why: &str, now: Time) {
+    fn mark_unreachable(&mut self, key: AgentKey, now: Time) {
         let known =
             KnownAgent { standing: Standing::Unreachable { since: now }, ..self.known_agent(key) };
-        let message = format!("Agent {} is unreachable: {why}", known.info.0.hostname);
+        let message =
+            format!("Agent {} is unreachable: health check timed out", known.info.0.hostname);
         self.remove_agent(key, Verdict::unreachable(Reason::AgentRemoved, &message, now), now);
         self.record_absent(known);
     }
@@ -86,7 +87,7 @@ impl Master {
             self.remove_agent(key, verdict, now);
         } else {
             for (framework, task) in self.take_unreachable_tasks(&id) {
-                self.send_verdict(framework, &task, Some(&id), verdict, now);
+                self.end_unreachable_task(framework, &task, verdict, now);
             }
             self.report_lost_agent(&id);
         }

@@ -2,6 +2,7 @@
 
 mod joining;
 mod leaving;
+mod reconfiguring;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -96,7 +97,7 @@ impl Master {
             Message::ExecutorExited(link::ExecutorExited { framework_id, executor_id, status }) => {
                 self.counters.count_message("exited_executor");
                 if let Some(framework) = self.frameworks.key(&framework_id) {
-                    self.remove_executor(framework, key, &executor_id, Some(status), now);
+                    self.handle_executor_exit(framework, key, executor_id, status, now);
                 }
             }
             Message::ExecutorMessage(link::ExecutorMessage { framework_id, executor_id, data }) => {

@@ -221,6 +221,16 @@ impl Master {
         self.timers.set(Timer::Failover(key), now.saturating_add(timeout));
     }
 
+    /// Runs the failover timeout of a framework that only agents have told of, from this master's
+    /// start. It was the master that left, so the framework has at least as long as agents have to
+    /// return. Agents may remember different timeouts, and the longest counts.
+    pub(crate) fn await_framework(&mut self, key: FrameworkKey, reported: &v1::FrameworkInfo) {
+        let timeout = terms::failover_timeout(reported).unwrap_or_default();
+        let deadline =
+            self.started.saturating_add(timeout.max(self.config.agent_reregister_timeout));
+        self.timers.extend(Timer::Failover(key), deadline);
+    }
+
     /// For a framework that has no stream to hear of it.
     fn withdraw_offers(&mut self, key: FrameworkKey, now: Time) {
         self.allocator.set_framework_active(key, false);

@@ -9,16 +9,6 @@ use crate::resources::amount;
 
 const LIVE_STATES: [TaskState; 5] =
     [TaskStaging, TaskStarting, TaskRunning, TaskKilling, TaskUnreachable];
-const END_STATES: [TaskState; 8] = [
-    TaskFinished,
-    TaskFailed,
-    TaskKilled,
-    TaskLost,
-    TaskError,
-    TaskDropped,
-    TaskGone,
-    TaskGoneByOperator,
-];
 
 /// Shown even while they are zero, because monitoring tools look them up by name.
 const MESSAGES: [&str; 19] = [
@@ -96,10 +86,10 @@ impl Snapshot {
         for state in LIVE_STATES {
             let tasks =
                 self.frameworks.iter().flat_map(|it| it.tasks.iter().chain(&it.unreachable));
-            metrics.insert(name(state), tasks.filter(|task| task.state == state).count() as f64);
+            let count = tasks.filter(|task| task.state == state && !task.was_called_lost()).count();
+            metrics.insert(name(state), count as f64);
         }
-        for state in END_STATES {
-            let count = self.counters.tasks_ended.get(&state).copied().unwrap_or(0);
+        for (state, count) in self.counters.every_end() {
             metrics.insert(name(state), count as f64);
         }
     }

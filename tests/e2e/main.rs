@@ -13,6 +13,7 @@ mod demo;
 mod failover;
 #[allow(missing_docs)]
 pub mod harness;
+mod install;
 mod master;
 mod observability;
 mod quirks;

@@ -73,8 +73,12 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// The [`kind`](Self::kind) of a fault that says nothing about the policy.
+    pub const HOST: &str = "host";
+
     /// Every value of [`Self::kind`].
-    pub const KINDS: [&str; 7] = ["fuel", "deadline", "memory", "panic", "trap", "answer", "host"];
+    pub const KINDS: [&str; 7] =
+        ["fuel", "deadline", "memory", "panic", "trap", "answer", Self::HOST];
 
     /// A short, fixed name, for metrics and JSON.
     pub fn kind(&self) -> &'static str {
@@ -85,7 +89,7 @@ impl Fault {
             Self::Failed(_) => "panic",
             Self::Trap(_) => "trap",
             Self::BadAnswer(_) | Self::NeedsAllAgents => "answer",
-            Self::Host(_) => "host",
+            Self::Host(_) => Self::HOST,
         }
     }
 }
@@ -93,8 +97,8 @@ impl Fault {
 /// The most bytes of a module's text that the host keeps.
 pub const MAX_TEXT: usize = 512;
 
-/// A module's text made safe to log and print: cut short, and with no control characters.
+/// A module's text made safe to log and print: cut short, and with spaces for what is unprintable.
 pub fn tame(text: &[u8]) -> String {
     let kept = String::from_utf8_lossy(&text[..text.len().min(MAX_TEXT)]);
-    kept.replace(char::is_control, " ")
+    kept.replace(crate::text::is_unprintable, " ")
 }

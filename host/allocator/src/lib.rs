@@ -16,6 +16,7 @@ mod round;
 mod spec;
 #[cfg(test)]
 mod tests;
+pub mod text;
 
 pub use allocator::{Allocator, Ending, Holder, Offer, OfferKey};
 pub use cluster::{Agent, AgentKey, Cluster, DeclineFilter, FrameworkKey, Member, RoleSummary};

@@ -21,6 +21,7 @@ fn percentile<T: Copy + Default>(sorted: &[T], share: f64) -> T {
 mod tests {
     use std::sync::Arc;
 
+    use proffer_allocator::guest::{Fault, Guest, Module};
     use proffer_allocator::native::Native;
 
     use super::*;
@@ -40,6 +41,26 @@ mod tests {
             let measured = measure(&mut rig, drf, Some(3)).unwrap();
             assert_eq!((measured.offers, measured.candidates), (offers, candidates), "{case}");
         }
+    }
+
+    #[test]
+    fn a_fault_of_the_host_is_not_the_policys_even_while_a_case_is_set_up() {
+        struct NoMemory;
+
+        impl Module for NoMemory {
+            fn settings(&self) -> &[u8] {
+                b"{}"
+            }
+
+            fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
+                Err(Fault::Host("no memory".into()))
+            }
+        }
+
+        let size = Size { agents: 2, frameworks: 2 };
+        let mut rig = Rig::new(Case::OneRole, size, Arc::new(Native(drf::Drf))).unwrap();
+        assert!(matches!(measure(&mut rig, Arc::new(NoMemory), Some(1)), Err(Error::Host(_))));
+        assert!(matches!(Rig::new(Case::Declined, size, Arc::new(NoMemory)), Err(Error::Host(_))));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use proffer_allocator::guest::Module;
+use proffer_allocator::guest::{Fault, Module};
 use proffer_master::rollout::{Policy, PolicyId, Totals};
 use proffer_master::{
     Caller, Config, Connection, Limits, Master, Offer, Output, Refusal, Reply, Rollout, Time,
@@ -43,6 +43,8 @@ pub enum Error {
     TooManyFilters,
     #[error("the policy failed a round: {0}")]
     Fault(String),
+    #[error("there is no measurement, because {0}")]
+    Host(String),
     #[error("the master refused to be set up: {0}")]
     Refused(#[from] Refusal),
 }
@@ -99,7 +101,8 @@ impl Rig {
                 rig.answer_offers()?;
             }
         }
-        Ok(rig)
+        // A round that failed would leave the case half set up.
+        rig.totals().map(|_| rig)
     }
 
     /// Has this policy decide from now on, with nothing to fall back on.
@@ -140,8 +143,11 @@ impl Rig {
     /// What the policy has cost, unless it has faulted.
     pub fn totals(&self) -> Result<Totals, Error> {
         let rollout = self.master.rollout();
-        let fault = rollout.state().faults.last();
-        fault.map_or(Ok(rollout.totals()), |fault| Err(Error::Fault(fault.message.clone())))
+        match rollout.state().faults.last() {
+            None => Ok(rollout.totals()),
+            Some(fault) if fault.kind == Fault::HOST => Err(Error::Host(fault.message.clone())),
+            Some(fault) => Err(Error::Fault(fault.message.clone())),
+        }
     }
 
     fn full_round(&mut self) -> usize {

@@ -15,12 +15,15 @@ use nix::sys::signal::Signal;
 use proffer_allocator::guest::tame;
 use wasmtime::{Engine, Module};
 
-use crate::{Refusal, engine};
+use crate::Refusal;
+use crate::engine::{self, Layout};
 
 /// The child's exit status when its output is the reason that the module is invalid.
 const INVALID: u8 = 3;
 /// How many times its processor time a child may take by the clock, on a busy machine.
 const PATIENCE: u32 = 6;
+/// Set for a child whose parent has [`Layout::Compact`].
+const COMPACT: &str = "PROFFER_COMPILE_COMPACT";
 
 /// Where modules are compiled.
 #[derive(Clone, Debug)]
@@ -62,7 +65,8 @@ impl Compiler {
         // SAFETY: the bytes are the whole output of our own compiler, which exited with success,
         // and they came through a pipe that nobody else holds.
         #[allow(unsafe_code)]
-        unsafe { Module::deserialize(engine, code) }.map_err(|error| invalid(&error))
+        unsafe { Module::deserialize(engine, code) }
+            .map_err(|error| Refusal::Host(format!("cannot load the compiled module: {error:#}")))
     }
 }
 
@@ -78,7 +82,9 @@ impl ChildCompiler {
         let mut child = self.spawn().map_err(cannot_run)?;
         let output = exchange(&mut child, wasm, time * PATIENCE);
         let status = child.wait().map_err(cannot_run)?;
-        let Some(output) = output else { return Err(Refusal::CompileTime(time)) };
+        let Some(output) = output.map_err(cannot_run)? else {
+            return Err(Refusal::CompileTime(time));
+        };
         match (status.code(), status.signal().and_then(|signal| Signal::try_from(signal).ok())) {
             (Some(0), _) => output.map_err(cannot_run),
             (Some(code), _) if code == i32::from(INVALID) => {
@@ -86,9 +92,21 @@ impl ChildCompiler {
             }
             (_, Some(Signal::SIGXCPU)) => Err(Refusal::CompileTime(time)),
             // Rust aborts when an allocation fails.
-            (_, Some(Signal::SIGABRT)) => Err(Refusal::CompileMemory(self.bytes)),
+            (_, Some(Signal::SIGABRT)) if self.has_its_memory() => {
+                Err(Refusal::CompileMemory(self.bytes))
+            }
+            (_, Some(Signal::SIGABRT)) => Err(Refusal::Host(
+                "this machine leaves the compiler too little memory: raise `ulimit -v` and `ulimit -d`"
+                    .into(),
+            )),
             _ => Err(Refusal::Host(format!("the compiler failed on the module ({status})"))),
         }
+    }
+
+    /// Whether the limits that it inherits let it reach its own. Code and stacks take addresses too.
+    fn has_its_memory(&self) -> bool {
+        getrlimit(Resource::RLIMIT_AS).is_ok_and(|(soft, _)| soft / 2 >= self.bytes)
+            && getrlimit(Resource::RLIMIT_DATA).is_ok_and(|(_, hard)| hard >= self.bytes)
     }
 
     fn spawn(&self) -> io::Result<Child> {
@@ -100,6 +118,7 @@ impl ChildCompiler {
             // The allocator's first reservation, 1 GiB by default, would use up the limit.
             .env("MIMALLOC_ARENA_RESERVE", "32MiB")
             .env("RUST_BACKTRACE", "0")
+            .env(COMPACT, if Layout::of_this_process() == Layout::Compact { "1" } else { "0" })
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
@@ -107,19 +126,25 @@ impl ChildCompiler {
     }
 }
 
-/// Sends `input` and reads the whole answer. If that takes too long, kills the child instead.
-fn exchange(child: &mut Child, input: &[u8], patience: Duration) -> Option<io::Result<Vec<u8>>> {
-    let (mut stdin, mut stdout) = child.stdin.take().zip(child.stdout.take())?;
+/// Sends `input` and reads the whole answer. If that takes too long, kills the child instead. Fails
+/// if there is no thread to do it on.
+fn exchange(
+    child: &mut Child,
+    input: &[u8],
+    patience: Duration,
+) -> io::Result<Option<io::Result<Vec<u8>>>> {
+    let pipes = child.stdin.take().zip(child.stdout.take());
+    let (mut stdin, mut stdout) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
     let (answer, answered) = mpsc::channel();
     std::thread::scope(|scope| {
-        scope.spawn(move || {
+        std::thread::Builder::new().spawn_scoped(scope, move || {
             let mut output = Vec::new();
             let sent = stdin.write_all(input);
             drop(stdin);
             let _ =
                 answer.send(sent.and_then(|()| stdout.read_to_end(&mut output)).map(|_| output));
-        });
-        answered.recv_timeout(patience).inspect_err(|_| _ = child.kill()).ok()
+        })?;
+        Ok(answered.recv_timeout(patience).inspect_err(|_| _ = child.kill()).ok())
     })
 }
 
@@ -140,7 +165,9 @@ pub fn compile_for_parent(seconds: u64, bytes: u64) -> io::Result<ExitCode> {
 
     let mut wasm = Vec::new();
     io::stdin().read_to_end(&mut wasm)?;
-    let engine = Engine::new(&engine::config()).map_err(io::Error::other)?;
+    let is_compact = std::env::var_os(COMPACT).is_some_and(|value| value == "1");
+    let layout = if is_compact { Layout::Compact } else { Layout::Spacious };
+    let engine = Engine::new(&engine::config(layout)).map_err(io::Error::other)?;
     let (output, status) = match engine.precompile_module(&wasm) {
         Ok(code) => (code, ExitCode::SUCCESS),
         Err(error) if error.is::<wasmtime::OutOfMemory>() => std::process::abort(),

@@ -4,6 +4,7 @@ use std::num::NonZero;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use nix::sys::resource::{Resource, getrlimit};
 use wasmtime::{
     Config, Enabled, Engine, InstanceAllocationStrategy, OperatorCost, PoolingAllocationConfig,
     Strategy, WasmBacktraceDetails, WasmFeatures,
@@ -30,6 +31,32 @@ const PROPOSALS: WasmFeatures = WasmFeatures::WASM2
     .union(WasmFeatures::EXTENDED_CONST)
     .union(WasmFeatures::TAIL_CALL);
 
+/// What Wasmtime reserves for one instance by default, guard pages included.
+const RESERVED_BY_DEFAULT: u64 = (4 << 30) + (64 << 20);
+
+/// How instances lie in the address space. Compiled code suits only the layout that it was made for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Layout {
+    /// Each reserves all that a module could address, so that its code needs no bounds checks.
+    Spacious,
+    /// Each reserves little, and moves when it outgrows that. Fuel and answers are the same.
+    Compact,
+}
+
+impl Layout {
+    /// Settled once, since the engine is.
+    pub fn of_this_process() -> Self {
+        static LAYOUT: LazyLock<Layout> = LazyLock::new(|| match getrlimit(Resource::RLIMIT_AS) {
+            // The pool must leave as much again for the rest of the process.
+            Ok((limit, _)) if limit / 2 < RESERVED_BY_DEFAULT * u64::from(instances()) => {
+                Layout::Compact
+            }
+            _ => Layout::Spacious,
+        });
+        *LAYOUT
+    }
+}
+
 /// The engine that runs every module.
 pub(crate) fn shared() -> Result<&'static Engine, Refusal> {
     static ENGINE: LazyLock<Result<Engine, String>> =
@@ -38,14 +65,19 @@ pub(crate) fn shared() -> Result<&'static Engine, Refusal> {
 }
 
 fn start() -> wasmtime::Result<Engine> {
-    let pooled =
-        Engine::new(config().allocation_strategy(InstanceAllocationStrategy::Pooling(pool())));
+    let layout = Layout::of_this_process();
+    let pooled = match layout {
+        Layout::Spacious => Engine::new(
+            config(layout).allocation_strategy(InstanceAllocationStrategy::Pooling(pool())),
+        ),
+        Layout::Compact => Err(wasmtime::format_err!("`ulimit -v` is too low")),
+    };
     let engine = pooled.or_else(|error| {
         tracing::warn!(
             "rounds will be slower, as no pool of instances fits: {}",
             error.root_cause()
         );
-        Engine::new(&config())
+        Engine::new(&config(layout))
     })?;
     let ticking = engine.clone();
     std::thread::Builder::new().name("policy-deadline".into()).spawn(move || {
@@ -58,7 +90,7 @@ fn start() -> wasmtime::Result<Engine> {
 }
 
 /// All that shapes compiled code, so that a child's output suits its parent.
-pub(crate) fn config() -> Config {
+pub(crate) fn config(layout: Layout) -> Config {
     let mut config = Config::new();
     config
         .strategy(Strategy::Cranelift)
@@ -72,6 +104,12 @@ pub(crate) fn config() -> Config {
         .wasm_backtrace_max_frames(None)
         .wasm_backtrace_details(WasmBacktraceDetails::Disable)
         .generate_address_map(false);
+    if layout == Layout::Compact {
+        config
+            .memory_reservation(2 << 20)
+            .memory_reservation_for_growth(32 << 20)
+            .memory_guard_size(64 << 10);
+    }
     config
 }
 
@@ -96,8 +134,7 @@ fn operator_cost() -> OperatorCost {
 /// A pool keeps a finished round's pages mapped and wipes them, which is several times cheaper than
 /// faulting them in again. It also bounds the address space that instances reserve.
 fn pool() -> PoolingAllocationConfig {
-    // Simulations run one instance on each core; a master adds shadows, trials and explanations.
-    let instances = 64 + cores() as u32;
+    let instances = instances();
     let mut pool = PoolingAllocationConfig::new();
     pool.total_core_instances(instances)
         .total_memories(instances)
@@ -112,6 +149,11 @@ fn pool() -> PoolingAllocationConfig {
         .table_keep_resident(4 << 10)
         .pagemap_scan(Enabled::Auto);
     pool
+}
+
+/// Simulations run one instance on each core; a master adds shadows, trials and explanations.
+fn instances() -> u32 {
+    64 + cores() as u32
 }
 
 pub(crate) fn cores() -> usize {

@@ -37,11 +37,12 @@ impl Compiled {
             .and_then(|linker| linker.instantiate_pre(module))
             .map_err(|error| Refusal::Host(format!("cannot link the module: {error:#}")))?;
         let log = Log::new(&manifest.name);
-        let mut instance = Instance::new(&module, log.clone(), DEADLINE).map_err(Refusal::Start)?;
+        let mut instance = Instance::new(&module, log.clone(), DEADLINE)
+            .map_err(|fault| Refusal::of(fault, Refusal::Start))?;
         let declared = instance
             .describe()
             .and_then(|json| json.map(Setting::parse_all).transpose())
-            .map_err(Refusal::Describe)?;
+            .map_err(|fault| Refusal::of(fault, Refusal::Describe))?;
         Ok(Self(Arc::new(Code { module, manifest, digest, size, declared, log })))
     }
 

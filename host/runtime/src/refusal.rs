@@ -92,11 +92,14 @@ pub enum Refusal {
 impl Refusal {
     /// Whether the machine is to blame, so that the same request may succeed later.
     pub fn is_hosts_fault(&self) -> bool {
-        match self {
-            Self::Start(fault) | Self::Describe(fault) | Self::Trial { fault, .. } => {
-                matches!(fault, Fault::Host(_))
-            }
-            other => matches!(other, Self::Host(_)),
+        matches!(self, Self::Host(_))
+    }
+
+    /// Has `blame` word a fault, unless it is the host's, which no message may pin on the module.
+    pub(crate) fn of(fault: Fault, blame: impl FnOnce(Fault) -> Self) -> Self {
+        match fault {
+            Fault::Host(why) => Self::Host(format!("this machine cannot run policies now: {why}")),
+            fault => blame(fault),
         }
     }
 }

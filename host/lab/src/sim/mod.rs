@@ -8,6 +8,7 @@ mod world;
 use std::time::Duration;
 
 use proffer_allocator::Quantities;
+use proffer_allocator::guest::Fault;
 use proffer_master::rollout::Policy;
 use proffer_master::{Connection, Output, explain};
 use proffer_mesos::scheduler::Event as Notice;
@@ -36,12 +37,19 @@ pub struct Timing {
     pub give_up_after: Duration,
 }
 
-/// The master refused something that the workload asks for, such as a role's name or quota.
+/// Why a simulation has no result.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the master refused {what}: {why}")]
-pub struct SimulationError {
-    what: String,
-    why: String,
+#[allow(missing_docs)]
+pub enum SimulationError {
+    /// The master refused something that the workload asks for, such as a role's name or quota.
+    #[error("the master refused {what}: {why}")]
+    Refused { what: String, why: String },
+    /// This machine failed a round, which says nothing about the policy.
+    #[error(
+        "there is no result for {policy}, because {why}. Raise `ulimit -v`, free some memory, or \
+         run fewer simulations at once with RAYON_NUM_THREADS=1"
+    )]
+    Host { policy: String, why: String },
 }
 
 /// A run that ended with work undone.
@@ -114,6 +122,11 @@ pub(crate) fn run(
     let mut simulation = Simulation::new(World::new(workload, cluster, policy, timing, seed)?);
     loop {
         simulation.settle()?;
+        let faults = &simulation.world.master.rollout().state().faults;
+        if let Some(fault) = faults.iter().find(|fault| fault.kind == Fault::HOST) {
+            let (policy, why) = (policy.id.name.clone(), fault.message.clone());
+            return Err(SimulationError::Host { policy, why });
+        }
         progress(simulation.world.started);
         match simulation.next_time() {
             Some(time) => simulation.world.now = time,
@@ -252,12 +265,15 @@ impl<'a> Simulation<'a> {
         } else if let Some(rescind) = notice.rescind {
             scheduler.rescind(&rescind.offer_id, &mut self.world);
         } else if let Some(error) = notice.error {
-            return Err(SimulationError { what: format!("framework {name}"), why: error.message });
+            return Err(SimulationError::Refused {
+                what: format!("framework {name}"),
+                why: error.message,
+            });
         } else if let Some(update) = notice.update
             && update.status.source() == task_status::Source::Master
         {
             let why = update.status.message().to_owned();
-            return Err(SimulationError { what: format!("a task of {name}"), why });
+            return Err(SimulationError::Refused { what: format!("a task of {name}"), why });
         }
         Ok(())
     }

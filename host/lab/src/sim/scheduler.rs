@@ -303,7 +303,7 @@ impl<'a> Scheduler<'a> {
     }
 
     fn refused(&self, why: String) -> SimulationError {
-        SimulationError { what: format!("framework {}", self.info.name), why }
+        SimulationError::Refused { what: format!("framework {}", self.info.name), why }
     }
 }
 

@@ -116,7 +116,7 @@ impl<'a> World<'a> {
                     self.agents.insert(it.agent_id.value, index);
                 }
                 Some(link::to_agent::Message::Refused(it)) => {
-                    return Err(SimulationError {
+                    return Err(SimulationError::Refused {
                         what: format!("agent {}", info.hostname),
                         why: it.message,
                     });
@@ -153,8 +153,10 @@ impl<'a> World<'a> {
                 Reply::Change(change) => self.master.apply(change, self.now).map(drop),
                 _ => Ok(()),
             });
-            applied
-                .map_err(|it| SimulationError { what: format!("role {name}"), why: it.message })?;
+            applied.map_err(|it| SimulationError::Refused {
+                what: format!("role {name}"),
+                why: it.message,
+            })?;
         }
         Ok(())
     }

@@ -50,7 +50,7 @@ pub(crate) fn check_batching(policy: &Policy) -> Result<(), Refusal> {
         (Some((answer, _)), _) => answer.hook,
         (None, Ok(_)) => return Ok(()),
         (None, Err(fault @ (Fault::Host(_) | Fault::Deadline))) => {
-            return Err(Refusal::Trial { policy: policy.manifest().name.clone(), fault });
+            return Err(refusal(policy, &single, fault));
         }
         (None, Err(_)) => expected.get(found.len()).map_or(BEGIN, |answer| answer.hook),
     };
@@ -86,6 +86,6 @@ fn refusal(policy: &Policy, witness: &Witness, fault: Fault) -> Refusal {
         Fault::Failed(words) if !witness.notes().has_begun && !words.starts_with("panicked") => {
             Refusal::Settings { policy, words }
         }
-        fault => Refusal::Trial { policy, fault },
+        fault => Refusal::of(fault, |fault| Refusal::Trial { policy, fault }),
     }
 }

@@ -115,7 +115,9 @@ impl Args {
         let bar = ProgressBar::new(STEPS_PER_RUN * (study.seeds() * contenders.len()) as u64);
         bar.set_style(ProgressStyle::with_template("simulating {wide_bar} {percent}% {elapsed}")?);
         let threads =
-            rayon::ThreadPoolBuilder::new().stack_size(proffer_runtime::STACK_SIZE).build()?;
+            rayon::ThreadPoolBuilder::new().stack_size(proffer_runtime::STACK_SIZE).build();
+        let threads =
+            threads.context("cannot start threads: ask for fewer with RAYON_NUM_THREADS")?;
         let comparison = threads.install(|| study.compare(&contenders, &|steps| bar.inc(steps)));
         bar.finish_and_clear();
         self.results.deliver(&comparison?)
@@ -211,15 +213,14 @@ fn write(
 
 fn print(comparison: &Comparison, per_framework: bool) {
     let paragraph = |lines: &[String]| {
-        lines.iter().for_each(|line| output::print(output::text(line)));
+        lines.iter().for_each(output::line);
         output::print("");
     };
     comparison.findings().iter().for_each(|finding| paragraph(&finding.sentences));
     let frameworks = per_framework.then(|| comparison.framework_table());
     for Table { headings, rows } in comparison.tables().into_iter().chain(frameworks) {
-        let headings: Vec<String> = headings.iter().map(|it| output::text(it)).collect();
         output::table(&headings.iter().map(String::as_str).collect::<Vec<_>>(), rows);
         output::print("");
     }
-    comparison.circumstances().iter().for_each(|line| output::print(output::text(line)));
+    comparison.circumstances().iter().for_each(output::line);
 }

@@ -4,6 +4,8 @@ use std::io::{IsTerminal, stderr};
 
 use tracing_subscriber::EnvFilter;
 
+use crate::output::{JsonLog, LogFields};
+
 #[derive(clap::Args)]
 #[group(id = "logging")]
 #[command(next_help_heading = "Logging")]
@@ -34,8 +36,8 @@ impl Args {
             // It would panic if standard error were a full file, or a terminal that has hung up.
             .log_internal_errors(false);
         match self.log_format {
-            Format::Text => logs.with_ansi(stderr().is_terminal()).init(),
-            Format::Json => logs.json().init(),
+            Format::Text => logs.with_ansi(stderr().is_terminal()).fmt_fields(LogFields).init(),
+            Format::Json => logs.json().with_writer(|| JsonLog).init(),
         }
     }
 }

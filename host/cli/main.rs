@@ -79,7 +79,7 @@ enum Command {
 
 fn main() -> ExitCode {
     start().unwrap_or_else(|error| {
-        eprintln!("error: {}", output::lines(&format!("{error:#}")));
+        eprintln!("error: {}", output::error(&error));
         ExitCode::FAILURE
     })
 }
@@ -111,7 +111,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "proffer", &mut script);
-            output::print(String::from_utf8_lossy(&script).trim_end());
+            output::verbatim(String::from_utf8_lossy(&script).trim_end());
             Ok(ExitCode::SUCCESS)
         }
     }

@@ -5,17 +5,50 @@ use std::io::Write;
 use std::time::{Duration, UNIX_EPOCH};
 
 use comfy_table::{Table, presets};
+use proffer_allocator::text::{printable, printable_json};
+use tracing_subscriber::field::RecordFields;
+use tracing_subscriber::fmt::FormatFields;
+use tracing_subscriber::fmt::format::{DefaultFields, Writer};
 
-/// Prints a line. A reader that has gone, such as `head`, is no error.
-pub fn print(line: impl Display) {
-    let _ = writeln!(std::io::stdout(), "{line}");
+/// Prints lines. Text that holds a user's words goes through [`line`], so that it adds none. A
+/// reader that has gone, such as `head`, is no error.
+pub fn print(lines: impl Display) {
+    verbatim(self::lines(&lines.to_string()));
+}
+
+/// Prints what holds nothing of a user's, or has it escaped already.
+pub fn verbatim(text: impl Display) {
+    let _ = writeln!(std::io::stdout(), "{text}");
 }
 
 /// Prints the one document of `--json`.
 pub fn json(document: &impl serde::Serialize) -> anyhow::Result<()> {
-    print(serde_json::to_string_pretty(document)?);
+    verbatim(printable_json(&serde_json::to_string_pretty(document)?));
     Ok(())
 }
+
+/// An error and its causes. Only those that keep users' text to one line may have several.
+pub fn error(error: &anyhow::Error) -> String {
+    let shown = error.chain().map(|cause| {
+        let has_lines = cause.is::<proffer_lab::InputError>()
+            || cause.is::<proffer_master::script::Failure>()
+            || cause.is::<Listing>();
+        if has_lines { lines(&cause.to_string()) } else { text(&cause.to_string()) }
+    });
+    shown.collect::<Vec<_>>().join(": ")
+}
+
+/// The cause of an error, as lines that another of our processes wrote.
+#[derive(Debug)]
+pub struct Listing(pub String);
+
+impl Display for Listing {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "\n{}", self.0)
+    }
+}
+
+impl std::error::Error for Listing {}
 
 /// Prints aligned columns under their headings.
 pub fn table<Row: IntoIterator<Item = String>>(
@@ -23,7 +56,7 @@ pub fn table<Row: IntoIterator<Item = String>>(
     rows: impl IntoIterator<Item = Row>,
 ) {
     let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_header(headings);
+    table.load_preset(presets::NOTHING).set_header(headings.iter().map(|it| text(it)));
     table.add_rows(rows.into_iter().map(|row| row.into_iter().map(|cell| text(&cell))));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     print(table.trim_fmt());
@@ -31,17 +64,42 @@ pub fn table<Row: IntoIterator<Item = String>>(
 
 /// One line of text that cannot command the terminal.
 pub fn text(untrusted: &str) -> String {
-    untrusted.replace(char::is_control, "\u{fffd}")
+    printable(untrusted).into_owned()
 }
 
 /// Like [`text`], but keeps line breaks.
-pub fn lines(untrusted: &str) -> String {
-    untrusted.lines().map(text).collect::<Vec<_>>().join("\n")
+fn lines(untrusted: &str) -> String {
+    untrusted.split('\n').map(text).collect::<Vec<_>>().join("\n")
 }
 
 /// Prints one line that holds a user's or a policy's text.
 pub fn line(untrusted: impl AsRef<str>) {
     print(text(untrusted.as_ref()));
+}
+
+/// Writes a log line's message and fields as [`text`], so that no name can forge a line.
+pub struct LogFields;
+
+impl<'a> FormatFields<'a> for LogFields {
+    fn format_fields<R: RecordFields>(&self, mut to: Writer<'a>, fields: R) -> std::fmt::Result {
+        let mut line = String::new();
+        DefaultFields::new().format_fields(Writer::new(&mut line), fields)?;
+        to.write_str(&printable(&line))
+    }
+}
+
+/// Standard error, for a log in JSON. It is given one whole line at a time.
+pub struct JsonLog;
+
+impl Write for JsonLog {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        let escaped = printable_json(&String::from_utf8_lossy(line));
+        std::io::stderr().write_all(escaped.as_bytes()).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        std::io::stderr().flush()
+    }
 }
 
 /// A length of time, to about two figures.

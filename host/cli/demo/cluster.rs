@@ -4,13 +4,15 @@ use std::fs::{self, File};
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use proffer_client::{Client, Options};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
+
+use crate::output::Listing;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
@@ -92,7 +94,10 @@ impl Cluster {
             match text.split_once(ready).and_then(|(_, rest)| rest.split_once(char::is_whitespace))
             {
                 Some((word, _)) => return Ok(word.to_owned()),
-                None if has_exited => bail!("the {} did not start:\n{text}", arguments[0]),
+                None if has_exited => {
+                    return Err(Listing(text))
+                        .context(format!("the {} did not start", arguments[0]));
+                }
                 None => sleep(POLL_INTERVAL).await,
             }
         }

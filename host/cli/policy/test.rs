@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use proffer_allocator::guest::Module;
-use proffer_master::script::{Failure, Script};
+use proffer_master::script::{Failure, Problem, Script};
 use serde_json::json;
 
 use super::local;
@@ -39,17 +39,20 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (mut results, mut failed) = (Vec::new(), 0);
     for path in &paths {
         let error = play(path, policy.clone(), args.record).err();
+        let failure = error.as_ref().and_then(|error| error.downcast_ref::<Failure>());
+        let (name, message) = (path.display().to_string(), error.as_ref().map(output::error));
+        if let Some(Failure { problem: Problem::Host { message }, .. }) = failure {
+            bail!("there is no result for {name}, because {message}");
+        }
         failed += usize::from(error.is_some());
-        let (name, message) =
-            (path.display().to_string(), error.as_ref().map(|it| format!("{it:#}")));
         if !args.json {
-            output::print(output::lines(&match &message {
+            let name = output::text(&name);
+            output::print(match &message {
                 Some(message) => format!("FAILED {name}: {message}"),
                 None if args.record => format!("recorded {name}"),
                 None => format!("ok {name}"),
-            }));
+            });
         }
-        let failure = error.as_ref().and_then(|error| error.downcast_ref::<Failure>());
         results.push(json!({"script": name, "passed": error.is_none(), "error": message, "failure": failure}));
     }
     let passed = paths.len() - failed;

@@ -2,10 +2,13 @@
 
 use std::fmt;
 
+use proffer_allocator::text::printable;
 use serde::Serialize;
 
 /// How many of the rows or jobs under a note it names.
 const EXAMPLES: usize = 5;
+/// How many columns or resources it names: enough that none hides behind the others.
+const NAMES: usize = 50;
 
 /// One thing that happened to some of the input.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -13,7 +16,7 @@ pub struct Note {
     /// Whether they were left out, rather than adjusted.
     pub skipped: bool,
     /// Why.
-    pub cause: &'static str,
+    pub cause: String,
     /// How many rows, jobs or columns it concerns.
     pub count: usize,
     /// The first few: line numbers or names.
@@ -25,7 +28,8 @@ impl fmt::Display for Note {
         let Self { cause, count, .. } = self;
         let verb = if self.skipped { "Skipped" } else { "Adjusted" };
         let more = if *count > self.examples.len() { ", ..." } else { "" };
-        write!(f, "{verb} {count}: {cause} ({}{more})", self.examples.join(", "))
+        let line = format!("{verb} {count}: {cause} ({}{more})", self.examples.join(", "));
+        f.write_str(&printable(&line))
     }
 }
 
@@ -34,26 +38,41 @@ impl fmt::Display for Note {
 pub struct Notes(pub Vec<Note>);
 
 impl Notes {
-    pub(crate) fn skip_line(&mut self, cause: &'static str, line: u64) {
+    pub(crate) fn skip_line(&mut self, cause: &str, line: u64) {
         self.skip(cause, format_args!("line {line}"));
     }
 
-    pub(crate) fn skip(&mut self, cause: &'static str, what: impl fmt::Display) {
-        self.add(true, cause, what);
+    pub(crate) fn adjust_line(&mut self, cause: &str, line: u64) {
+        self.adjust(cause, format_args!("line {line}"));
     }
 
-    pub(crate) fn adjust(&mut self, cause: &'static str, what: impl fmt::Display) {
-        self.add(false, cause, what);
+    pub(crate) fn skip(&mut self, cause: &str, what: impl fmt::Display) {
+        self.add(true, cause, what, EXAMPLES);
     }
 
-    fn add(&mut self, skipped: bool, cause: &'static str, what: impl fmt::Display) {
+    pub(crate) fn adjust(&mut self, cause: &str, what: impl fmt::Display) {
+        self.add(false, cause, what, EXAMPLES);
+    }
+
+    /// Names columns or resources that were left out.
+    pub(crate) fn skip_all(&mut self, cause: &str, names: impl IntoIterator<Item: AsRef<str>>) {
+        for name in names {
+            self.add(true, cause, format_args!("{:.60}", name.as_ref()), NAMES);
+        }
+    }
+
+    pub(crate) fn append(&mut self, mut other: Self) {
+        self.0.append(&mut other.0);
+    }
+
+    fn add(&mut self, skipped: bool, cause: &str, what: impl fmt::Display, most: usize) {
         let at = self.0.iter().position(|note| note.cause == cause).unwrap_or_else(|| {
-            self.0.push(Note { skipped, cause, count: 0, examples: Vec::new() });
+            self.0.push(Note { skipped, cause: cause.into(), count: 0, examples: Vec::new() });
             self.0.len() - 1
         });
         let note = &mut self.0[at];
         note.count += 1;
-        if note.examples.len() < EXAMPLES {
+        if note.examples.len() < most {
             note.examples.push(what.to_string());
         }
     }

@@ -80,7 +80,7 @@ impl Study {
             }
             cluster.shrink(count);
         }
-        notes.0.append(&mut cluster.notes.0);
+        notes.append(std::mem::take(&mut cluster.notes));
         let (mut first, varying) = match kind {
             Kind::Trace(workload) => (workload, None),
             Kind::Scenario(scenario) => {
@@ -91,10 +91,9 @@ impl Study {
         first.speed_up(options.load);
         first.fit_to(&cluster, &mut notes);
         if first.tasks.is_empty() {
-            return Err(InputError::of(
-                &name,
-                format!("it has no job that can run on this cluster{notes}"),
-            ));
+            return Err(
+                InputError::of(&name, "it has no job that can run on this cluster").with(&notes.0)
+            );
         }
         let subjects = Subjects::new(&first, &cluster);
         Ok(Self { name, cluster, options, notes, subjects, first: Arc::new(first), varying })
@@ -165,5 +164,45 @@ impl Study {
         };
         let runs = runs.into_iter().map(measure).collect();
         Ok(Trial { seed, workload, horizon, runs })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proffer_allocator::guest::{Fault, Guest, Module};
+
+    use super::*;
+
+    struct Failing(Fault);
+
+    impl Module for Failing {
+        fn settings(&self) -> &[u8] {
+            b"{}"
+        }
+
+        fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
+            Err(self.0.clone())
+        }
+    }
+
+    #[test]
+    fn a_policys_fault_is_a_result_and_the_hosts_is_not() {
+        let second = Duration::from_secs(1);
+        let timing = Timing {
+            allocation_interval: second,
+            reply_latency: second,
+            offer_timeout: None,
+            give_up_after: second,
+        };
+        let options = Options { timing, seeds: vec![1], load: 1.0, agents: None };
+        let study =
+            Study::new(Source::read("executor-deadlock", None).unwrap(), None, options).unwrap();
+        let compare = |fault| {
+            let policy = Policy { id: <_>::default(), module: Arc::new(Failing(fault)) };
+            study.compare(&[Contender { label: "p".into(), policy }], &|_| {})
+        };
+        assert!(compare(Fault::OutOfFuel).unwrap().policies[0].fault.is_some());
+        let failed = compare(Fault::Host("no memory".into())).err();
+        assert!(matches!(failed, Some(SimulationError::Host { .. })), "{failed:?}");
     }
 }

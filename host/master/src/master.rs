@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use proffer_allocator::text::printable;
 use proffer_allocator::{AgentKey, Allocator, FrameworkKey};
 use proffer_mesos::v1;
 use rustc_hash::FxHashMap;
@@ -184,7 +185,8 @@ impl Master {
             [(key, framework)] => Ok((key, &framework.info)),
             [] => {
                 let some = self.frameworks.iter().take(NAMES_IN_A_HINT);
-                let some: Vec<_> = some.map(|(_, it)| format!("{:.40}", it.info.name)).collect();
+                let some: Vec<_> =
+                    some.map(|(_, it)| format!("{:.40}", printable(&it.info.name))).collect();
                 let hint = match some[..] {
                     [] => "none has subscribed".into(),
                     _ => format!("those here include {}", some.join(", ")),

@@ -9,6 +9,7 @@ pub mod duration;
 mod id;
 pub mod legacy;
 pub mod link;
+pub mod mistyped;
 pub mod recordio;
 mod resource;
 mod task;

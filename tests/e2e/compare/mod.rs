@@ -1,7 +1,10 @@
 //! `proffer compare`: the real master and modules, on a virtual clock.
 
+mod host;
 mod models;
+mod readers;
 mod recording;
+mod text;
 mod traces;
 
 use tempfile::{NamedTempFile, TempDir};

@@ -37,7 +37,7 @@ impl Cluster {
         let (name, is_json) = (input.name.clone(), input.head.trim_start().starts_with('{'));
         let cluster = if is_json { mesos::read(input) } else { table::read(input) }?;
         if cluster.agents.is_empty() {
-            return Err(InputError::of(&name, format!("it has no agents{}", cluster.notes)));
+            return Err(InputError::of(&name, "it has no agents").with(&cluster.notes.0));
         }
         Ok(cluster)
     }
@@ -57,11 +57,16 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Adds `count` copies, numbered where they have no names of their own.
-    pub(crate) fn add(&mut self, mut agent: v1::AgentInfo, count: usize) -> Result<(), String> {
+    pub(crate) fn check_room(&self, count: usize) -> Result<(), String> {
         if count > MAX_AGENTS - self.agents.len() {
             return Err(format!("a cluster may have at most {MAX_AGENTS} agents"));
         }
+        Ok(())
+    }
+
+    /// Adds `count` copies, numbered where they have no names of their own.
+    pub(crate) fn add(&mut self, mut agent: v1::AgentInfo, count: usize) -> Result<(), String> {
+        self.check_room(count)?;
         agent.resources.retain(|resource| resource.scalar.is_none_or(|it| it.value > 0.0));
         if agent.resources.is_empty() {
             return Err("an agent must have some resources".into());

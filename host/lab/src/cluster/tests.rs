@@ -51,8 +51,37 @@ fn a_saved_state_keeps_reservations_and_skips_inactive_agents() {
     let cpus = |role| cluster.sizes_for(role)[0].amount("cpus");
     assert_eq!([cpus("*"), cpus("web/shop"), cpus("website")], [3.0, 4.0, 3.0]);
     assert_eq!(cluster.notes.to_string(), "\nSkipped 1: inactive agent (b)");
-    let error = read(&state.replace("3.0", "-3")).unwrap_err().to_string();
+    let bad = r#"{"slaves": [{"hostname": "a", "resources": {"cpus": -3}}]}"#;
+    let error = read(bad).unwrap_err().to_string();
     assert!(error.starts_with("c: agent a: ") && error.contains("from 0 to"), "{error}");
+}
+
+#[test]
+fn a_bad_agent_is_skipped_and_shown_and_a_file_of_them_is_refused() {
+    let table = |rows: &str| read(&format!("hostname,cpus,Memory (GB),gpu_count\na,2,1,1\n{rows}"));
+    let cluster = table("b,two,1,1\n").unwrap();
+    assert_eq!(sizes(&cluster), ["a cpus:2;mem:1024;gpus:1"]);
+    assert!(
+        cluster.notes.to_string().contains("Skipped 1: row whose cpus cannot be read (line 3: ")
+    );
+    assert!(table("b,two,1,1\nc\n").unwrap_err().to_string().ends_with("2 of 3 rows"));
+
+    let state = r#"{"slaves": [{"hostname": "b", "resources": 4},
+        {"hostname": "a", "resources": {"cpus": 4, "mem_revocable": 1}, "unreserved_resources": {}}]}"#;
+    let cluster = read(state).unwrap();
+    assert_eq!(sizes(&cluster), ["a cpus:4"]);
+    let notes = cluster.notes.to_string();
+    assert!(notes.contains("(agent b: resources takes keys with values, not 4)"), "{notes}");
+    assert!(notes.contains("revocable resources are left out (a)"), "{notes}");
+}
+
+#[test]
+fn a_table_is_told_what_it_lacks_and_which_resources_are_not_simulated() {
+    for (text, cause) in [("a,8,4096\n", "header is missing"), ("host,procs\na,8\n", "named cpus")]
+    {
+        assert!(read(text).unwrap_err().to_string().contains(cause), "{text}");
+    }
+    assert!(read("cpus,fpgas\n1,2\n").unwrap().notes.to_string().contains("not simulated (fpgas)"));
 }
 
 #[test]

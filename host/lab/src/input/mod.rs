@@ -1,55 +1,30 @@
 //! Reading users' files: opening them, tables, single values, and what to say when that fails.
 
+mod error;
+mod lines;
+mod records;
+pub(crate) mod resources;
 pub(crate) mod table;
+mod tally;
 pub(crate) mod values;
 
-use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
+use bzip2::bufread::MultiBzDecoder;
+pub use error::InputError;
 use flate2::bufread::MultiGzDecoder;
+use lines::Lines;
+use lzma_rust2::XzReader;
+pub(crate) use tally::Tally;
 
 /// How much of a file's start is looked at to tell its format.
 const HEAD_BYTES: u64 = 64 << 10;
-const MAX_LINE_BYTES: usize = 1 << 20;
+/// What an xz file may ask for in order to be read. `xz -9` needs 65 MiB.
+const MAX_XZ_KIB: u32 = 1 << 20;
 
-/// A workload or cluster could not be read. Shown as `FILE:LINE:COLUMN: PROBLEM`.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub struct InputError {
-    file: String,
-    place: Option<(u64, usize)>,
-    problem: String,
-}
-
-impl InputError {
-    pub(crate) fn of(file: &str, problem: impl ToString) -> Self {
-        Self { file: file.into(), place: None, problem: problem.to_string() }
-    }
-
-    /// Both count from 1. In a table or an SWF file, a column is a field.
-    pub(crate) fn at(file: &str, line: u64, column: usize, problem: impl ToString) -> Self {
-        Self { place: Some((line, column)), ..Self::of(file, problem) }
-    }
-
-    /// For an error in JSON text that starts on `first_line`.
-    pub(crate) fn json(file: &str, first_line: u64, error: &serde_json::Error) -> Self {
-        let (line, column, text) = (error.line(), error.column(), error.to_string());
-        let problem = text.trim_end_matches(&format!(" at line {line} column {column}"));
-        Self::at(file, first_line + line.saturating_sub(1) as u64, column, problem)
-    }
-}
-
-impl fmt::Display for InputError {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.place {
-            Some((line, column)) => write!(f, "{}:{line}:{column}: {}", self.file, self.problem),
-            None => write!(f, "{}: {}", self.file, self.problem),
-        }
-    }
-}
-
-/// An open file, unzipped and past its byte order mark.
+/// An open file, decompressed and past its byte order mark.
 pub(crate) struct Input {
     pub name: String,
     /// The first part of it, which `stream` also yields.
@@ -66,24 +41,23 @@ impl Input {
 
     pub fn new(name: &str, bytes: impl Read + 'static) -> Result<Self, InputError> {
         let failed = |error: io::Error| InputError::of(name, error);
-        let mut bytes = BufReader::new(bytes);
-        let zipped = bytes.fill_buf().map_err(failed)?.starts_with(&[0x1f, 0x8b]);
-        let mut rest: Box<dyn Read> =
-            if zipped { Box::new(Unzipped(MultiGzDecoder::new(bytes))) } else { Box::new(bytes) };
+        let mut rest = decompressed(bytes).map_err(failed)?;
         let mut start = Vec::new();
         rest.by_ref().take(HEAD_BYTES).read_to_end(&mut start).map_err(failed)?;
         let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start).to_vec();
         let head = String::from_utf8_lossy(&start).into_owned();
         if head.trim().is_empty() {
             return Err(InputError::of(name, "the file is empty"));
-        } else if head.contains('\0') {
-            return Err(InputError::of(name, "this is not UTF-8 text: save it as UTF-8"));
+        } else if let Some(problem) = why_not_text(&start) {
+            return Err(InputError::of(name, problem));
         }
         Ok(Self { name: name.into(), head, stream: Box::new(Cursor::new(start).chain(rest)) })
     }
 
     pub fn has_extension(&self, extension: &str) -> bool {
-        self.name.to_lowercase().trim_end_matches(".gz").ends_with(&format!(".{extension}"))
+        let name = self.name.to_lowercase();
+        let inner = [".gz", ".bz2", ".xz"].into_iter().find_map(|it| name.strip_suffix(it));
+        inner.unwrap_or(&name).ends_with(&format!(".{extension}"))
     }
 
     /// Calls `each` with every line that is not blank, and its number.
@@ -91,62 +65,57 @@ impl Input {
         self,
         mut each: impl FnMut(u64, &str) -> Result<(), InputError>,
     ) -> Result<(), InputError> {
-        let (mut reader, mut bytes) = (BufReader::new(Lines::new(self.stream)), Vec::new());
-        for number in 1.. {
-            bytes.clear();
-            let read = reader.read_until(b'\n', &mut bytes);
-            if read.map_err(|error| InputError::at(&self.name, number, 1, error))? == 0 {
-                break;
-            }
-            let line = String::from_utf8_lossy(&bytes);
-            if !line.trim().is_empty() {
-                each(number, &line)?;
+        for line in Lines::new(&self.name, self.stream) {
+            let (number, bytes) = line?;
+            let text = String::from_utf8_lossy(&bytes);
+            if !text.trim().is_empty() {
+                each(number, &text)?;
             }
         }
         Ok(())
     }
 }
 
-/// Says what the decoder's errors mean.
-struct Unzipped<R>(MultiGzDecoder<R>);
+fn decompressed(mut bytes: impl Read + 'static) -> io::Result<Box<dyn Read>> {
+    let mut magic = Vec::new();
+    bytes.by_ref().take(6).read_to_end(&mut magic)?;
+    let bytes: Box<dyn BufRead> = Box::new(BufReader::new(Cursor::new(magic.clone()).chain(bytes)));
+    Ok(match magic[..] {
+        [0x1f, 0x8b, ..] => Box::new(Decoder("gzip", MultiGzDecoder::new(bytes))),
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => {
+            Box::new(Decoder("bzip2", MultiBzDecoder::new(bytes)))
+        }
+        [0xfd, b'7', b'z', b'X', b'Z', 0] => {
+            Box::new(Decoder("xz", XzReader::new_mem_limit(bytes, true, MAX_XZ_KIB)))
+        }
+        _ => bytes,
+    })
+}
 
-impl<R: BufRead> Read for Unzipped<R> {
+/// Zeros further down are a damaged row, such as a crash leaves, and cost only that row.
+fn why_not_text(start: &[u8]) -> Option<&'static str> {
+    let mut first_line = start.iter().take_while(|byte| **byte != b'\n');
+    if start.starts_with(b"PK\x03\x04") {
+        Some("this is a zip archive or a spreadsheet: unpack it, or save it as CSV")
+    } else if start.starts_with(&[0x28, 0xb5, 0x2f, 0xfd]) {
+        Some("this is compressed with zstd: unpack it, or use gzip, bzip2 or xz")
+    } else if start.get(257..262) == Some(b"ustar") && start.contains(&0) {
+        Some("this is a tar archive: unpack it, and give one of its files")
+    } else if start.starts_with(&[0xff, 0xfe]) || first_line.any(|byte| *byte == 0) {
+        Some("this is not UTF-8 text: save it as UTF-8")
+    } else {
+        None
+    }
+}
+
+/// Says what the errors of the named format's decoder mean.
+struct Decoder<R>(&'static str, R);
+
+impl<R: Read> Read for Decoder<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).map_err(|error| {
-            let problem = format!("this gzip file is cut short or damaged: {error}");
+        self.1.read(buffer).map_err(|error| {
+            let problem = format!("this {} file is cut short or damaged: {error}", self.0);
             io::Error::new(error.kind(), problem)
         })
-    }
-}
-
-/// Ends every line with `\n` alone, and fails at a line too long to hold.
-struct Lines<R> {
-    inner: R,
-    length: usize,
-    after_return: bool,
-}
-
-impl<R: Read> Lines<R> {
-    fn new(inner: R) -> Self {
-        Self { inner, length: 0, after_return: false }
-    }
-}
-
-impl<R: Read> Read for Lines<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (count, mut kept) = (self.inner.read(buffer)?, 0);
-        for at in 0..count {
-            let byte = buffer[at];
-            if !(std::mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n') {
-                buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
-                self.length = if buffer[kept] == b'\n' { 0 } else { self.length + 1 };
-                kept += 1;
-            }
-        }
-        if self.length > MAX_LINE_BYTES {
-            return Err(io::Error::other("this line is longer than 1 MiB"));
-        }
-        // Nothing read would mean the end of the file.
-        if kept == 0 && count > 0 { self.read(buffer) } else { Ok(kept) }
     }
 }

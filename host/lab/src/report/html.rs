@@ -1,6 +1,6 @@
 //! The report: one page that loads nothing and runs nothing.
 
-use html_escape::encode_safe as text;
+use proffer_allocator::text::printable;
 use proffer_stats::Verdict;
 
 use super::plots::{self, Axis};
@@ -50,6 +50,10 @@ impl Comparison {
 "#
         )
     }
+}
+
+fn text(untrusted: &str) -> String {
+    html_escape::encode_safe(&printable(untrusted)).into_owned()
 }
 
 fn all<T>(items: impl Iterator<Item = T>, render: impl Fn(T) -> String) -> String {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
+use proffer_allocator::text::printable;
 use serde::Serialize;
 
 use crate::comparison::Comparison;
@@ -69,11 +70,12 @@ impl Comparison {
     }
 }
 
-/// A name that a spreadsheet will not take for a formula.
+/// A name that a spreadsheet will not take for a formula, nor a terminal for a command.
 fn text(name: &str) -> Cow<'_, str> {
-    if name.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+    let name = printable(name);
+    if name.trim_start().starts_with(['=', '+', '-', '@']) {
         format!("'{name}").into()
     } else {
-        name.into()
+        name
     }
 }

@@ -2,50 +2,67 @@
 
 use super::trace::{Builder, Job};
 use crate::cluster::amounts;
+use crate::input::resources::{self, Resources};
 use crate::input::table::{Header, Names};
 use crate::input::values::Clock;
 use crate::input::{Input, InputError};
 
-const REQUIRED: [Names; 4] =
-    [&["cpumilli"], &["creationtime"], &["scheduledtime"], &["deletiontime"]];
+const REQUIRED: [(&str, Names); 4] = [
+    ("cpu_milli", &["cpumilli"]),
+    ("creation_time", &["creationtime"]),
+    ("scheduled_time", &["scheduledtime"]),
+    ("deletion_time", &["deletiontime"]),
+];
 
-pub(super) fn header(input: &Input) -> Option<Header> {
-    Header::find(input, &REQUIRED)
+pub(super) fn is_header(header: &Header) -> bool {
+    lacking(header).is_empty()
+}
+
+pub(super) fn resembles(header: &Header) -> bool {
+    lacking(header).len() <= 2 || (header.has(&["cpumilli"]) && header.has(&["gpumilli"]))
+}
+
+pub(super) fn lacking(header: &Header) -> Vec<&'static str> {
+    REQUIRED.into_iter().filter(|(_, names)| !header.has(names)).map(|(title, _)| title).collect()
 }
 
 pub(super) fn read(input: Input, header: &Header, trace: &mut Builder) -> Result<(), InputError> {
-    let [cpus, created, scheduled, deleted] = REQUIRED.map(|names| header.column(names));
-    let optional: [Names; 6] =
-        [&["name"], &["memorymib"], &["numgpu"], &["gpumilli"], &["gpuspec"], &["qos"]];
-    let [name, mem, gpus, gpu_share, gpu_model, qos] = optional.map(|names| header.column(names));
-    trace.group_jobs(false, qos.is_some())?;
-    let mut clock = Clock::default();
-    header.rows(input, |row| {
-        let line = format_args!("line {}", row.line);
+    let [_, created, scheduled, deleted] = REQUIRED.map(|(_, names)| header.column(names));
+    let optional: [Names; 4] = [&["name"], &["gpumilli"], &["gpuspec"], &["qos"]];
+    let optional = optional.map(|names| header.column(names));
+    let ([name, gpu_share, gpu_model, qos], resources) = (optional, Resources::of(header));
+    let unread = header.others(&[optional, resources.columns()].concat());
+    resources::note_unread(header, &unread, &mut trace.notes);
+
+    let (mut clock, mut unscheduled) = (Clock::default(), 0);
+    let tally = header.rows(input, |row| {
         let Some(start) = row.time(scheduled, &mut clock)? else {
-            trace.notes.skip("pod that was never scheduled", line);
+            trace.notes.skip_line("pod that was never scheduled", row.line);
+            unscheduled += 1;
             return Ok(());
         };
-        let gpus = row.count(gpus)?.unwrap_or(0) as f64;
-        if gpus > 0.0 && row.number(gpu_share)?.is_some_and(|thousandths| thousandths < 1000.0) {
-            trace.notes.adjust("pod that wants part of a GPU, and gets a whole one", line);
+        let (mut demand, share) = (resources.read(row)?, row.number(gpu_share)?);
+        if demand.iter().all(|(name, _)| *name != "gpus") {
+            demand.extend(share.map(|thousandths| ("gpus", (thousandths / 1000.0).ceil())));
         }
-        if row.text(gpu_model).is_some() {
-            trace.notes.adjust("pod that wants certain GPU models, and takes any", line);
-        }
-        let cpus = row.number(cpus)?.unwrap_or(0.0) / 1000.0;
-        trace.add(Job {
+        let job = Job {
             line: row.line,
             name: row.text(name),
             group: row.text(qos),
             submit: row.time(created, &mut clock)?,
             run: row.time(deleted, &mut clock)?.and_then(|end| end.checked_sub(start)),
-            demand: amounts([
-                ("cpus", cpus),
-                ("mem", row.number(mem)?.unwrap_or(0.0)),
-                ("gpus", gpus),
-            ]),
+            demand: amounts(demand),
             ..Job::default()
-        })
-    })
+        };
+        if job.demand.amount("gpus") > 0.0 && share.is_some_and(|thousandths| thousandths < 1000.0)
+        {
+            trace.notes.adjust_line("pod that wants part of a GPU, and gets a whole one", row.line);
+        }
+        if row.text(gpu_model).is_some() {
+            trace.notes.adjust_line("pod that wants certain GPU models, and takes any", row.line);
+        }
+        trace.add(job)
+    })?;
+    trace.notes.append(tally.without(unscheduled).finish()?);
+    Ok(())
 }

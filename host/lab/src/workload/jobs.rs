@@ -4,6 +4,7 @@ use proffer_master::validate_role;
 
 use super::trace::{Builder, Job};
 use crate::cluster::amounts;
+use crate::input::resources::{self, Resources};
 use crate::input::table::{Header, Names};
 use crate::input::values::Clock;
 use crate::input::{Input, InputError};
@@ -11,29 +12,28 @@ use crate::input::{Input, InputError};
 const SUBMIT: Names =
     &["submit", "submittime", "submitted", "submitseconds", "arrival", "arrivaltime"];
 const RUN: Names = &["run", "runtime", "runseconds", "duration", "durationseconds", "elapsed"];
-const CPUS: Names = &["cpus", "cpu", "cores"];
+const START: Names = &["start", "starttime", "started", "startseconds"];
+const END: Names = &["end", "endtime", "ended", "endseconds", "finish", "finishtime", "finished"];
 
-pub(super) fn header(input: &Input) -> Option<Header> {
-    Header::find(input, &[SUBMIT, RUN, CPUS])
+pub(super) fn is_header(header: &Header) -> bool {
+    lacking(header).is_empty()
 }
 
-/// What to tell someone whose table has two of the three columns that a job needs.
-pub(super) fn lacking_column(input: &Input) -> Option<String> {
-    let choices = [(SUBMIT, [RUN, CPUS]), (RUN, [SUBMIT, CPUS]), (CPUS, [SUBMIT, RUN])];
-    choices.into_iter().find_map(|(lacking, others)| {
-        let titles = Header::find(input, &others)?.titles.join(", ");
-        Some(format!("a table of jobs needs a column named {}, and has {titles:.200}", lacking[0]))
-    })
+pub(super) fn lacking(header: &Header) -> Vec<&'static str> {
+    let needed = [
+        ("submit", header.has(SUBMIT)),
+        ("run", header.has(RUN) || (header.has(START) && header.has(END))),
+        ("cpus", resources::has_cpus(header)),
+    ];
+    needed.into_iter().filter(|(_, is_there)| !is_there).map(|(name, _)| name).collect()
 }
 
 pub(super) fn read(input: Input, header: &Header, trace: &mut Builder) -> Result<(), InputError> {
     let columns = [
         SUBMIT,
         RUN,
-        CPUS,
-        &["mem", "memory", "memmb", "memorymb"],
-        &["disk", "diskmb"],
-        &["gpus", "gpu"],
+        START,
+        END,
         &["tasks"],
         &["job", "jobid", "id", "name", "jobname"],
         &["user", "username"],
@@ -41,30 +41,33 @@ pub(super) fn read(input: Input, header: &Header, trace: &mut Builder) -> Result
         &["role"],
     ]
     .map(|names| header.column(names));
-    let [submit, run, cpus, mem, disk, gpus, tasks, name, user, group, role] = columns;
-    for unknown in header.others(&columns) {
-        trace.notes.skip("unknown column", &header.titles[unknown]);
-    }
-    trace.group_jobs(user.is_some(), group.is_some())?;
-    let mut clock = Clock::default();
-    header.rows(input, |row| {
-        let demand = [
-            ("cpus", row.number(cpus)?),
-            ("mem", row.megabytes(mem)?),
-            ("disk", row.megabytes(disk)?),
-            ("gpus", row.count(gpus)?.map(|count| count as f64)),
-        ];
+    let [submit, run, start, end, tasks, name, user, group, role] = columns;
+    let resources = Resources::of(header);
+    let unread = header.others(&[&columns[..], &resources.columns()].concat());
+    let unknown = resources::note_unread(header, &unread, &mut trace.notes);
+    trace.notes.skip_all("unknown column", unknown.iter().map(|&at| &header.titles[at]));
+
+    let (mut submit_clock, mut run_clock) = (Clock::default(), Clock::default());
+    let tally = header.rows(input, |row| {
+        let demand = resources.read(row)?;
+        let run = match row.duration(run)? {
+            Some(run) => Some(run),
+            None => (row.time(end, &mut run_clock)?.zip(row.time(start, &mut run_clock)?))
+                .and_then(|(end, start)| end.checked_sub(start)),
+        };
         trace.add(Job {
             line: row.line,
             name: row.text(name),
             user: row.text(user),
             group: row.text(group),
-            role: row.parse(role, |text| validate_role(text).map(|()| text.to_owned()))?,
-            submit: row.time(submit, &mut clock)?,
-            run: row.duration(run)?,
+            role: row.parse(role, |text| Ok(validate_role(text).map(|()| text.to_owned())?))?,
             tasks: row.count(tasks)?,
-            labels: <_>::default(),
-            demand: amounts(demand.map(|(name, amount)| (name, amount.unwrap_or(0.0)))),
+            submit: row.time(submit, &mut submit_clock)?,
+            run,
+            demand: amounts(demand),
+            ..Job::default()
         })
-    })
+    })?;
+    trace.notes.append(tally.finish()?);
+    Ok(())
 }

@@ -19,12 +19,13 @@ use std::time::Duration;
 
 use proffer_allocator::{Name, Quantities};
 pub(crate) use profile::{Coarse, Fine, Model, Profile, Volume};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 pub use scenario::built_in_scenarios;
 pub(crate) use scenario::{Role, Scenario};
 pub use trace::FrameworksBy;
 
 use crate::cluster::Cluster;
+use crate::input::table::{Header, Top};
 use crate::input::{Input, InputError};
 use crate::notes::Notes;
 
@@ -106,8 +107,8 @@ impl Workload {
             self.shapes.iter_mut().for_each(|shape| shape.set(&mem, 0));
         }
         let (mut sizes, mut fitting) = (FxHashMap::default(), FxHashMap::default());
-        let mut last_named = None;
-        self.tasks.retain(|task| {
+        let mut too_large = FxHashSet::default();
+        for task in &self.tasks {
             let profile = &self.frameworks[task.framework as usize].profile;
             let demand = &self.shapes[task.shape as usize];
             let fits = *fitting.entry((Arc::as_ptr(profile), task.shape)).or_insert_with(|| {
@@ -116,12 +117,12 @@ impl Workload {
                 let need = profile.model.need(demand).filter(|need| !need.is_empty());
                 need.is_some_and(|need| sizes.iter().any(|size| size.contains(&need)))
             });
-            if !fits && last_named.replace(task.job) != Some(task.job) {
+            if !fits && too_large.insert(task.job) {
                 let name = &self.jobs[task.job as usize];
                 notes.skip("job that fits no agent", format_args!("{name} needs {demand}"));
             }
-            fits
-        });
+        }
+        self.tasks.retain(|task| !too_large.contains(&task.job));
     }
 }
 
@@ -170,23 +171,44 @@ impl Source {
             return scenario::read(input);
         } else if recording::is_one(&input) {
             recording::read(input, &mut trace)?;
-        } else if let Some(header) = sacct::header(&input) {
-            sacct::read(input, &header, &mut trace)?;
-        } else if let Some(header) = alibaba::header(&input) {
+        } else if let Some(header) = Header::find(&input, sacct::is_header) {
+            sacct::read(input, header, &mut trace)?;
+        } else if let Some(header) = Header::find(&input, alibaba::is_header) {
             alibaba::read(input, &header, &mut trace)?;
-        } else if let Some(header) = jobs::header(&input) {
+        } else if let Some(header) = Header::find(&input, jobs::is_header) {
             jobs::read(input, &header, &mut trace)?;
         } else if swf::is_one(&input) {
             swf::read(input, &mut trace)?;
         } else {
-            let problem = jobs::lacking_column(&input).unwrap_or_else(|| UNKNOWN_FORMAT.into());
-            return Err(InputError::of(&input.name, problem));
+            return Err(refusal(&input));
         }
         trace.finish()
     }
 }
 
-const UNKNOWN_FORMAT: &str = "this is no workload that Proffer reads. It reads
-  a CSV file whose header has submit, run and cpus
-  the output of sacct --parsable2 --format JobID,User,Account,Submit,Elapsed,AllocTRES
-  Standard Workload Format, Alibaba's pod list, a master's recording, and a TOML scenario";
+/// Says what keeps a file from being the workload that it most resembles.
+fn refusal(input: &Input) -> InputError {
+    let problem = match Top::of(input) {
+        Top::Titles(header) if sacct::resembles(&header) => {
+            header.lacks("sacct's output", &sacct::lacking(&header))
+        }
+        Top::Titles(header) if alibaba::resembles(&header) => {
+            header.lacks("Alibaba's pod list", &alibaba::lacking(&header))
+        }
+        Top::Titles(header) => header.lacks("a table of jobs", &jobs::lacking(&header)),
+        Top::Values => "its header is missing: add a first row that names the columns, such as \
+                        submit, run and cpus, or run sacct without --noheader"
+            .into(),
+        Top::NoTable => {
+            let problem = "this is no workload that Proffer reads. It reads";
+            return InputError::of(&input.name, problem).with(FORMATS);
+        }
+    };
+    InputError::of(&input.name, problem)
+}
+
+const FORMATS: [&str; 3] = [
+    "a CSV file whose header has submit, run and cpus",
+    "the output of sacct --parsable2 --format JobID,User,Account,Submit,Elapsed,AllocTRES",
+    "Standard Workload Format, Alibaba's pod list, a master's recording, and a TOML scenario",
+];

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use proffer_master::recording::{Entry, Event, SIGNATURE, Task, VERSION};
+use proffer_master::recording::{Entry, Event, Task, VERSION};
 use proffer_mesos::{Encoding, v1};
 
 use super::trace::{Builder, Job};
 use crate::cluster::{Cluster, amounts};
-use crate::input::{Input, InputError, values};
+use crate::input::{Input, InputError, Tally, values};
 
 pub(super) fn is_one(input: &Input) -> bool {
-    input.head.trim_start().starts_with(SIGNATURE)
+    let mut entries = input.head.lines().flat_map(serde_json::from_str::<Entry>);
+    entries.any(|entry| matches!(entry.event, Event::Recording { .. }))
 }
 
 /// A task that has started and is not yet known to have ended.
@@ -35,29 +36,41 @@ struct Replay {
 pub(super) fn read(input: Input, trace: &mut Builder) -> Result<(), InputError> {
     // A recorded framework's name stands where other traces have a group.
     trace.prefer_groups();
-    trace.group_jobs(true, true)?;
-    let (file, mut replay) = (&input.name.clone(), Replay::default());
-    input.lines(|line, text| match serde_json::from_str::<Entry>(text) {
-        Ok(entry) => {
-            let ended =
-                replay.apply(line, entry).map_err(|it| InputError::at(file, line, 1, it))?;
-            ended.map_or(Ok(()), |job| trace.add(job))
-        }
-        Err(error) if error.is_eof() && !text.ends_with('\n') => {
-            trace.notes.skip_line("line that the master had not finished writing", line);
-            Ok(())
-        }
-        Err(error) => Err(InputError::json(file, line, &error)),
+    let (file, mut replay, mut tally) = (&input.name.clone(), Replay::default(), Tally::default());
+    input.lines(|line, text| {
+        let in_line = |error: InputError| error.costing("line that cannot be read");
+        let read = match serde_json::from_str::<Entry>(text) {
+            Ok(Entry { event: Event::Recording { version }, .. }) if version > VERSION => {
+                let problem =
+                    format!("it has version {version}, and this Proffer reads up to {VERSION}");
+                Err(InputError::at(file, line, 1, problem))
+            }
+            Ok(entry) => match replay.apply(line, entry) {
+                Ok(ended) => ended.map_or(Ok(()), |job| trace.add(job)),
+                Err(problem) => Err(in_line(InputError::at(file, line, 1, problem))),
+            },
+            Err(error) if error.is_eof() && !text.ends_with('\n') => {
+                trace.notes.skip_line("line that the master had not finished writing", line);
+                Ok(())
+            }
+            Err(error) => Err(in_line(InputError::json_line(file, line, &error))),
+        };
+        tally.count(read)
     })?;
+    trace.notes.append(tally.finish()?);
     replay.note_peak();
     for (id, open) in replay.tasks {
         let cause = "task whose end was not recorded, and which ends when it was last known to run";
-        trace.notes.adjust(cause, format_args!("line {}", open.line));
+        trace.notes.adjust_line(cause, open.line);
         trace.add(open.into_job(id, replay.now))?;
     }
     let mut cluster = Cluster::default();
     for agent in replay.peak {
-        cluster.add(agent, 1).map_err(|problem| InputError::of(file, problem))?;
+        cluster.check_room(1).map_err(|problem| InputError::of(file, problem))?;
+        let name = agent.hostname.clone();
+        if cluster.add(agent, 1).is_err() {
+            trace.notes.skip("agent with no resources", name);
+        }
     }
     trace.cluster = Some(cluster).filter(|cluster| !cluster.agents.is_empty());
     Ok(())
@@ -68,11 +81,6 @@ impl Replay {
     fn apply(&mut self, line: u64, Entry { event, at }: Entry) -> Result<Option<Job>, String> {
         let before = std::mem::replace(&mut self.now, values::seconds(at)?);
         match event {
-            Event::Recording { version } if version > VERSION => {
-                return Err(format!(
-                    "it has version {version}, and this Proffer reads up to {VERSION}"
-                ));
-            }
             Event::Recording { .. } => {
                 self.note_peak();
                 self.agents.clear();
@@ -121,6 +129,7 @@ impl Open {
             submit: Some(self.start),
             run: self.lost.unwrap_or(end).checked_sub(self.start),
             tasks: None,
+            odd_gpus: 0,
             demand: amounts(resources.iter().map(|(name, amount)| (name.as_str(), *amount))),
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use proffer_allocator::Quantities;
+use proffer_mesos::mistyped;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use serde::Deserialize;
@@ -282,15 +283,21 @@ pub(super) fn read(input: Input) -> Result<Source, InputError> {
         let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
         InputError::at(&name, before.matches('\n').count() as u64 + 1, column, problem)
     };
-    let invalid =
-        |error: toml::de::Error| at(error.span().map_or(0, |span| span.start), error.message());
+    let invalid = |error: serde_path_to_error::Error<toml::de::Error>| {
+        let problem = mistyped::describe(error.path(), error.inner().message());
+        at(error.inner().span().map_or(0, |span| span.start), &problem)
+    };
+    let document = || {
+        toml::Deserializer::parse(&text)
+            .map_err(|error| at(error.span().map_or(0, |span| span.start), error.message()))
+    };
 
-    let Versioned { version } = toml::from_str(&text).map_err(invalid)?;
+    let Versioned { version } = serde_path_to_error::deserialize(document()?).map_err(invalid)?;
     if let Some(version) = version.filter(|version| *version > VERSION) {
         let problem = format!("it has version {version}, and this Proffer reads up to {VERSION}");
         return Err(InputError::of(&name, problem));
     }
-    let file: File = toml::from_str(&text).map_err(invalid)?;
+    let file: File = serde_path_to_error::deserialize(document()?).map_err(invalid)?;
     let cluster = file
         .cluster
         .map(|it| Cluster::parse(it.get_ref()).map_err(|error| at(it.span().start, &error)));

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use proffer_allocator as allocator;
+use proffer_mesos::mistyped;
 use proffer_mesos::v1::resource::{DiskInfo, ReservationInfo, SharedInfo, disk_info};
 use proffer_mesos::v1::{self, resource::reservation_info, value};
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::resources::amount;
 
@@ -22,9 +23,9 @@ pub struct Script {
 #[allow(missing_docs)]
 pub enum ReadError {
     #[error("it is not a script, which is a JSON object with \"steps\": {0}")]
-    Document(serde_json::Error),
+    Document(String),
     #[error("step {0}: {1}")]
-    Step(usize, serde_json::Error),
+    Step(usize, String),
 }
 
 #[derive(Deserialize)]
@@ -58,18 +59,26 @@ pub(super) struct Flags {
     pub seed: Option<u64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(super) struct Step {
-    #[serde(flatten)]
     pub op: Op,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub expect_rescinded: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub expect_status: Option<u16>,
 }
 
+/// The keys that any step may have.
+#[derive(Deserialize)]
+struct Common {
+    op: String,
+    #[serde(default)]
+    expect_rescinded: Vec<String>,
+    expect_status: Option<u16>,
+}
+
+/// [`Step`] moves its name to and from the key `op`. Serde could, but would then lose track of
+/// which key a bad value has.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(tag = "op", rename_all = "snake_case", deny_unknown_fields)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(super) enum Op {
     AddAgent(NewAgent),
     RemoveAgent {
@@ -245,11 +254,8 @@ impl Script {
     /// Reads a script's JSON.
     pub fn parse(text: &str) -> Result<Self, ReadError> {
         let Document { name, description, config, steps } =
-            serde_json::from_str(text.trim_start_matches('\u{feff}'))
-                .map_err(ReadError::Document)?;
-        let read = |(number, step): (usize, Map<String, Value>)| {
-            serde_json::from_value(step.into()).map_err(|why| ReadError::Step(number, why))
-        };
+            mistyped::from_str(text.trim_start_matches('\u{feff}')).map_err(ReadError::Document)?;
+        let read = |(number, step)| Step::read(step).map_err(|why| ReadError::Step(number, why));
         let steps = (1..).zip(steps).map(read).collect::<Result<_, _>>()?;
         Ok(Self { head: Head { name, description, config }, steps })
     }
@@ -262,7 +268,7 @@ impl Script {
     /// Its JSON, with a step on each line so that a change shows well in a diff.
     pub fn to_json(&self) -> String {
         let Head { name, description, config } = &self.head;
-        let steps = Vec::from_iter(self.steps.iter().map(|step| format!("\n  {}", compact(step))));
+        let steps = Vec::from_iter(self.steps.iter().map(|step| format!("\n  {}", step.to_json())));
         let fields = [
             ("name", name.as_ref().map(compact)),
             ("description", description.as_ref().map(compact)),
@@ -272,6 +278,38 @@ impl Script {
         let lines =
             fields.into_iter().filter_map(|(key, json)| Some(format!(" {key:?}:{}", json?)));
         format!("{{\n{}\n}}\n", Vec::from_iter(lines).join(",\n"))
+    }
+}
+
+impl Step {
+    fn read(mut keys: Map<String, Value>) -> Result<Self, String> {
+        let common = ["op", "expect_rescinded", "expect_status"].map(|key| keys.remove_entry(key));
+        let Common { op, expect_rescinded, expect_status } =
+            mistyped::from_value(&Map::from_iter(common.into_iter().flatten()).into())?;
+        let op = mistyped::from_value(&json!({op: keys}))?;
+        Ok(Self { op, expect_rescinded, expect_status })
+    }
+
+    fn to_json(&self) -> String {
+        let (name, fields) = self.op.name_and_fields();
+        let rescinded = Some(&self.expect_rescinded).filter(|labels| !labels.is_empty());
+        let parts = [
+            Some(format!("\"op\":\"{name}\"")),
+            Some(fields).filter(|fields| !fields.is_empty()),
+            rescinded.map(|labels| format!("\"expect_rescinded\":{}", compact(labels))),
+            self.expect_status.map(|status| format!("\"expect_status\":{status}")),
+        ];
+        format!("{{{}}}", Vec::from_iter(parts.into_iter().flatten()).join(","))
+    }
+}
+
+impl Op {
+    /// The two parts of `{"NAME":{FIELDS}}`. As text, the fields keep their order.
+    pub fn name_and_fields(&self) -> (String, String) {
+        let json = compact(self);
+        let parts = json[2..json.len() - 2].split_once("\":{");
+        let (name, fields) = parts.expect("every op has named fields");
+        (name.into(), fields.into())
     }
 }
 

@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use format::{Op, Step};
 pub use format::{ReadError, Script};
-use proffer_allocator::guest::Module;
+use proffer_allocator::guest::{Fault, Module};
+use proffer_allocator::text::printable;
 use stage::{Outcome, Stage};
 
 use crate::Rollout;
@@ -39,6 +40,8 @@ pub enum Problem {
     Invalid { message: String },
     /// The policy gave no answer.
     Fault { message: String },
+    /// This machine could not run the policy, so the script has neither passed nor failed.
+    Host { message: String },
 }
 
 impl From<String> for Problem {
@@ -56,13 +59,15 @@ impl fmt::Display for Failure {
             number => write!(f, "step {number} ({}): ", self.op)?,
         }
         match &self.problem {
-            Problem::Invalid { message } => f.write_str(message),
+            Problem::Invalid { message } | Problem::Host { message } => {
+                f.write_str(&printable(message))
+            }
             Problem::Fault { message } => write!(f, "the policy failed: {message}"),
             Problem::Differs { expected, actual } => {
                 f.write_str("the outcome differs")?;
                 for (heading, lines) in [("expected", expected), ("got", actual)] {
                     write!(f, "\n  {heading}:{}", if lines.is_empty() { " nothing" } else { "" })?;
-                    lines.iter().try_for_each(|line| write!(f, "\n    {line}"))?;
+                    lines.iter().try_for_each(|line| write!(f, "\n    {}", printable(line)))?;
                 }
                 Ok(())
             }
@@ -100,7 +105,7 @@ impl Script {
             let played = played.and_then(|played| judge(step, &played).map(|()| played));
             steps.push(played.map_err(|problem| Failure {
                 step: number,
-                op: op_name(step),
+                op: step.op.name_and_fields().0,
                 problem,
             })?);
         }
@@ -112,7 +117,9 @@ impl Script {
 fn play_step(stage: &mut Stage, labels: &mut offers::Labels, step: &Step) -> Result<Step, Problem> {
     let Outcome { offers, rescinded, refusal } = stage.perform(&step.op)?;
     if let Some(fault) = stage.master.rollout().state().faults.last() {
-        return Err(Problem::Fault { message: fault.message.clone() });
+        let message = fault.message.clone();
+        let is_hosts = fault.kind == Fault::HOST;
+        return Err(if is_hosts { Problem::Host { message } } else { Problem::Fault { message } });
     }
     let op = match &step.op {
         Op::Allocate(expected) => {
@@ -142,9 +149,4 @@ fn outcome_lines(step: &Step) -> Result<Vec<String>, String> {
     lines.extend(rescinded.into_iter().map(|label| format!("{label} is rescinded")));
     lines.extend(step.expect_status.map(|status| format!("the call is refused with {status}")));
     Ok(lines)
-}
-
-fn op_name(step: &Step) -> String {
-    let json = serde_json::to_value(&step.op).unwrap_or_default();
-    json["op"].as_str().unwrap_or_default().to_owned()
 }

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use proffer_allocator::guest::{Fault, Guest, Module};
 use proffer_allocator::native::Native;
 use proffer_master::script::{Failure, Problem, Script};
 use serde_json::{Value, json};
@@ -86,4 +87,22 @@ fn a_mistake_in_a_script_is_named_with_its_step() {
         failure.starts_with("step 5 (finish)") && failure.contains("more than available"),
         "{failure}"
     );
+}
+
+#[test]
+fn a_fault_of_the_host_is_not_the_policys_failure() {
+    struct NoMemory;
+
+    impl Module for NoMemory {
+        fn settings(&self) -> &[u8] {
+            b"{}"
+        }
+
+        fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
+            Err(Fault::Host("no memory".into()))
+        }
+    }
+
+    let failure = script(&[json!({"op": "allocate"})]).check(Arc::new(NoMemory)).unwrap_err();
+    assert_eq!(failure.to_string(), "step 3 (allocate): the host could not run it: no memory");
 }

@@ -8,6 +8,8 @@
 /** @typedef {Child[]} Children */
 
 const SVG = "http://www.w3.org/2000/svg";
+/** In a name, these would turn the text after it around. */
+const REORDERS = /\p{Bidi_Control}/gu;
 
 /** @type {WeakMap<Node, { identity: string, attributes: Attributes }>} */
 const drawn = new WeakMap();
@@ -43,7 +45,10 @@ export function draw(parent, content) {
  */
 function updateChildren(parent, children) {
   const unused = new Map([...parent.childNodes].map((node) => [drawn.get(node)?.identity, node]));
-  const nodes = identify(children, "").map(([identity, child]) => {
+  const nodes = identify(children, "").map(([identity, given]) => {
+    // What is being edited is sent back, so it must stay as it is.
+    const isShown = typeof given === "string" && !(parent instanceof HTMLTextAreaElement);
+    const child = isShown ? given.replace(REORDERS, "\ufffd") : given;
     const node = unused.get(identity) ?? create(parent, child);
     unused.delete(identity);
     update(node, identity, child);

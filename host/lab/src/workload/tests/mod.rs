@@ -1,3 +1,5 @@
+mod bad_rows;
+
 use std::io::{Cursor, Write};
 
 use super::*;
@@ -78,18 +80,22 @@ fn errors_give_the_line_the_column_and_the_cause() {
     let scenario = |rest| format!("[[framework]]\nname = 'a'\n{rest}");
     let job = |rest| scenario(format!("[[framework.jobs]]\nresources = 'cpus:1'\n{rest}"));
     for (text, place, cause) in [
-        (SWF.replace(" 20 2 ", " 20 x "), "w:5:5:", "x is not a number"),
-        (SWF.replace("1 100 5", "1 100"), "w:2:18:", "18 fields"),
-        ("submit,run,cpus\n0,1,1\n\n\n0,1,many\n".into(), "w:5:3:", "cpus is \"many\""),
-        ("submit,run,cpus\r\n0,1,1\r\n\r\n0,1,many".into(), "w:4:3:", "cpus is \"many\""),
-        ("submit,run,cpus\r\n0,1,NaN\r\n0,1,1\r\n".into(), "w:2:3:", "from 0 to"),
+        (SWF.replace(" 4 -1 -1 8", " x -1 -1 8"), "w:2:5:", "x is not a number"),
+        (SWF.replace(" 90 ", " "), "w:2:18:", "18 fields"),
+        ("submit,run,cpus\n0,1,1\n\n\n0,1,many\n0,1,x\n".into(), "w:5:3:", "cpus is \"many\""),
+        ("submit,run,cpus\r\n0,1,1\r\n\r\n0,1,many\r\n0,1,x".into(), "w:4:3:", "cpus is \"many\""),
+        ("submit,run,cpus\r\n0,1,NaN\r\n".into(), "w:2:3:", "from 0 to"),
         ("submit,run,cpus\n0,1,1,5\n".into(), "w:2:4:", "more columns"),
-        ("submit,run,cpus,mem\n0,1,1,1\n0,1\n".into(), "w:3:3:", "fewer columns"),
+        ("submit,run,cpus,mem\n0,1,1,1\n0,1\n0\n".into(), "w:3:3:", "fewer columns"),
         ("submit;run;cpus\n0;1.200;1\n".into(), "w:2:2:", "thousands"),
         ("submit,run,cpus\n01/02/2024,1,1\n".into(), "w:2:1:", "year first"),
         ("submit,run,cpus\n13 May 2024 10:00,1,1\n".into(), "w:2:1:", "year first"),
         ("submit,run,cpus\n45425.416667,1,1\n".into(), "w:2:1:", "spreadsheet's date"),
-        ("submit,run,cpus\n5,1,1\n2024-01-01,1,1\n".into(), "w:3:1:", "mixes dates"),
+        (
+            "submit,run,cpus\n5,1,1\n2024-01-01,1,1\n2024-01-02,1,1\n".into(),
+            "w:3:1:",
+            "mixes dates",
+        ),
         ("submit,run,cpus,tasks\n0,1,1,1e9\n".into(), "w:2:1:", "at most 5000000"),
         (format!("submit,run,cpus\n{}", "1".repeat(2 << 20)), "w:2:1:", "longer than 1 MiB"),
         ("submit,run,cpus\n0,0,1\n".into(), "w: it has no usable job", "no run time"),

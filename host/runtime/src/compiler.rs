@@ -99,7 +99,7 @@ impl ChildCompiler {
                 "this machine leaves the compiler too little memory: raise `ulimit -v` and `ulimit -d`"
                     .into(),
             )),
-            _ => Err(Refusal::Host(format!("the compiler failed on the module ({status})"))),
+            _ => Err(Refusal::Host(format!("the compiler stopped ({status}): is this machine short of threads or memory?"))),
         }
     }
 

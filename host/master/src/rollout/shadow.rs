@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use proffer_allocator::guest::Fault;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -28,13 +29,13 @@ pub struct Shadow {
     pub rounds: u64,
     /// Those in which any offer, or its terms, differed.
     pub rounds_differing: u64,
-    /// Rounds that it was too slow for.
+    /// Rounds that it was too slow for, or that the host could not run.
     pub rounds_skipped: u64,
     /// Used in the rounds that it planned.
     pub fuel: u64,
     /// Rounds that it failed.
     pub faults: u64,
-    /// The latest of them.
+    /// The latest fault, its own or the host's.
     pub last_fault: Option<FaultRecord>,
     /// Where the plans first parted.
     pub first_difference: Option<Difference>,
@@ -114,7 +115,10 @@ impl Shadow {
         let outcome = match compared.outcome {
             Ok(outcome) => outcome,
             Err(fault) => {
-                self.faults += 1;
+                match fault {
+                    Fault::Host(_) => self.rounds_skipped += 1,
+                    _ => self.faults += 1,
+                }
                 let record = FaultRecord::new(self.policy.clone(), &fault, compared.at);
                 return self.last_fault.replace(FaultRecord { counts: false, ..record }).is_none();
             }

@@ -217,6 +217,15 @@ fn a_slow_shadow_skips_rounds_and_a_faulty_one_is_only_counted() {
     assert_eq!((shadow.rounds_skipped, shadow.faults, rig.rollout.totals().faults), (7, 4, 0));
 }
 
+#[test]
+fn a_fault_of_the_host_is_not_counted_against_a_shadow() {
+    let mut rig = Rig::new("good");
+    rig.rollout.start_shadow(policy("unlucky"), rig.now);
+    rig.run(3, Ending::Accepted);
+    let shadow = rig.rollout.state().shadow.as_ref().unwrap();
+    assert_eq!((shadow.rounds_skipped, shadow.faults), (3, 0));
+}
+
 fn experiment(a: &str, b: &str, seconds: usize) -> Rig {
     let mut rig = Rig::new("home");
     let [period, washout] = [10, 2].map(Duration::from_secs);

@@ -13,7 +13,7 @@ pub struct Args {
     /// Admit only the principals in this file, with the rights that it gives them
     #[arg(long, alias = "http-credentials", value_name = "FILE")]
     credentials: Option<PathBuf>,
-    /// Listen beyond loopback without --credentials: anyone who can connect may do anything
+    /// Let anyone who can connect do anything, as any user, also from beyond loopback
     #[arg(long, conflicts_with = "credentials")]
     allow_unauthenticated: bool,
     /// Speak only HTTPS, with the chain of certificates in this PEM file

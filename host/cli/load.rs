@@ -44,7 +44,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
     let Args { master, agents, frameworks, rate, duration, poll_state, swap_every, json } = args;
     let size = Size { agents, frameworks };
-    let outcome = Load { master, size, rate, duration, poll_state, swap_every }.run().await?;
+    let user = proffer_access::LocalUser::current().name();
+    let outcome = Load { master, user, size, rate, duration, poll_state, swap_every }.run().await?;
     if json {
         return output::json(&outcome);
     }

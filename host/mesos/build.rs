@@ -10,6 +10,9 @@ use protox::prost_reflect::{Cardinality, FieldDescriptor, Kind, MessageDescripto
 const FILES: [&str; 4] = ["scheduler.proto", "executor.proto", "operator.proto", "link.proto"];
 const IDS: [&str; 6] = ["AgentID", "ExecutorID", "FrameworkID", "OfferID", "OperationID", "TaskID"];
 
+/// Proffer's own fields start here. The tables omit them, so no client can set one.
+const FIRST_OWN_FIELD: u32 = 1000;
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
     let mut compiler = protox::Compiler::new(["proto"])?;
@@ -41,7 +44,7 @@ fn write_table(out: &mut String, message: &MessageDescriptor) -> std::fmt::Resul
     assert!(message.fields().len() <= 64, "the codec tracks a message's fields in a u64");
     let (table, name) = (table_name(message), message.name());
     writeln!(out, "static {table}: Schema = Schema {{ name: {name:?}, fields: &[")?;
-    for field in message.fields() {
+    for field in message.fields().filter(|field| field.number() < FIRST_OWN_FIELD) {
         let label = match field.cardinality() {
             _ if field.is_map() => "Map",
             Cardinality::Optional => "Optional",
@@ -57,7 +60,9 @@ fn write_table(out: &mut String, message: &MessageDescriptor) -> std::fmt::Resul
             default_json(&field),
         )?;
     }
-    writeln!(out, "] }};")?;
+    let names = Vec::from_iter(message.reserved_names());
+    let numbers = Vec::from_iter(message.reserved_ranges().flatten());
+    writeln!(out, "], unread_names: &{names:?}, unread_numbers: &{numbers:?} }};")?;
     if !message.is_map_entry() {
         let path = rust_path(message);
         writeln!(out, "impl Message for {path} {{ const SCHEMA: &Schema = &{table}; }}")?;

@@ -9,6 +9,8 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
+use crate::LocalUser;
+
 /// Something that a principal may be allowed to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Right {
@@ -52,8 +54,14 @@ pub struct Caller {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Identity {
-    /// The server has no credentials.
+    /// The server has no credentials, and lets everyone do everything.
     Unasked,
+    /// The server has no credentials, and this user owns the caller's socket.
+    Local(LocalUser),
+    /// The server has no credentials, and a proxy passed the request on for someone.
+    Forwarded,
+    /// The server has no credentials, and no process of this machine holds the caller's socket.
+    Ownerless,
     Anonymous,
     /// Sent a credential that is not in the file.
     Unrecognised,
@@ -65,15 +73,32 @@ impl Caller {
     pub fn principal(&self) -> Option<&str> {
         match &self.identity {
             Identity::Principal(name) => Some(name),
-            Identity::Unasked | Identity::Anonymous | Identity::Unrecognised => None,
+            _ => None,
+        }
+    }
+
+    /// The owner of the caller's socket, on a server that tells its callers apart by that.
+    pub fn local_user(&self) -> Option<LocalUser> {
+        match self.identity {
+            Identity::Local(user) => Some(user),
+            _ => None,
+        }
+    }
+
+    /// The one user whose files the caller may read, or `None` if it may read everyone's.
+    pub fn confined_to(&self) -> Result<Option<LocalUser>, Denied> {
+        match self.identity {
+            Identity::Forwarded => Err(Denied::Forwarded),
+            Identity::Ownerless => Err(Denied::Ownerless),
+            _ => Ok(self.local_user().filter(|user| !user.controls_this_process())),
         }
     }
 
     /// Fails if the server has credentials and the caller has proved none.
     pub fn require_identity(&self) -> Result<(), Denied> {
         match self.identity {
-            Identity::Unasked | Identity::Principal(_) => Ok(()),
             Identity::Anonymous | Identity::Unrecognised => Err(Denied::UnprovedPrincipal),
+            _ => Ok(()),
         }
     }
 
@@ -86,6 +111,9 @@ impl Caller {
         Err(match &self.identity {
             Identity::Unasked | Identity::Anonymous => Denied::NoCredential,
             Identity::Unrecognised => Denied::WrongCredential,
+            Identity::Local(user) => Denied::OtherUser(*user),
+            Identity::Forwarded => Denied::Forwarded,
+            Identity::Ownerless => Denied::Ownerless,
             Identity::Principal(name) => Denied::NoRight { principal: name.to_string(), right },
         })
     }
@@ -114,6 +142,22 @@ pub enum Denied {
          add it to that principal's \"rights\" in the --credentials file"
     )]
     NoRight { principal: String, right: Right },
+    #[error(
+        "the user {0} may not change this cluster or join it as an agent: only root and the \
+         master's user ({own}) may. Act as one of them, or start the master with --credentials",
+        own = LocalUser::current()
+    )]
+    OtherUser(LocalUser),
+    #[error(
+        "a forwarded request may only read state, since nothing says who sent it: \
+         connect directly or through a tunnel of your own, or start this server with --credentials"
+    )]
+    Forwarded,
+    #[error(
+        "this connection may only read state, since no user of this machine holds its other end: \
+         connect from this machine and wait for the answer, or start this server with --credentials"
+    )]
+    Ownerless,
     #[error("a page from another site may not change anything here")]
     CrossSite,
     #[error(
@@ -132,8 +176,8 @@ impl Denied {
             Self::NoCredential | Self::WrongCredential | Self::UnprovedPrincipal => {
                 StatusCode::UNAUTHORIZED
             }
-            Self::NoRight { .. } | Self::CrossSite | Self::UnknownHost(_) => StatusCode::FORBIDDEN,
             Self::NoGate => StatusCode::INTERNAL_SERVER_ERROR,
+            _ => StatusCode::FORBIDDEN,
         }
     }
 }

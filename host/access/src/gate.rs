@@ -8,21 +8,34 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::Response;
 use base64::prelude::*;
+use tokio::net::TcpStream;
 
 use crate::caller::{Caller, Denied, Identity, Right};
 use crate::credentials::Credentials;
+use crate::{LocalSocket, LocalUser};
 
 pub(crate) struct Gate {
     pub credentials: Option<Credentials>,
     /// The DNS names of this server, besides `localhost`.
     pub hosts: Vec<String>,
     pub is_loopback: bool,
+    pub allow_unauthenticated: bool,
 }
 
 impl Gate {
+    /// Who owns the other end of a new connection, where that decides what it may do.
+    pub fn find_owner(&self, stream: &TcpStream) -> Option<LocalUser> {
+        let decides = self.credentials.is_none() && !self.allow_unauthenticated;
+        Some(decides.then(|| LocalSocket::peer_of(stream))??.owner)
+    }
+
     /// Attaches the [`Caller`], for the route to judge.
-    pub fn admit<B>(&self, request: &mut Request<B>) -> Result<(), Denied> {
-        let caller = self.identify(request.headers());
+    pub fn admit<B>(
+        &self,
+        request: &mut Request<B>,
+        owner: Option<LocalUser>,
+    ) -> Result<(), Denied> {
+        let caller = self.identify(request.headers(), owner);
         // A browser sends a credential only to the name that it was typed for.
         if caller.principal().is_none() {
             self.check_host(request.headers())?;
@@ -34,10 +47,10 @@ impl Gate {
         Ok(())
     }
 
-    fn identify(&self, headers: &HeaderMap) -> Caller {
+    fn identify(&self, headers: &HeaderMap, owner: Option<LocalUser>) -> Caller {
         // Several clients send a credential whether or not the cluster wants one.
         let Some(credentials) = &self.credentials else {
-            return Caller { identity: Identity::Unasked, rights: Right::ALL.into() };
+            return self.identify_by_socket(headers, owner);
         };
         let Some(authorization) = headers.get(header::AUTHORIZATION) else {
             return credentials.anonymous();
@@ -48,6 +61,17 @@ impl Gate {
                 credentials.check(principal, secret)
             })
             .unwrap_or(Caller { identity: Identity::Unrecognised, rights: Arc::default() })
+    }
+
+    fn identify_by_socket(&self, headers: &HeaderMap, owner: Option<LocalUser>) -> Caller {
+        let (identity, rights): (_, &[Right]) = match owner {
+            _ if self.allow_unauthenticated => (Identity::Unasked, &Right::ALL),
+            _ if is_forwarded(headers) => (Identity::Forwarded, &[Right::Read]),
+            None => (Identity::Ownerless, &[Right::Read]),
+            Some(user) if user.controls_this_process() => (Identity::Local(user), &Right::ALL),
+            Some(user) => (Identity::Local(user), &[Right::Read, Right::Framework]),
+        };
+        Caller { identity, rights: rights.into() }
     }
 
     /// Stops DNS rebinding, where a page points its own name at this server's address.
@@ -77,6 +101,13 @@ fn basic(authorization: &HeaderValue) -> Option<String> {
     String::from_utf8(decoded).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))
 }
 
+/// Whether a proxy has left its mark. The socket is then the proxy's, and says nothing of the sender.
+fn is_forwarded(headers: &HeaderMap) -> bool {
+    headers.keys().map(|name| name.as_str()).any(|name| {
+        matches!(name, "forwarded" | "via" | "x-real-ip") || name.starts_with("x-forwarded-")
+    })
+}
+
 /// Browsers send `Sec-Fetch-Site` only to HTTPS and loopback, and `Origin` everywhere.
 fn is_cross_site(headers: &HeaderMap) -> bool {
     if let Some(site) = headers.get("sec-fetch-site") {
@@ -96,4 +127,36 @@ pub(crate) fn protect(mut response: Response) -> Response {
     headers.insert(header::X_FRAME_OPTIONS, HeaderValue::from_static("DENY"));
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn without_credentials_the_owner_of_the_socket_decides() {
+        let own = LocalUser::current();
+        let (root, other) = (LocalUser { uid: 0 }, LocalUser { uid: own.uid + 1 });
+        let forwarded = HeaderMap::from_iter([(header::VIA, HeaderValue::from_static("proxy"))]);
+        let (direct, all) = (HeaderMap::new(), &Right::ALL[..]);
+        for (allow_unauthenticated, headers, owner, rights, files) in [
+            (false, &direct, Some(root), all, Some(None)),
+            (false, &direct, Some(own), all, Some(None)),
+            (false, &direct, Some(other), &[Right::Read, Right::Framework], Some(Some(other))),
+            (false, &direct, None, &[Right::Read], None),
+            (false, &forwarded, Some(root), &[Right::Read], None),
+            (true, &forwarded, None, all, Some(None)),
+        ] {
+            let gate = Gate {
+                credentials: None,
+                hosts: Vec::new(),
+                is_loopback: true,
+                allow_unauthenticated,
+            };
+            let caller = gate.identify(headers, owner);
+            let granted = Right::ALL.into_iter().filter(|right| caller.require(*right).is_ok());
+            assert_eq!(Vec::from_iter(granted), rights, "{owner:?} {headers:?}");
+            assert_eq!(caller.confined_to().ok(), files, "{owner:?} {headers:?}");
+        }
+    }
 }

@@ -10,11 +10,15 @@ mod gate;
 mod listener;
 mod routes;
 mod secret;
+mod socket;
 mod tls;
+mod user;
 
 pub use caller::{Caller, Denied, Right};
 pub use credentials::{Credential, Credentials, CredentialsError};
 pub use listener::{Answerer, ListenError, ListenOptions, Listener};
 pub use routes::{Need, ROUTE_LIST, Route, Routes};
 pub use secret::Secret;
+pub use socket::LocalSocket;
 pub use tls::{Tls, TlsError, crypto_provider};
+pub use user::LocalUser;

@@ -21,6 +21,7 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use crate::LocalUser;
 use crate::credentials::Credentials;
 use crate::gate::{self, Gate};
 use crate::tls::Tls;
@@ -40,11 +41,11 @@ const DRAIN_TIME: Duration = Duration::from_secs(1);
 /// Who may connect, and how.
 #[derive(Clone, Debug, Default)]
 pub struct ListenOptions {
-    /// Without them, every caller has every right.
+    /// Without them, a caller is the user who owns its socket.
     pub credentials: Option<Credentials>,
     /// With it, only HTTPS is spoken.
     pub tls: Option<Tls>,
-    /// Permits listening beyond loopback without credentials.
+    /// Without credentials, gives every caller every right, and permits listening beyond loopback.
     pub allow_unauthenticated: bool,
     /// DNS names of this server, besides `localhost` and the machine's own.
     pub hosts: Vec<String>,
@@ -114,7 +115,7 @@ impl Listener {
             socket,
             address,
             tls,
-            gate: Arc::new(Gate { credentials, hosts, is_loopback }),
+            gate: Arc::new(Gate { credentials, hosts, is_loopback, allow_unauthenticated }),
         })
     }
 
@@ -176,22 +177,26 @@ impl<A: Answerer> Connection<A> {
         socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(probe).with_interval(probe))?;
         #[cfg(target_os = "linux")]
         socket.set_tcp_user_timeout(Some(SILENCE_TIME))?;
+        let owner = self.gate.find_owner(&stream);
         match tls {
-            Some(tls) => self.answer(timeout(GREETING_TIME, tls.0.accept(stream)).await??).await,
-            None => self.answer(stream).await,
+            Some(tls) => {
+                self.answer(timeout(GREETING_TIME, tls.0.accept(stream)).await??, owner).await
+            }
+            None => self.answer(stream, owner).await,
         }
     }
 
     async fn answer(
         self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        owner: Option<LocalUser>,
     ) -> io::Result<()> {
         let Connection { router, gate, mut stopping } = self;
         let router = TowerToHyperService::new(router);
         let greeted = Notify::new();
         let service = service_fn(|mut request: Request<Incoming>| {
             greeted.notify_one();
-            let admitted = gate.admit(&mut request).map(|()| router.call(request));
+            let admitted = gate.admit(&mut request, owner).map(|()| router.call(request));
             async move {
                 Ok::<_, Infallible>(gate::protect(match admitted {
                     Ok(response) => response.await?,

@@ -197,6 +197,7 @@ impl Agent {
         let executor = state.records().executors.get(run).ok_or(io::ErrorKind::NotFound)?;
         let command = executor.info.command.clone().unwrap_or_default();
         let owner = find_user(config, &command, &executor.framework)?;
+        work_dir.check_volumes(volumes, owner.as_ref(), &executor.framework)?;
         work_dir.mount(&work_dir.sandbox(&executor.sandbox)?, volumes, owner.as_ref())
     }
 

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
+use hyper_util::client::legacy::connect::HttpInfo;
+use proffer_access::{LocalSocket, LocalUser};
 use proffer_client::{Client, Method, StatusCode, running_timeout};
 use proffer_mesos::link::{self, AgentCodec, to_agent::Message};
 use reqwest::{Upgraded, Url, header};
@@ -31,8 +33,15 @@ enum Broken {
 
 /// Returns once the agent has left the cluster, or the master will never have it.
 pub async fn maintain(agent: &Arc<Agent>, client: &Client) -> Result<(), Error> {
-    let mut link =
-        Link { agent, client, pause: FIRST_PAUSE, has_joined: false, told: None, abandoned: None };
+    let mut link = Link {
+        agent,
+        client,
+        pause: FIRST_PAUSE,
+        has_joined: false,
+        told: None,
+        abandoned: None,
+        masters_user: None,
+    };
     loop {
         match link.run().await {
             _ if agent.read(State::has_left) => return Ok(()),
@@ -57,6 +66,8 @@ struct Link<'a> {
     has_joined: bool,
     /// The last problem logged, so that an absent master takes one line.
     told: Option<String>,
+    /// Who runs the first master that it found on loopback.
+    masters_user: Option<LocalUser>,
     /// The last link, kept open until the next is registered. A master that saw it close would
     /// take the agent for dead, and give up the tasks of frameworks that do not checkpoint.
     abandoned: Option<Upgraded>,
@@ -83,7 +94,7 @@ impl Link<'_> {
         broken
     }
 
-    async fn connect(&self) -> Result<(Upgraded, Url), Broken> {
+    async fn connect(&mut self) -> Result<(Upgraded, Url), Broken> {
         let response = self.client.send(Method::GET, link::PATH, |request| {
             request.header(header::CONNECTION, "upgrade").header(header::UPGRADE, link::PROTOCOL)
         });
@@ -93,8 +104,32 @@ impl Link<'_> {
             proffer_client::successful(response).await.map_err(|error| self.judge(error))?;
             return Err(Broken::ForNow(format!("{url} is not a Proffer master's")));
         }
+        self.check_masters_user(&response).map_err(Broken::ForNow)?;
         let socket = response.upgrade().await.map_err(|error| Broken::ForNow(error.to_string()))?;
         Ok((socket, url))
+    }
+
+    /// While a master is down, any local user can listen on its port. Only TLS would tell.
+    fn check_masters_user(&mut self, response: &reqwest::Response) -> Result<(), String> {
+        let Some(ends) = response.extensions().get::<HttpInfo>() else { return Ok(()) };
+        let (master, own) = (ends.remote_addr(), ends.local_addr());
+        let is_exposed =
+            master.ip().to_canonical().is_loopback() && response.url().scheme() == "http";
+        if !is_exposed || self.agent.host.config.listen.allow_unauthenticated {
+            return Ok(());
+        }
+        let found = LocalSocket::find(master, own).map(|socket| socket.owner);
+        match self.masters_user {
+            None => self.masters_user = found,
+            Some(first) if found.is_some_and(|it| it == first || it.controls_this_process()) => {}
+            Some(first) => {
+                return Err(format!(
+                    "what listens at {master} is not run by {first}, as the master was: \
+                     stop it, or restart this agent if it is the right master"
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// A wrong flag should stop a new agent. One with tasks to look after outlasts a wrong master.

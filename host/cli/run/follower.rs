@@ -110,6 +110,11 @@ impl Tail {
             StatusCode::OK => {}
             // The command has not started yet, or never did.
             StatusCode::NOT_FOUND => return Ok(()),
+            // An agent without credentials says in plain text whose the sandbox is not.
+            StatusCode::FORBIDDEN if is_text(&response) => {
+                let cause = timeout(PATIENCE, response.text()).await.ok().and_then(Result::ok);
+                return Err(Failure::Refused(cause.ok_or_else(lost)?));
+            }
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 let cure = "it takes a credential with the right `read` on that agent";
                 return Err(Failure::Refused(cure.into()));
@@ -126,4 +131,9 @@ impl Tail {
             self.output.flush().await.map_err(|_| Failure::Output)?;
         }
     }
+}
+
+fn is_text(response: &reqwest::Response) -> bool {
+    let media_type = response.headers().get(reqwest::header::CONTENT_TYPE);
+    media_type.is_some_and(|it| it.as_bytes().starts_with(b"text/plain"))
 }

@@ -33,7 +33,7 @@ pub struct Args {
     /// The name of the task and of its framework
     #[arg(long, default_value = "proffer-run")]
     name: String,
-    /// The user to run it as [default: you]
+    /// The user to run it as. Without a credential, only root may name another [default: you]
     #[arg(long)]
     user: Option<String>,
     /// A variable of its environment

@@ -34,9 +34,15 @@ pub(crate) enum Fact {
     Quota { role: String, quota: Quota },
     #[serde(rename = "agent/1")]
     Agent(Arc<KnownAgent>),
-    /// Only of one that has a principal, so that no other can take its id before it returns.
+    /// Only of one that has an owner, so that no other can take its id before it returns.
     #[serde(rename = "framework/1")]
-    Framework { id: String, principal: String, at: Time },
+    Framework {
+        id: String,
+        principal: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        local_owner: Option<Json<v1::LocalOwner>>,
+        at: Time,
+    },
     #[serde(rename = "removed-framework/1")]
     RemovedFramework { id: String, at: Time },
     #[serde(rename = "usage/1")]
@@ -44,6 +50,12 @@ pub(crate) enum Fact {
     /// The master that wrote the usage had stopped by then, or it would have written again.
     #[serde(rename = "usage-end/1")]
     UsageEnd { at: Time },
+}
+
+/// Whose a stored framework is.
+pub(crate) struct Owner {
+    pub principal: Option<String>,
+    pub local_owner: Option<v1::LocalOwner>,
 }
 
 /// In thousandths. A limit of zero is a limit.
@@ -160,7 +172,10 @@ impl Master {
                 Fact::Weight { role, weight } => self.set_weight(role, weight),
                 Fact::Quota { role, quota } => self.set_quota(role, quota),
                 Fact::Agent(agent) => self.keep_absent(agent),
-                Fact::Framework { id, principal, .. } => self.keep_owner(id.into(), principal),
+                Fact::Framework { id, principal, local_owner, .. } => {
+                    let local_owner = local_owner.map(|it| it.0);
+                    self.keep_owner(id.into(), Owner { principal, local_owner });
+                }
                 Fact::RemovedFramework { id, .. } => self.keep_removed(id.into()),
                 Fact::Usage(account) => accounts.push(account),
                 Fact::UsageEnd { at } => usage_end = Some(at),
@@ -181,8 +196,17 @@ impl Master {
         self.outbox.push(Output::Persist(Change { key, record: None }));
     }
 
-    fn keep_owner(&mut self, id: v1::FrameworkId, principal: String) {
-        if let Some(oldest) = self.owners.insert(id, principal) {
+    pub(crate) fn persist_owner(&mut self, info: &v1::FrameworkInfo, now: Time) {
+        self.persist(Fact::Framework {
+            id: info.id.clone().unwrap_or_default().value,
+            principal: info.principal.clone(),
+            local_owner: info.local_owner.clone().map(Json),
+            at: now,
+        });
+    }
+
+    fn keep_owner(&mut self, id: v1::FrameworkId, owner: Owner) {
+        if let Some(oldest) = self.owners.insert(id, owner) {
             self.forget(framework_key(&oldest.value));
         }
     }

@@ -7,7 +7,7 @@ use proffer_mesos::v1;
 use rustc_hash::FxHashMap;
 
 use crate::agents::{Agent, Seat};
-use crate::durable::{KnownAgent, Quota};
+use crate::durable::{KnownAgent, Owner, Quota};
 use crate::frameworks::Framework;
 use crate::history::Recent;
 use crate::operator::events;
@@ -42,8 +42,8 @@ pub struct Master {
     pub(crate) frameworks_named: u64,
     pub(crate) completed_frameworks: VecDeque<Arc<FrameworkView>>,
     pub(crate) removed_frameworks: Recent<v1::FrameworkId, ()>,
-    /// The principals of stored frameworks that have yet to return after a restart.
-    pub(crate) owners: Recent<v1::FrameworkId, String>,
+    /// The owners of stored frameworks that have yet to return after a restart.
+    pub(crate) owners: Recent<v1::FrameworkId, Owner>,
 
     pub(crate) agents: Table<v1::AgentId, AgentKey, Agent>,
     /// The agents without a link, by where they ran.

@@ -73,3 +73,19 @@ fn check_command(command: &v1::CommandInfo) -> Result<(), Unsupported> {
 fn refuse(asked: bool, feature: &'static str) -> Result<(), Unsupported> {
     if asked { Err(Unsupported(feature)) } else { Ok(()) }
 }
+
+impl crate::v1::LocalOwner {
+    /// Root may name any user.
+    pub fn is_root(&self) -> bool {
+        self.uid == 0
+    }
+
+    /// What a master and an agent alike say to a framework that names someone else.
+    pub fn refusal_to_run_as(&self, user: &str) -> String {
+        let name = &self.name;
+        format!(
+            "the user {name:?} may run tasks only as itself, not as {user:?}: name {name:?} or no \
+             user, or subscribe as root, or start the master with --credentials"
+        )
+    }
+}

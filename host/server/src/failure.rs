@@ -7,8 +7,8 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use proffer_master::rollout::ChangeError;
 use schemars::JsonSchema;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::body;
 use crate::engine::Stopped;
@@ -101,14 +101,16 @@ impl From<ChangeError> for Failure {
     }
 }
 
-/// A JSON body. An empty one is `{}`.
+/// The JSON body of a change, which takes nothing in its query string. An empty one is `{}`.
 pub(crate) struct Document<T>(pub T);
 
 impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Document<T> {
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
-        let body = body::read(request.into_body(), MAX_DOCUMENT_BYTES).await?;
+        let (mut head, body) = request.into_parts();
+        Parameters::<NoParameters>::from_request_parts(&mut head, &()).await?;
+        let body = body::read(body, MAX_DOCUMENT_BYTES).await?;
         serde_json::from_slice(if body.is_empty() { b"{}" } else { &body }).map(Self).map_err(
             |error| {
                 Failure::new(StatusCode::BAD_REQUEST, format!("cannot read the request: {error}"))
@@ -116,6 +118,11 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Document<T> {
         )
     }
 }
+
+/// A change refuses a parameter that it would otherwise ignore.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NoParameters {}
 
 /// A query string.
 pub(crate) struct Parameters<T>(pub T);

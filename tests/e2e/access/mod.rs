@@ -1,7 +1,10 @@
 //! The promises of docs/security.md that need a whole master or agent.
 
+mod local_users;
+mod nobody;
 mod reload;
 mod routes;
+mod unknown_fields;
 
 use std::collections::BTreeSet;
 use std::fs;

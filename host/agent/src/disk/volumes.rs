@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use nix::unistd::User;
-use proffer_mesos::v1::Resource;
+use nix::unistd::{Uid, User};
+use proffer_mesos::v1::{FrameworkInfo, Resource};
 use proffer_mesos::validate_id;
 
 use super::{Sandbox, WorkDir};
@@ -25,6 +26,32 @@ impl WorkDir {
         after.iter().try_for_each(|path| fs::create_dir_all(path).map_err(Error::at(path)))
     }
 
+    /// Fails if [`Self::mount`] would hand a local user a volume that another has used.
+    pub fn check_volumes<'a>(
+        &self,
+        resources: impl IntoIterator<Item = &'a Resource>,
+        owner: Option<&User>,
+        framework: &FrameworkInfo,
+    ) -> io::Result<()> {
+        let is_confined = framework.local_owner.as_ref().is_some_and(|it| !it.is_root());
+        let Some(User { name, uid, .. }) = owner.filter(|_| is_confined) else { return Ok(()) };
+        for resource in resources {
+            let Some(path) = self.volume_path(resource).filter(|it| it.is_dir()) else { continue };
+            let holder = Uid::from_raw(path.metadata()?.uid());
+            let is_harmless = match fs::read_dir(&path)?.next() {
+                None => holder == Uid::effective(),
+                Some(_) => resource.shared.is_some(),
+            };
+            if holder != *uid && !is_harmless {
+                return Err(io::Error::other(format!(
+                    "the volume {path:?} belongs to another user than {name:?}: \
+                     take a new one, or have root chown it"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// Links the volumes among `resources` into a sandbox.
     pub fn mount(
         &self,
@@ -40,6 +67,10 @@ impl WorkDir {
             let volume = resource.disk.as_ref().and_then(|disk| disk.volume.as_ref());
             let Some(volume) = volume else { continue };
             sandbox.symlink(Path::new(&volume.container_path), &path, owner)?;
+            if resource.shared.is_none() {
+                let closed_to_others = path.metadata()?.mode() & !0o007;
+                fs::set_permissions(&path, PermissionsExt::from_mode(closed_to_others))?;
+            }
             // A shared volume stays with the user who first wrote to it.
             if resource.shared.is_none() || fs::read_dir(&path)?.next().is_none() {
                 Sandbox::from(File::open(&path)?).give_to(owner)?;

@@ -4,7 +4,6 @@
 //! its connection is held by a process that descends from the supervisor of the executor it names.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
 use axum::body::{Body, Bytes};
@@ -14,6 +13,7 @@ use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::serve::IncomingStream;
+use proffer_access::LocalSocket;
 use proffer_mesos::executor::{Call, call};
 use proffer_mesos::{Encoding, MediaTypeError, recordio};
 use tokio::net::TcpListener;
@@ -26,7 +26,7 @@ use crate::state::{CallError, Kind};
 /// The other end of one connection.
 #[derive(Clone)]
 pub struct Peer {
-    address: SocketAddr,
+    socket: Option<LocalSocket>,
     /// The run that it has been found to belong to.
     run: Arc<OnceLock<String>>,
 }
@@ -34,7 +34,7 @@ pub struct Peer {
 impl Connected<IncomingStream<'_, TcpListener>> for Peer {
     fn connect_info(stream: IncomingStream<'_, TcpListener>) -> Self {
         let _ = stream.io().set_nodelay(true);
-        Peer { address: *stream.remote_addr(), run: Arc::default() }
+        Peer { socket: LocalSocket::peer_of(stream.io()), run: Arc::default() }
     }
 }
 
@@ -43,11 +43,10 @@ impl Peer {
         if let Some(known) = self.run.get() {
             return known == run;
         }
-        let ends = (self.address, agent.host.executor_address, agent.supervisor_of(run).await);
-        let (SocketAddr::V4(client), SocketAddr::V4(server), Some(supervisor)) = ends else {
+        let Some((socket, supervisor)) = self.socket.zip(agent.supervisor_of(run).await) else {
             return false;
         };
-        let check = move || procfs::holds_connection(supervisor, client, server);
+        let check = move || procfs::holds_socket(supervisor, socket.inode);
         tokio::task::spawn_blocking(check).await.unwrap_or(false)
             && self.run.get_or_init(|| run.to_owned()) == run
     }

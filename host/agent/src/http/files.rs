@@ -1,6 +1,7 @@
 //! `/files/*`: reading sandboxes.
 //!
 //! A path is a sandbox's real one, or the same from `/frameworks/` on, followed by a path within.
+//! A caller who is a local user gets only what that user owns.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
@@ -17,6 +18,7 @@ use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use nix::unistd::{Group, User};
+use proffer_access::{Caller, LocalUser};
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
@@ -35,25 +37,32 @@ pub struct Part {
     length: Option<i64>,
 }
 
-/// Lists the sandboxes, each under its real path and its short one.
-pub async fn debug(State(agent): State<Arc<Agent>>) -> Json<BTreeMap<PathBuf, PathBuf>> {
-    let mut paths = BTreeMap::new();
+/// Lists the caller's sandboxes, each under its real path and its short one.
+pub async fn debug(
+    State(agent): State<Arc<Agent>>,
+    caller: Caller,
+) -> Result<Json<BTreeMap<PathBuf, PathBuf>>, Refusal> {
+    let (reader, mut paths) = (confinement(&caller)?, BTreeMap::new());
     for sandbox in
         agent.read(|state| Vec::from_iter(state.listed_executors().map(|e| e.sandbox.clone())))
     {
         let real = agent.host.work_dir.root().join(&sandbox);
+        if reader.is_some_and(|reader| !owns(reader, &real)) {
+            continue;
+        }
         let short = Path::new("/").join(PathBuf::from_iter(Path::new(&sandbox).iter().skip(2)));
         paths.entry(short.with_file_name("latest")).or_insert_with(|| real.clone());
         paths.insert(real.clone(), real);
     }
-    Json(paths)
+    Ok(Json(paths))
 }
 
 pub async fn browse(
     State(agent): State<Arc<Agent>>,
+    caller: Caller,
     Query(part): Query<Part>,
 ) -> Result<Json<Vec<Value>>, Refusal> {
-    let found = Found::locate(&agent, &part.path)?;
+    let found = Found::locate(&agent, &caller, &part.path)?;
     if !found.metadata.is_dir() {
         return Ok(Json(Vec::new()));
     }
@@ -66,9 +75,10 @@ pub async fn browse(
 /// Without an offset, gives only the file's size, as the offset from which to follow it.
 pub async fn read(
     State(agent): State<Arc<Agent>>,
+    caller: Caller,
     Query(part): Query<Part>,
 ) -> Result<Json<Value>, Refusal> {
-    let (mut file, size) = Found::locate(&agent, &part.path)?.open()?;
+    let (mut file, size) = Found::locate(&agent, &caller, &part.path)?.open()?;
     let offset = number(part.offset, "offset")?.unwrap_or(size).min(size);
     let length =
         number(part.length, "length")?.unwrap_or(MAX_READ).min(MAX_READ).min(size - offset);
@@ -81,9 +91,10 @@ pub async fn read(
 /// Gives the exact bytes, from `offset` on if there is one.
 pub async fn download(
     State(agent): State<Arc<Agent>>,
+    caller: Caller,
     Query(part): Query<Part>,
 ) -> Result<impl IntoResponse, Refusal> {
-    let (mut file, size) = Found::locate(&agent, &part.path)?.open()?;
+    let (mut file, size) = Found::locate(&agent, &caller, &part.path)?.open()?;
     let offset = number(part.offset, "offset")?.unwrap_or(0).min(size);
     file.seek(SeekFrom::Start(offset)).map_err(failed)?;
     let name =
@@ -104,11 +115,17 @@ struct Found {
 }
 
 impl Found {
-    fn locate(agent: &Agent, asked: &Path) -> Result<Found, Refusal> {
-        Found::find(agent, asked).ok_or((StatusCode::NOT_FOUND, "No such file in a sandbox".into()))
+    fn locate(agent: &Agent, caller: &Caller, asked: &Path) -> Result<Found, Refusal> {
+        let reader = confinement(caller)?;
+        let (sandbox, rest) = Found::split(agent, asked).ok_or_else(missing)?;
+        match reader {
+            Some(reader) => Found::find_for(reader, &sandbox, &rest),
+            None => Found::find(&sandbox, &rest).ok_or_else(missing),
+        }
     }
 
-    fn find(agent: &Agent, asked: &Path) -> Option<Found> {
+    /// The real path of a sandbox, and the path within it.
+    fn split(agent: &Agent, asked: &Path) -> Option<(PathBuf, PathBuf)> {
         let agents = agent.host.work_dir.root().join("slaves");
         let within = match asked.strip_prefix(&agents) {
             Ok(within) => within.to_owned(),
@@ -121,13 +138,42 @@ impl Found {
         let (sandbox, rest) = names.split_at_checked(SANDBOX_DEPTH)?;
         sandbox.iter().all(|name| matches!(name, Component::Normal(_))).then_some(())?;
         let sandbox = agents.join(PathBuf::from_iter(sandbox)).canonicalize().ok()?;
+        sandbox.starts_with(&agents).then(|| (sandbox, PathBuf::from_iter(rest)))
+    }
+
+    fn find_for(reader: LocalUser, sandbox: &Path, path: &Path) -> Result<Found, Refusal> {
+        let foreign = || {
+            let text = format!(
+                "This belongs to another user than {reader}: \
+                 read it as that user or as root, or start the agent with --credentials"
+            );
+            (StatusCode::FORBIDDEN, text)
+        };
+        let found = match Vec::from_iter(path.components())[..] {
+            _ if owns(reader, sandbox) => Found::find(sandbox, path),
+            // The agent keeps the sandbox of a group, and each task has its own within.
+            [tasks, Component::Normal(task), ref rest @ ..]
+                if tasks.as_os_str() == "tasks"
+                    && owns(reader, &sandbox.join(tasks).join(task)) =>
+            {
+                Found::find(&sandbox.join(tasks).join(task), &PathBuf::from_iter(rest))
+            }
+            _ => return Err(foreign()),
+        };
+        let found = found.ok_or_else(missing)?;
+        // A task can move or link a file into its sandbox that it cannot read itself.
+        let is_public = found.metadata.mode() & nix::libc::S_IROTH != 0;
+        if is_public || found.metadata.uid() == reader.uid { Ok(found) } else { Err(foreign()) }
+    }
+
+    fn find(sandbox: &Path, path: &Path) -> Option<Found> {
         // O_PATH opens nothing, so a link to a device or a pipe has no effect.
         let mut options = File::options();
         let options = options.read(true).custom_flags(nix::libc::O_PATH);
-        let handle = options.open(sandbox.join(PathBuf::from_iter(rest))).ok()?;
+        let handle = options.open(sandbox.join(path)).ok()?;
         let found = Found { metadata: handle.metadata().ok()?, handle };
         let real = fs::read_link(found.path()).ok()?;
-        (real.starts_with(&sandbox) && sandbox.starts_with(&agents)).then_some(found)
+        real.starts_with(sandbox).then_some(found)
     }
 
     fn path(&self) -> PathBuf {
@@ -141,6 +187,14 @@ impl Found {
         }
         Ok((File::open(self.path()).map_err(failed)?, self.metadata.len()))
     }
+}
+
+fn confinement(caller: &Caller) -> Result<Option<LocalUser>, Refusal> {
+    caller.confined_to().map_err(|denied| (denied.status(), denied.to_string()))
+}
+
+fn owns(user: LocalUser, directory: &Path) -> bool {
+    directory.symlink_metadata().is_ok_and(|it| it.is_dir() && it.uid() == user.uid)
 }
 
 fn describe(path: &Path, metadata: &Metadata) -> Value {
@@ -170,6 +224,10 @@ fn describe(path: &Path, metadata: &Metadata) -> Value {
 fn number(given: Option<i64>, name: &str) -> Result<Option<u64>, Refusal> {
     let negative = |_| (StatusCode::BAD_REQUEST, format!("Negative {name} provided"));
     given.filter(|number| *number != -1).map(u64::try_from).transpose().map_err(negative)
+}
+
+fn missing() -> Refusal {
+    (StatusCode::NOT_FOUND, "No such file in a sandbox".into())
 }
 
 fn failed(error: io::Error) -> Refusal {

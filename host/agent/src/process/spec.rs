@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use nix::unistd::{Uid, User};
+use proffer_access::LocalUser;
 use proffer_mesos::duration;
 use proffer_mesos::v1::{self, environment::variable};
 
@@ -35,6 +36,8 @@ impl Host {
     pub fn prepare(&self, launch: &Launch, agent: &v1::AgentId) -> io::Result<Spec> {
         let Launch { executor, command, .. } = launch;
         let user = find_user(&self.config, command, &executor.framework)?;
+        let volumes = executor.info.resources.iter().chain(&launch.resources);
+        self.work_dir.check_volumes(volumes, user.as_ref(), &executor.framework)?;
         let sandbox = self.work_dir.make_sandbox(launch, user.as_ref())?;
         let (program, arguments) = match command.value() {
             "" => return Err(io::Error::other("the command is empty")),
@@ -112,7 +115,13 @@ pub fn find_user(
     command: &v1::CommandInfo,
     framework: &v1::FrameworkInfo,
 ) -> io::Result<Option<User>> {
-    let name = command.user.as_deref().unwrap_or(&framework.user);
+    let mut name = command.user.as_deref().unwrap_or(&framework.user);
+    if let Some(owner) = framework.local_owner.as_ref().filter(|owner| !owner.is_root()) {
+        let own = LocalUser::current().name();
+        check_runs_as_owner(config.switch_user, name, owner, &own).map_err(io::Error::other)?;
+        // The owner may have only a number, which no lookup would find.
+        name = if owner.name == own { "" } else { &owner.name };
+    }
     if !config.switch_user || name.is_empty() {
         return Ok(None);
     }
@@ -124,6 +133,27 @@ pub fn find_user(
         None => Err(format!("there is no user {name:?} on this agent: {cure}")),
     }
     .map_err(io::Error::other)
+}
+
+/// A local user's command runs as that user or not at all, whatever leads to another.
+fn check_runs_as_owner(
+    switch_user: bool,
+    named: &str,
+    owner: &v1::LocalOwner,
+    agents_user: &str,
+) -> Result<(), String> {
+    if switch_user && !named.is_empty() && named != owner.name {
+        Err(owner.refusal_to_run_as(named))
+    } else if !switch_user && agents_user != owner.name {
+        Err(format!(
+            "the user {:?} may run tasks only as itself, and this agent runs all as \
+             {agents_user:?}: start it as root without --no-switch-user, or the master with \
+             --credentials",
+            owner.name
+        ))
+    } else {
+        Ok(())
+    }
 }
 
 fn entry(variable: &v1::environment::Variable) -> (String, String) {
@@ -141,5 +171,25 @@ fn uri(uri: &v1::command_info::Uri) -> Uri {
         executable: uri.executable(),
         extract: uri.extract(),
         output_file: uri.output_file.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_local_users_command_passes_only_where_it_would_run_as_that_user() {
+        let ann = v1::LocalOwner { uid: 1000, name: "ann".into(), is_operator: true };
+        for (switch_user, named, agents_user, passes) in [
+            (true, "ann", "root", true),
+            (true, "", "root", true),
+            (true, "root", "root", false),
+            (false, "ann", "root", false),
+            (false, "root", "ann", true),
+        ] {
+            let checked = check_runs_as_owner(switch_user, named, &ann, agents_user);
+            assert_eq!(checked.is_ok(), passes, "{switch_user} {named:?} {agents_user}");
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::{SinkExt, StreamExt};
 use proffer_mesos::link::{self, to_agent::Message};
 use proffer_mesos::v1::TaskState;
-use reqwest::{Method, header};
+use reqwest::{Method, StatusCode, header};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::codec::Framed;
@@ -25,7 +25,12 @@ pub(super) async fn join(
     let upgrade = run.client.send(Method::GET, link::PATH, |request| {
         request.header(header::CONNECTION, "upgrade").header(header::UPGRADE, link::PROTOCOL)
     });
-    let connection = upgrade.await?.upgrade().await.map_err(LoadError::broken)?;
+    let answer = upgrade.await?;
+    if answer.status() != StatusCode::SWITCHING_PROTOCOLS {
+        proffer_client::successful(answer).await?;
+        return Err(LoadError::broken("it did not open an agent's link"));
+    }
+    let connection = answer.upgrade().await.map_err(LoadError::broken)?;
     let mut link = Framed::with_capacity(connection, link::AgentCodec::default(), 1024);
     send(&mut link, messages::registration(index)).await?;
     Ok(async move {

@@ -15,7 +15,8 @@ pub(super) async fn subscribe(
     run: Arc<Run>,
     index: usize,
 ) -> Result<impl Future<Output = Result<(), LoadError>>, LoadError> {
-    let info = messages::framework(index, "load".into());
+    let mut info = messages::framework(index, "load".into());
+    info.user.clone_from(&run.load.user);
     let (subscription, mut events) = scheduler::subscribe(&run.client, &info).await?;
     let mut calls = Pipeline::new(run.load.master, subscription.stream_id());
     Ok(async move {

@@ -28,6 +28,8 @@ const MAX_FRAMEWORKS: usize = 10_000;
 pub struct Load {
     /// Where it listens.
     pub master: SocketAddr,
+    /// Whom the frameworks name as their user.
+    pub user: String,
     /// How many agents and frameworks to simulate.
     pub size: Size,
     /// How many tasks should end each second.

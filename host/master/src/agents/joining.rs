@@ -216,9 +216,11 @@ impl Master {
         }
     }
 
-    fn recover_framework(&mut self, agent: AgentKey, info: v1::FrameworkInfo, now: Time) {
+    fn recover_framework(&mut self, agent: AgentKey, mut info: v1::FrameworkInfo, now: Time) {
         let link = self.agents[agent].link;
         let Some(id) = info.id.clone() else { return };
+        // An agent of an older release keeps no owner.
+        info.local_owner = self.local_owner_of(&id).cloned().or(info.local_owner);
         if self.removed_frameworks.get(&id).is_some() {
             self.outbox.tell_agent(link, link::ShutdownFramework { framework_id: id });
         } else if let Some(key) = self.frameworks.key(&id) {

@@ -1,6 +1,7 @@
 //! Frameworks, from their first SUBSCRIBE to their removal.
 
 mod constraints;
+pub(crate) mod local_owner;
 mod terms;
 
 use std::collections::BTreeSet;
@@ -81,8 +82,9 @@ impl Master {
         } else {
             let removed = info.id.as_ref().and_then(|id| self.removed_frameworks.get(id));
             ensure!(removed.is_none(), "Framework has been removed");
-            if let Some(owner) = info.id.as_ref().and_then(|id| self.owners.get(id)) {
-                terms::check_principal_kept(Some(owner), info)?;
+            let stored = info.id.as_ref().and_then(|id| self.owners.get(id));
+            if let Some(principal) = stored.and_then(|owner| owner.principal.as_ref()) {
+                terms::check_principal_kept(Some(principal), info)?;
             }
             let most = self.config.limits.frameworks;
             ensure!(self.frameworks.len() < most, "The master has its limit of {most} frameworks");
@@ -108,6 +110,9 @@ impl Master {
                 self.close(old);
                 self.withdraw_offers(key, now);
                 self.timers.cancel(Timer::Failover(key));
+                if self.frameworks[key].info.local_owner != terms.info.local_owner {
+                    self.persist_owner(&terms.info, now);
+                }
                 self.change_terms(key, terms, now);
                 key
             }
@@ -138,8 +143,8 @@ impl Master {
         self.allocator.set_framework_active(key, false);
         let id = info.id.clone().unwrap_or_default();
         self.owners.remove(&id);
-        if let Some(principal) = info.principal.clone() {
-            self.persist(Fact::Framework { id: id.value.clone(), principal, at: now });
+        if info.principal.is_some() || info.local_owner.is_some() {
+            self.persist_owner(&info, now);
         }
         let framework = Framework {
             id: id.clone(),

@@ -9,6 +9,7 @@ use proffer_mesos::v1::{self, OperationState, TaskState};
 use rustc_hash::FxHashSet;
 
 use crate::conversion::{Asker, Conversion};
+use crate::frameworks::local_owner;
 use crate::refusal::{ensure, present};
 use crate::tasks::Verdict;
 use crate::{Master, Time, resources};
@@ -180,6 +181,7 @@ impl Master {
     ) -> Result<Vec<v1::Resource>, String> {
         let Offer { framework, agent, ref role, .. } = acceptance.offer;
         let info = self.frameworks[framework].info.clone();
+        local_owner::check_may_convert(&info)?;
         let asker = Asker {
             principal: info.principal.as_deref(),
             role: Some(role),

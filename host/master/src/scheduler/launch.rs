@@ -10,6 +10,7 @@ use rustc_hash::FxHashSet;
 
 use super::accept::Acceptance;
 use crate::executors::Executor;
+use crate::frameworks::local_owner;
 use crate::refusal::ensure;
 use crate::resources::{self, Format};
 use crate::tasks::Verdict;
@@ -167,6 +168,7 @@ impl Master {
         check_duration(grace_period, "Task's 'kill_policy.grace_period'")?;
         check_duration(task.max_completion_time, "Task's `max_completion_time`")?;
         task.check_supported().map_err(|why| why.to_string())?;
+        local_owner::settle_command(&framework.info, task.command.as_mut())?;
         let command = task.command.iter().try_for_each(check_command);
         command.map_err(|why| format!("Task's `CommandInfo` is invalid: {why}"))?;
         let resources = normalize(&mut task.resources, &offer.role)
@@ -212,6 +214,7 @@ impl Master {
         }
         check_duration(info.shutdown_grace_period, "ExecutorInfo's 'shutdown_grace_period'")?;
         info.check_supported().map_err(|why| why.to_string())?;
+        local_owner::settle_command(&self.frameworks[offer.framework].info, info.command.as_mut())?;
         let command = info.command.iter().try_for_each(check_command);
         command.map_err(|why| format!("Executor's `CommandInfo` is invalid: {why}"))?;
         let resources = normalize(&mut info.resources, &offer.role)

@@ -10,7 +10,7 @@ use proffer_mesos::scheduler::call::{self, Type};
 use proffer_mesos::scheduler::{Call, event};
 use proffer_mesos::v1;
 
-use crate::frameworks::{Stream, roles_of};
+use crate::frameworks::{Stream, local_owner, roles_of};
 use crate::refusal::{ensure, present};
 use crate::{Connection, Master, Refusal, Time, resources};
 
@@ -113,6 +113,7 @@ impl Master {
         validate_call(&call)?;
         let mut call = present(call.subscribe, "subscribe").map_err(invalid)?;
         settle_principal(&mut call.framework_info, caller)?;
+        self.settle_owner(&mut call.framework_info)?;
         if caller.stream_id.is_some() {
             let text = "Subscribe calls should not include the 'Mesos-Stream-Id' header";
             return Err(Refusal::bad_request(text));
@@ -163,6 +164,7 @@ impl Master {
             Type::UpdateFramework => {
                 let mut update = call.update_framework.unwrap_or_default();
                 settle_principal(&mut update.framework_info, caller)?;
+                local_owner::carry_over(&self.frameworks[key].info, &mut update.framework_info);
                 self.update_framework(key, update, now)?;
                 return Ok(200);
             }

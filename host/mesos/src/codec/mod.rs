@@ -7,6 +7,7 @@ mod check;
 mod from_json;
 mod schema;
 mod to_json;
+mod unknown;
 mod wire;
 
 pub use schema::Message;
@@ -65,6 +66,8 @@ pub enum DecodeError {
         fields.join(", ")
     )]
     Missing { encoding: Encoding, message: &'static str, fields: Vec<String> },
+    #[error("Nothing was changed, because the field '{field}' {problem}")]
+    Unknown { field: String, problem: String },
     #[error("The body nests messages more than {MAX_DEPTH} deep")]
     TooDeep,
     #[error("The body holds more than {MAX_PARTS} nested messages: split it into several calls")]
@@ -111,6 +114,20 @@ impl Encoding {
     pub fn decode<M: Message>(self, body: &[u8]) -> Result<M, DecodeError> {
         let checked = self.to_checked_protobuf(M::SCHEMA, body)?;
         M::decode(&checked[..]).map_err(|_| DecodeError::Protobuf { message: M::SCHEMA.name })
+    }
+
+    /// Fails on the first field or enum value that Mesos does not define, which [`Self::decode`]
+    /// passes over. `body` is one that decodes.
+    pub fn refuse_unknown_fields<M: Message>(self, body: &[u8]) -> Result<(), DecodeError> {
+        let checked = match self {
+            Encoding::Json => unknown::in_json(
+                M::SCHEMA,
+                &serde_json::from_slice(body).map_err(DecodeError::Syntax)?,
+            ),
+            Encoding::Protobuf => unknown::in_protobuf(M::SCHEMA, body),
+        };
+        checked
+            .map_err(|unknown::Unknown { field, problem }| DecodeError::Unknown { field, problem })
     }
 
     fn to_checked_protobuf(

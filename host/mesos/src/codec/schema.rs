@@ -12,6 +12,9 @@ pub struct Schema {
     pub(super) name: &'static str,
     /// In order of number, which is the order in which prost writes them.
     pub(super) fields: &'static [Field],
+    /// The further fields that Mesos defines, which `proto/` lists as reserved.
+    pub(super) unread_names: &'static [&'static str],
+    pub(super) unread_numbers: &'static [u32],
 }
 
 pub(super) struct Field {

@@ -18,18 +18,19 @@ use crate::term::Term;
 pub(crate) async fn call(
     term: Term,
     caller: Caller,
-    Posted { call, headers }: Posted<Call>,
+    posted: Posted<Call>,
 ) -> Result<Response, Refusal> {
-    let encoding = headers.accepted_encoding()?;
+    let encoding = posted.headers.accepted_encoding()?;
     let principal = caller.principal().map(str::to_owned);
-    if only_reads(call.r#type()) {
-        return answer(term, call, principal, encoding).await;
+    if only_reads(posted.call.r#type()) {
+        return answer(term, posted.call, principal, encoding).await;
     }
     caller.require(Right::Operate)?;
+    posted.refuse_unknown_fields().await?;
     // In a task of its own, so that a client's hanging up cannot leave a stored change unapplied.
     let change = tokio::spawn(async move {
         let _alone = term.changing.lock().await;
-        answer(term.clone(), call, principal, encoding).await
+        answer(term.clone(), posted.call, principal, encoding).await
     });
     change.await.map_err(|_| Stopped)?
 }

@@ -4,6 +4,7 @@ use axum::extract::{FromRequest, Request};
 use axum::http::header::{ACCEPT, ALLOW, AsHeaderName, CONTENT_TYPE};
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use proffer_mesos::{Encoding, Message};
 
 use crate::refusal::Refusal;
@@ -19,6 +20,16 @@ pub(crate) struct Posted<M> {
     /// Boxed, or each future on its way would be copied with room for it.
     pub call: Box<M>,
     pub headers: Headers,
+    encoding: Encoding,
+    body: Bytes,
+}
+
+impl<M: Message + 'static> Posted<M> {
+    /// Fails if the body holds something that decoding has passed over.
+    pub async fn refuse_unknown_fields(&self) -> Result<(), Refusal> {
+        let (encoding, body) = (self.encoding, self.body.clone());
+        Ok(blocking(move || encoding.refuse_unknown_fields::<M>(&body)).await?)
+    }
 }
 
 pub(crate) struct Headers(pub HeaderMap);
@@ -56,7 +67,7 @@ async fn decode<M: Message + 'static>(request: Request) -> Result<Posted<M>, Ref
     let body = body::read(body, MAX_CALL_BYTES).await?;
     let encoding = Encoding::from_content_type(headers.text(CONTENT_TYPE))?;
     let is_small = body.len() <= MAX_DECODED_IN_PLACE;
-    let decode = move || encoding.decode(&body).map(Box::new);
-    let call = if is_small { decode() } else { blocking(decode).await };
-    Ok(Posted { call: call?, headers })
+    let decode = move || (encoding.decode(&body).map(Box::new), body);
+    let (call, body) = if is_small { decode() } else { blocking(decode).await };
+    Ok(Posted { call: call?, headers, encoding, body })
 }

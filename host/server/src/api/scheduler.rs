@@ -1,12 +1,14 @@
 //! `POST /api/v1/scheduler`.
 
 use axum::response::{IntoResponse, Response};
-use proffer_access::Caller;
+use proffer_access::{Caller, LocalUser};
 use proffer_master::validate_call;
 use proffer_mesos::scheduler::{Call, call};
+use proffer_mesos::v1;
 
 use super::events;
 use super::request::Posted;
+use crate::blocking;
 use crate::refusal::{Refusal, status};
 use crate::term::Term;
 
@@ -15,21 +17,27 @@ const STREAM_ID: &str = "mesos-stream-id";
 pub(crate) async fn call(
     term: Term,
     caller: Caller,
-    Posted { call, headers }: Posted<Call>,
+    Posted { mut call, headers, .. }: Posted<Call>,
 ) -> Result<Response, Refusal> {
     let origin = Origin {
         stream_id: headers.text(STREAM_ID).map(str::to_owned),
         principal: caller.principal().map(str::to_owned),
     };
     if call.r#type() != call::Type::Subscribe {
-        let handled =
-            term.engine.call(move |master, now| master.handle_call(*call, origin.caller(), now));
+        let user = caller.local_user();
+        let handled = term.engine.call(move |master, now| {
+            user.map_or(Ok(()), |user| master.check_local_caller(&call, user.uid))?;
+            master.handle_call(*call, origin.caller(), now)
+        });
         return Ok(status(handled.await??).into_response());
     }
 
     validate_call(&call)?;
     if call.subscribe.as_ref().is_some_and(|it| it.framework_info.principal.is_some()) {
         caller.require_identity()?;
+    }
+    if let Some((subscribe, user)) = call.subscribe.as_mut().zip(caller.local_user()) {
+        subscribe.framework_info.local_owner = Some(blocking(move || describe(user)).await);
     }
     let encoding = headers.accepted_encoding()?;
     let stream_id = uuid::Uuid::new_v4().to_string();
@@ -39,6 +47,10 @@ pub(crate) async fn call(
     });
     let (inbox, stream_id) = subscribing.await?;
     Ok(([(STREAM_ID, stream_id)], events::respond(encoding, None, inbox)).into_response())
+}
+
+fn describe(user: LocalUser) -> v1::LocalOwner {
+    v1::LocalOwner { uid: user.uid, name: user.name(), is_operator: user.controls_this_process() }
 }
 
 /// Who calls, in a form that can be sent to the engine.

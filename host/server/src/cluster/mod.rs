@@ -3,7 +3,7 @@
 mod utilisation;
 
 use axum::Json;
-use proffer_access::{Caller, Need, Right};
+use proffer_access::{Caller, LocalUser, Need, Right};
 use proffer_master::Snapshot;
 use proffer_master::listing::{
     AgentRow, FrameworkRow, OfferRow, Page, RoleRow, Selection, Summary, TaskRow,
@@ -43,6 +43,8 @@ struct Overview {
     version: &'static str,
     /// The caller. Absent if no credential was asked for.
     principal: Option<String>,
+    /// The local user that the caller is, on a master without credentials.
+    user: Option<String>,
     /// Whether the caller may change things.
     may_operate: bool,
     #[serde(flatten)]
@@ -50,10 +52,12 @@ struct Overview {
 }
 
 async fn overview(term: Term, caller: Caller) -> Result<Json<Overview>, Failure> {
+    let user = caller.local_user();
     Ok(Json(Overview {
         master: format!("{}:{}", term.info.hostname(), term.info.port),
         version: env!("CARGO_PKG_VERSION"),
         principal: caller.principal().map(Into::into),
+        user: crate::blocking(move || user.map(LocalUser::name)).await,
         may_operate: caller.require(Right::Operate).is_ok(),
         summary: term.engine.call(|master, _| master.summary()).await?,
     }))

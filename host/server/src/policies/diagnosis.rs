@@ -102,6 +102,7 @@ pub(super) async fn filters(
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Whose {
     /// A framework's id or name.
     framework: String,

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::in_turn;
 use crate::documents::{Module, ModuleDetails};
-use crate::failure::{Failure, Parameters};
+use crate::failure::{Failure, NoParameters, Parameters};
 use crate::term::Term;
 use crate::{blocking, body};
 
@@ -32,6 +32,7 @@ pub(super) async fn details(
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Upload {
     /// The text of the module's `.minisig` file.
     signature: Option<String>,
@@ -55,7 +56,11 @@ pub(super) async fn upload(
     in_turn(&term.policies.compilers, receive).await
 }
 
-pub(super) async fn remove(term: Term, Path(name): Path<String>) -> Result<Json<Module>, Failure> {
+pub(super) async fn remove(
+    term: Term,
+    Path(name): Path<String>,
+    _: Parameters<NoParameters>,
+) -> Result<Json<Module>, Failure> {
     let turn = term.policies.changing.clone().lock_owned().await;
     // The stored state must not name it either.
     super::background::save(&term.engine, &term.policies).await?;

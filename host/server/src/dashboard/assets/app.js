@@ -165,8 +165,8 @@ function footer() {
     ),
     cluster && [
       h("p.quiet", {}, cluster.master),
-      cluster.principal &&
-        h("p.quiet", {}, cluster.principal, !cluster.may_operate && " (read only)"),
+      (cluster.principal ?? cluster.user) &&
+        h("p.quiet", {}, cluster.principal ?? cluster.user, !cluster.may_operate && " (read only)"),
       h(
         "p.quiet",
         {},

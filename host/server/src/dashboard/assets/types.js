@@ -41,7 +41,8 @@
  */
 
 /**
- * @typedef {{ master: string, version: string, principal: string | null, may_operate: boolean,
+ * @typedef {{ master: string, version: string, principal: string | null, user: string | null,
+ *   may_operate: boolean,
  *   agents: number, frameworks: number, tasks: number, offers: number, total: Amounts,
  *   used: Amounts, offered: Amounts }} Cluster
  * @typedef {{ at: number, used: Amounts, turn: Arm | null }} Point

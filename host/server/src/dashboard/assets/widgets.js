@@ -131,8 +131,9 @@ export function button(label, act, { style, about, hindrance } = {}) {
  * @param {Parameters<typeof button>} button
  */
 export function changeButton({ cluster }, ...[label, act, options]) {
-  const isReader = cluster.principal !== null && !cluster.may_operate;
-  const hindrance = isReader ? `${cluster.principal} may only read` : options?.hindrance;
+  const caller = cluster.principal ?? cluster.user;
+  const isReader = caller !== null && !cluster.may_operate;
+  const hindrance = isReader ? `${caller} may only read` : options?.hindrance;
   return button(label, act, { ...options, hindrance });
 }
 

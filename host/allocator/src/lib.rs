@@ -19,7 +19,9 @@ mod tests;
 pub mod text;
 
 pub use allocator::{Allocator, Ending, Holder, Offer, OfferKey};
-pub use cluster::{Agent, AgentKey, Cluster, DeclineFilter, FrameworkKey, Member, RoleSummary};
+pub use cluster::{
+    Agent, AgentKey, Cluster, DeclineFilter, FrameworkKey, Ledger, Member, PastUsage, RoleSummary,
+};
 pub use proffer_sdk::Capability;
 pub use resources::{
     Name, Quantities, Ranges, Reservation, Resource, Resources, Value, Volume, is_within,

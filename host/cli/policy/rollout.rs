@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use proffer_master::rollout::Entry;
+use proffer_master::rollout::{Action, Entry};
 use proffer_mesos::duration;
 use proffer_server::documents::{Activate, Choice, Plain, StartShadow, Status};
 
@@ -23,6 +23,9 @@ pub struct ActivateArgs {
     /// How long a framework may miss offers under guard [default: 30s, or half the guard]
     #[arg(long, value_name = "TIME", value_parser = duration::parse, requires = "guard")]
     stall_after: Option<Duration>,
+    /// End a guard that is watching, which otherwise goes on over a policy of the same name
+    #[arg(long, conflicts_with = "guard")]
+    no_guard: bool,
     #[command(flatten)]
     change: Change,
 }
@@ -47,7 +50,9 @@ pub async fn activate(args: ActivateArgs) -> anyhow::Result<()> {
     let Choice { policy, settings } = remote::choose(&client, &args.policy, &args.set).await?;
     let [guard_seconds, stall_after_seconds] =
         [args.guard, args.stall_after].map(|it| it.map(|it| it.as_secs_f64()));
-    let request = Activate { policy, settings, guard_seconds, stall_after_seconds, if_revision };
+    let no_guard = args.no_guard;
+    let request =
+        Activate { policy, settings, guard_seconds, stall_after_seconds, no_guard, if_revision };
     let status = client.post("/proffer/v1/policy/activate", &request).await?;
     args.change.query.show(&status, announce)
 }
@@ -105,5 +110,7 @@ pub fn announce(status: &Status) {
     output::line(format!("{} is active{replaced}.", named(&status.active)));
     if let Some(guard) = &status.guard {
         output::line(format!("It is guarded {}.", guard_line(guard, status.now)));
+    } else if let Some(Entry { action: Action::Activate, detail: Some(detail), .. }) = latest {
+        output::line(format!("This {detail}."));
     }
 }

@@ -49,12 +49,12 @@ pub fn named(policy: &PolicyId) -> String {
 }
 
 pub fn guard_line(guard: &Guard, now: f64) -> String {
-    format!(
-        "for {} more: a fault, or a stall of {}, returns to {}",
-        span(guard.until - now),
-        span(guard.stall_after_seconds),
-        guard.previous,
-    )
+    let time = match guard.cannot_compare {
+        Some(_) => "until the guard can compare".into(),
+        None => format!("for {} more", span(guard.until - now)),
+    };
+    let stall = span(guard.stall_after_seconds);
+    format!("{time}: a fault, or a stall of {stall}, returns to {}", guard.previous)
 }
 
 fn print_status(status: &Status) {
@@ -76,9 +76,13 @@ fn print_status(status: &Status) {
     }
     field("revision", status.revision.to_string());
     field("rounds", cost(status.rounds, status.fuel));
-    status.guard.iter().for_each(|guard| field("guarded", guard_line(guard, status.now)));
+    if let Some(guard) = &status.guard {
+        field("guarded", guard_line(guard, status.now));
+        guard.cannot_compare.iter().for_each(|why| field("", format!("it cannot compare: {why}")));
+    }
     status.previous.iter().for_each(|previous| field("previous", named(previous)));
     status.ejected.iter().for_each(|ejected| field("ejected", named(ejected)));
+    status.untrusted.iter().for_each(|untrusted| field("untrusted", named(untrusted)));
     for fault in status.faults.iter().rev().take(MOST_LISTED) {
         field(
             "fault",
@@ -90,7 +94,10 @@ fn print_status(status: &Status) {
 
 fn print_shadow(shadow: &Shadow, now: f64) {
     output::line("");
-    field("shadow", format!("{}, for {}", named(&shadow.policy), span(now - shadow.since)));
+    field("shadow", named(&shadow.policy));
+    if let Some(baseline) = &shadow.baseline {
+        field("baseline", format!("{}, for {}", named(baseline), span(now - shadow.since)));
+    }
     field("rounds", cost(shadow.rounds, shadow.fuel));
     let Shadow { rounds_differing, rounds_skipped, faults, .. } = shadow;
     field(

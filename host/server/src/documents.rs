@@ -23,11 +23,14 @@ pub struct Status {
     pub previous: Option<PolicyId>,
     /// Policies that faulted too often, and have not been activated since.
     pub ejected: Vec<PolicyId>,
+    /// Earlier policies whose modules no trusted key has signed. None is returned to.
+    #[serde(default)]
+    pub untrusted: Vec<PolicyId>,
     /// The latest faults, oldest first.
     pub faults: Vec<FaultRecord>,
     /// Whether every policy failed the latest round, so that nothing is being offered.
     pub alarm: bool,
-    /// Rounds planned since this master began to lead.
+    /// Rounds that the active policy has planned since it began to decide under this master.
     pub rounds: u64,
     /// The fuel that they used.
     pub fuel: u64,
@@ -61,7 +64,8 @@ pub struct ExperimentStatus {
 
 impl Status {
     pub(crate) fn of(rollout: &Rollout, now: Time) -> Self {
-        let (state, totals) = (rollout.state(), rollout.totals());
+        let (state, turn) = (rollout.state(), rollout.turn());
+        let untrusted = state.earlier.iter().filter(|id| rollout.why_untrusted(id).is_some());
         let is_running = state.experiment.is_some();
         let experiment = |experiment: &Experiment| ExperimentStatus {
             a: experiment.a.clone(),
@@ -77,12 +81,13 @@ impl Status {
             revision: state.revision,
             active: state.deciding().clone(),
             activation: state.activation.clone(),
-            previous: if is_running { Some(&state.active) } else { state.earlier.last() }.cloned(),
+            previous: state.previous().cloned(),
             ejected: state.ejected.clone(),
+            untrusted: untrusted.cloned().collect(),
             faults: state.faults.clone(),
             alarm: rollout.alarm(),
-            rounds: totals.rounds,
-            fuel: totals.fuel,
+            rounds: turn.rounds,
+            fuel: turn.fuel,
             guard: state.guard.clone(),
             shadow: state.shadow.clone(),
             experiment: state
@@ -107,6 +112,9 @@ pub struct Module {
     /// Whether it is built into this release.
     #[serde(default)]
     pub stock: bool,
+    /// Whether it needs no signature, as it came with a release or as a master's own `--policy`.
+    #[serde(default)]
+    pub exempt: bool,
     /// When it was last uploaded, or first used. Absent for a stock module that is not stored.
     pub stored: Option<f64>,
     /// By whom.
@@ -149,6 +157,9 @@ pub struct Activate {
     pub guard_seconds: Option<f64>,
     /// What counts as starving. 30, or half the guard if that is less.
     pub stall_after_seconds: Option<f64>,
+    /// End a guard that is watching. Otherwise it goes on over a policy of the same name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_guard: bool,
     /// Refuse with 409 unless this is still the revision.
     pub if_revision: Option<u64>,
 }

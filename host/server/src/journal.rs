@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use proffer_master::{Change, Record};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 
 use crate::blocking;
@@ -30,30 +30,59 @@ enum Entry {
 }
 
 #[derive(Clone)]
-pub(crate) struct Journal(mpsc::UnboundedSender<Entry>);
+pub(crate) struct Journal {
+    entries: mpsc::UnboundedSender<Entry>,
+    unwritten: watch::Sender<Unwritten>,
+}
+
+/// The keys with a note that the store lacks, each with the number of its latest.
+#[derive(Default)]
+struct Unwritten {
+    notes: u64,
+    keys: BTreeMap<String, u64>,
+}
 
 impl Journal {
     /// The task ends after [`Journal::end`], or with an error after which the store is of no use.
     pub fn start(store: Store) -> (Self, JoinHandle<Result<(), StoreError>>) {
-        let (journal, entries) = mpsc::unbounded_channel();
-        (Journal(journal), tokio::spawn(Writer { store, noted: BTreeMap::new() }.run(entries)))
+        let (entries, received) = mpsc::unbounded_channel();
+        let unwritten = watch::Sender::new(Unwritten::default());
+        let writer =
+            Writer { store, noted: BTreeMap::new(), notes: 0, unwritten: unwritten.clone() };
+        (Journal { entries, unwritten }, tokio::spawn(writer.run(received)))
     }
 
     /// Writes a change that has already happened, and keeps trying if the store refuses.
     pub fn note(&self, change: Change) {
-        let _ = self.0.send(Entry::Note(change));
+        // Under the lock, so that the writer counts notes in the same order. It wakes nobody.
+        self.unwritten.send_if_modified(|unwritten| {
+            unwritten.notes += 1;
+            unwritten.keys.insert(change.key.clone(), unwritten.notes);
+            let _ = self.entries.send(Entry::Note(change));
+            false
+        });
+    }
+
+    /// Whether every change noted under `key` is durable.
+    pub fn is_written(&self, key: &str) -> bool {
+        !self.unwritten.borrow().keys.contains_key(key)
+    }
+
+    /// Waits for [`Self::is_written`], which after the journal's end may never come.
+    pub async fn written(&self, key: &str) {
+        let _ = self.unwritten.subscribe().wait_for(|it| !it.keys.contains_key(key)).await;
     }
 
     /// Writes changes that may happen only once they are durable: all of them, or none.
     pub async fn commit(&self, changes: Vec<Change>) -> Result<(), Refusal> {
         let (reply, written) = oneshot::channel();
-        let _ = self.0.send(Entry::Commit(changes, reply));
+        let _ = self.entries.send(Entry::Commit(changes, reply));
         written.await.map_err(|_| crate::engine::Stopped)?
     }
 
     /// Writes what is noted, and stops.
     pub fn end(&self) {
-        let _ = self.0.send(Entry::End);
+        let _ = self.entries.send(Entry::End);
     }
 }
 
@@ -61,6 +90,9 @@ struct Writer {
     store: Store,
     /// Not yet written. A key's later change replaces its earlier one, which bounds the backlog.
     noted: BTreeMap<String, Option<Record>>,
+    /// How many notes it has taken.
+    notes: u64,
+    unwritten: watch::Sender<Unwritten>,
 }
 
 impl Writer {
@@ -70,7 +102,10 @@ impl Writer {
             let _ = tokio::time::timeout(RETRY_AFTER, entries.recv_many(&mut batch, 1 << 16)).await;
             for entry in batch.drain(..) {
                 match entry {
-                    Entry::Note(change) => drop(self.noted.insert(change.key, change.record)),
+                    Entry::Note(change) => {
+                        self.notes += 1;
+                        self.noted.insert(change.key, change.record);
+                    }
                     Entry::Commit(changes, reply) => {
                         let written = self.commit(changes).await;
                         let _ = reply.send(written.as_ref().copied().map_err(Refusal::from));
@@ -97,6 +132,7 @@ impl Writer {
             self.write(batch(self.noted.iter().take(MAX_CHANGES_AT_ONCE))).await?;
             (0..MAX_CHANGES_AT_ONCE).for_each(|_| drop(self.noted.pop_first()));
         }
+        self.unwritten.send_modify(|it| it.keys.retain(|_, note| *note > self.notes));
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use proffer_allocator::guest::Fault;
 use proffer_master::listing::Summary;
-use proffer_master::rollout::{PolicyId, Totals};
+use proffer_master::rollout::{PolicyId, Shadow, Totals};
 use proffer_master::{Counters, Master, Time};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
@@ -76,6 +76,8 @@ impl Metrics {
         self.gauge("policy_revision", "Rises with each change", status.revision as f64);
         self.gauge("policy_alarm", "Whether every policy failed the latest round", status.alarm);
         self.gauge("policy_guarded", "Whether a guard is watching", status.guard.is_some());
+        let cannot_compare = status.guard.as_ref().is_some_and(|it| it.cannot_compare.is_some());
+        self.gauge("policy_guard_cannot_compare", "Whether a guard is held up", cannot_compare);
         let is_running = status.experiment.as_ref().is_some_and(|it| it.turn.is_some());
         self.gauge("experiment_running", "Whether two policies are taking turns", is_running);
 
@@ -84,12 +86,12 @@ impl Metrics {
         self.counters("policy_faults", "Plans dropped", "kind", faults);
         let rounds = [("planned", totals.rounds), ("failed", totals.failed_rounds)];
         self.counters("policy_rounds", "Rounds in which a policy was asked", "outcome", rounds);
-        if let Some(shadow) = shadow {
+        if let Some(shadow) = shadow.map(Shadow::totals) {
             let rounds = [
-                ("same", shadow.rounds - shadow.rounds_differing),
-                ("different", shadow.rounds_differing),
-                ("skipped", shadow.rounds_skipped),
-                ("failed", shadow.faults),
+                ("same", shadow.same),
+                ("different", shadow.different),
+                ("skipped", shadow.skipped),
+                ("failed", shadow.failed),
             ];
             self.counters("shadow_rounds", "Rounds since the shadow began", "outcome", rounds);
             self.counter("shadow_fuel", "Fuel used since the shadow began", shadow.fuel);

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use super::*;
 
 #[test]
@@ -49,4 +51,34 @@ fn a_module_in_use_cannot_be_removed() {
     remove().fails_with("in use");
     master.run(&["policy", "shadow", "--stop"]).success();
     remove().success();
+}
+
+#[test]
+fn status_counts_the_active_policys_own_rounds_and_no_metric_falls_at_a_swap() {
+    let master = master(&["--allocation-interval", "20ms"]);
+    master.run(&["policy", "shadow", "fifo"]).success();
+    let _agent = FakeAgent::start(&master, "cpus:1;mem:128");
+    let mut scheduler = Scheduler::subscribe(&master, json!({}));
+    for _ in 0..5 {
+        let offer = scheduler.offer();
+        scheduler.decline(&offer, 0.0);
+    }
+    // While it holds the only agent, the swap's own round is the only one.
+    scheduler.offer();
+    wait_until("the shadow to count", || status(&master)["shadow"]["rounds"].as_u64() > Some(1));
+    let counters = || {
+        let text = master.get("/metrics").text();
+        let samples = text.lines().filter(|line| !line.starts_with('#') && line.contains("_total"));
+        let samples = samples.map(|line| line.rsplit_once(' ').unwrap());
+        BTreeMap::from_iter(samples.map(|(name, it)| (name.to_owned(), it.parse::<f64>().unwrap())))
+    };
+    let (before, fuel) = (counters(), status(&master)["fuel"].as_u64());
+
+    let after = master.run(&["policy", "activate", "pack", "--json"]).json();
+    assert_eq!(after["rounds"], 1);
+    assert!(after["fuel"].as_u64() < fuel, "{after}");
+    assert_eq!(after["shadow"]["rounds"], 0);
+    assert_says(&master.run(&["policy", "status"]).success(), &["baseline  pack"]);
+    let now = counters();
+    assert!(before.iter().all(|(name, value)| now[name] >= *value), "{before:#?} {now:#?}");
 }

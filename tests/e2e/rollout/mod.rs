@@ -2,10 +2,14 @@
 
 mod changes;
 mod diagnosis;
+mod durability;
 mod experiment;
 mod shadow_and_guard;
+mod trust;
 
 use crate::harness::*;
+use crate::sandbox::File;
+use crate::sandbox::specimens::{VICTIM, hostile};
 
 fn status(master: &Daemon) -> Value {
     master.run(&["policy", "status", "--json"]).json()
@@ -18,6 +22,11 @@ fn history(master: &Daemon) -> Vec<String> {
         [&entry["action"], &entry["policy"]["name"]].map(|it| it.as_str().unwrap()).join(" ")
     };
     entries.as_array().unwrap().iter().rev().map(line).collect()
+}
+
+/// A module that passes its trial, and faults in any round that has a framework named `victim`.
+fn faulty_module() -> File {
+    File::new(&hostile().into_iter().find(|module| module.name == "failure").unwrap().wasm)
 }
 
 #[track_caller]

@@ -54,10 +54,40 @@ fn a_shadow_and_a_guard_go_on_working_after_a_crash() {
     let mut scheduler = Scheduler::subscribe(&master, json!({}));
     let probe = scheduler.offer();
     assert_eq!(amount(&probe, "cpus"), 1.0);
+    wait_until("the shadow to differ", || status(&master)["shadow"]["rounds_differing"] != 0);
+    assert_eq!(status(&master)["shadow"]["last_fault"], Value::Null);
     let mut task = task(&probe, "t", "true");
     task["resources"] = json!([scalar("cpus", 0.5)]);
     scheduler.launch(&probe, &[task]);
     wait_until("the guard to trip", || history(&master).last().unwrap() == "guard_tripped drf");
-    wait_until("the shadow to differ", || status(&master)["shadow"]["rounds_differing"] != 0);
-    assert_eq!(status(&master)["shadow"]["last_fault"], Value::Null);
+    assert_eq!(status(&master)["shadow"]["baseline"]["name"], "drf");
+}
+
+#[test]
+fn a_guard_goes_on_over_a_change_of_settings_and_ends_only_with_a_word() {
+    let master = master(&[]);
+    let activate =
+        |words: &[&str]| master.run(&[&["policy", "activate"], words].concat()).success();
+    activate(&["backoff", "--guard", "1h"]);
+    assert_says(&activate(&["backoff:max_hold=10"]), &["It is guarded", "returns to drf"]);
+    assert_says(&activate(&["pack"]), &["This ends the guard over backoff:max_hold=10"]);
+    assert_eq!(status(&master)["previous"]["name"], "drf");
+
+    activate(&["fifo", "--guard", "1h"]);
+    assert_says(&activate(&["fifo", "--no-guard"]), &["This ends the guard over fifo"]);
+    assert_eq!(status(&master)["guard"], Value::Null);
+}
+
+#[test]
+fn status_says_why_a_guard_cannot_compare() {
+    let master = master(&["--allocation-interval", "20ms"]);
+    master.run(&["policy", "activate", faulty_module().path()]).success();
+    master.run(&["policy", "activate", "cpu-and-mem", "--guard", "1h"]).success();
+    let _agent = FakeAgent::start(&master, "cpus:1;mem:0");
+    let _victim = Scheduler::subscribe(&master, json!({"name": VICTIM}));
+
+    let is_held_up = || master.get("/metrics").text().contains("guard_cannot_compare 1");
+    wait_until("the guard to be held up", is_held_up);
+    let said = master.run(&["policy", "status"]).success();
+    assert_says(&said, &["until the guard can compare", "it cannot compare: failure faulted"]);
 }

@@ -18,7 +18,7 @@ pub(crate) use standings::{Counts, Filter, Standings};
 pub(crate) use tally::{Entry, Tally};
 use texts::Texts;
 pub(crate) use usage::AccountKey;
-pub use usage::Ledger;
+pub use usage::{Ledger, PastUsage};
 
 use crate::{Config, Quantities, Quota, Resources, Time};
 

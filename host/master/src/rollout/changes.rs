@@ -292,7 +292,13 @@ impl Rollout {
         self.replace_active(action, id, detail, now);
     }
 
-    fn replace_active(&mut self, action: Action, id: PolicyId, detail: Option<String>, now: Time) {
+    pub(super) fn replace_active(
+        &mut self,
+        action: Action,
+        id: PolicyId,
+        detail: Option<String>,
+        now: Time,
+    ) {
         let replaced = std::mem::replace(&mut self.state.active, id.clone());
         self.record(action, id, detail, now);
         self.state.activation = self.history.last_mut().map(|entry| {

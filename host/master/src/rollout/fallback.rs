@@ -25,7 +25,7 @@ impl Rollout {
         {
             self.step_back(Action::Eject, successor, Some(why), now);
         }
-        self.repoint_guard();
+        self.repoint_guard(now);
     }
 
     /// Lifts the bar on a module, as when it has been signed again.
@@ -56,12 +56,15 @@ impl Rollout {
         self.fallbacks(&self.state.active).into_iter().next()
     }
 
-    /// Has a guard compare with, and return to, a policy that is still good.
-    pub(super) fn repoint_guard(&mut self) {
-        if let Some(successor) = self.successor()
-            && let Some(guard) = &mut self.state.guard
-        {
+    /// Has a guard compare with, and return to, a policy that is still good. With none, it ends.
+    pub(super) fn repoint_guard(&mut self, now: Time) {
+        let successor = self.successor();
+        let Some(guard) = &mut self.state.guard else { return };
+        if let Some(successor) = successor {
             guard.previous = successor;
+        } else {
+            let why = format!("ends the guard, which can no longer return to {}", guard.previous);
+            self.replace_active(Action::Activate, self.state.active.clone(), Some(why), now);
         }
     }
 

@@ -131,6 +131,6 @@ impl Rollout {
         state.earlier.retain(|earlier| *earlier != id);
         state.ejected.push(id);
         state.ejected.drain(..state.ejected.len().saturating_sub(MAX_EJECTED_KEPT));
-        self.repoint_guard();
+        self.repoint_guard(now);
     }
 }

@@ -196,19 +196,15 @@ impl Rollout {
         cluster: &Cluster,
         now: Time,
     ) -> Option<PolicyId> {
-        let Guard { previous, last_sent, .. } = self.state.guard.as_ref()?;
-        let why = if self.policy(previous).is_none() {
-            format!("{previous} may not run")
-        } else if has_room {
-            let guard = self.state.guard.as_mut()?;
+        let guard = self.state.guard.as_mut()?;
+        if has_room {
             guard.last_sent = now;
             return Some(guard.previous.clone());
-        } else if now.saturating_sub(*last_sent) > longest_step(cluster) {
-            format!("{previous} is too slow to keep up with the rounds")
-        } else {
-            return None;
-        };
-        self.guard_cannot_compare(why, now);
+        }
+        if now.saturating_sub(guard.last_sent) > longest_step(cluster) {
+            let why = format!("{} is too slow to keep up with the rounds", guard.previous);
+            self.guard_cannot_compare(why, now);
+        }
         None
     }
 
@@ -264,13 +260,11 @@ impl Rollout {
         self.record(Action::GuardPassed, self.state.active.clone(), None, now);
     }
 
-    /// The guard ends with this, so it can never flip back. With nothing to return to, the policy
-    /// stays.
+    /// The guard ends with this, so it can never flip back.
     pub(super) fn trip_guard(&mut self, why: String, now: Time) {
-        let tripped = self.state.active.clone();
-        let to = self.successor().unwrap_or_else(|| tripped.clone());
-        self.state.earlier.retain(|earlier| *earlier != tripped);
-        self.step_back(Action::GuardTripped, to, Some(why), now);
+        let Some(guard) = self.state.guard.take() else { return };
+        self.state.earlier.retain(|earlier| *earlier != self.state.active);
+        self.step_back(Action::GuardTripped, guard.previous, Some(why), now);
     }
 
     /// The previous policy's offers to the frameworks that are due a probe, in place of a round.

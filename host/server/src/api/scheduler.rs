@@ -1,8 +1,10 @@
 //! `POST /api/v1/scheduler`.
 
+use std::time::Duration;
+
 use axum::response::{IntoResponse, Response};
 use proffer_access::{Caller, LocalUser};
-use proffer_master::validate_call;
+use proffer_master::{framework_key, validate_call};
 use proffer_mesos::scheduler::{Call, call};
 use proffer_mesos::v1;
 
@@ -14,6 +16,9 @@ use crate::term::Term;
 
 const STREAM_ID: &str = "mesos-stream-id";
 
+/// How long the answer to a TEARDOWN waits for the store. The framework has ended either way.
+const TEARDOWN_WAIT: Duration = Duration::from_secs(10);
+
 pub(crate) async fn call(
     term: Term,
     caller: Caller,
@@ -24,12 +29,18 @@ pub(crate) async fn call(
         principal: caller.principal().map(str::to_owned),
     };
     if call.r#type() != call::Type::Subscribe {
+        let ending = call.framework_id.as_ref().filter(|_| call.r#type() == call::Type::Teardown);
+        let ending = ending.map(|id| framework_key(&id.value));
         let user = caller.local_user();
         let handled = term.engine.call(move |master, now| {
             user.map_or(Ok(()), |user| master.check_local_caller(&call, user.uid))?;
             master.handle_call(*call, origin.caller(), now)
         });
-        return Ok(status(handled.await??).into_response());
+        let answer = status(handled.await??);
+        if let Some(key) = ending {
+            let _ = tokio::time::timeout(TEARDOWN_WAIT, term.engine.written(&key)).await;
+        }
+        return Ok(answer.into_response());
     }
 
     validate_call(&call)?;

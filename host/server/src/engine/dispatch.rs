@@ -55,6 +55,18 @@ impl Dispatcher {
         }
     }
 
+    /// If the journal has yet to write the framework on `connection`, gives its key, and keeps offers
+    /// from it, since it could not answer them.
+    pub fn hold_until_written(
+        &self,
+        master: &mut Master,
+        connection: Connection,
+    ) -> Option<String> {
+        let key = master.record_key(connection).filter(|key| !self.journal.is_written(key))?;
+        master.withhold_offers(connection, true);
+        Some(key)
+    }
+
     /// Wakes each reader once, however much it was sent.
     pub fn deliver(&mut self) {
         let outboxes = self.fresh.drain(..).filter_map(|fresh| self.outboxes.get(&fresh));

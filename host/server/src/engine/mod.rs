@@ -11,6 +11,7 @@ mod worker;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use proffer_master::{Connection, Master, Snapshot, Time, UsageSaver};
 use tokio::sync::{mpsc, oneshot};
@@ -26,6 +27,9 @@ use crate::{Error, Options};
 
 /// How many inputs may wait. Beyond that their senders wait, and so stop reading their sockets.
 const QUEUE_LENGTH: usize = 4096;
+
+/// How long a first SUBSCRIBE waits for the store. It is less than [`MAX_STALL`].
+const STORE_WAIT: Duration = Duration::from_secs(30);
 
 /// What the engine's thread owns.
 struct State {
@@ -47,6 +51,7 @@ pub(crate) struct Stopped;
 pub(crate) struct Engine {
     jobs: mpsc::Sender<Job>,
     last_connection: Arc<AtomicU64>,
+    journal: Journal,
     lease: Lease,
     max_backlog: usize,
 }
@@ -64,7 +69,7 @@ impl Engine {
         let (jobs, queue) = mpsc::channel(QUEUE_LENGTH);
         let (recorder, max_backlog) = (options.recorder.clone(), options.max_backlog);
         recorder.iter().for_each(|recorder| recorder.new_term(clock.now()));
-        let dispatcher = Dispatcher::new(journal, recorder);
+        let dispatcher = Dispatcher::new(journal.clone(), recorder);
         let state = State {
             master,
             dispatcher,
@@ -72,7 +77,7 @@ impl Engine {
             usage: UsageSaver::default(),
         };
         let worker = Worker::start(state, queue, clock, lease.clone(), watch)?;
-        Ok((Engine { jobs, last_connection: Arc::default(), lease, max_backlog }, worker))
+        Ok((Engine { jobs, last_connection: Arc::default(), journal, lease, max_backlog }, worker))
     }
 
     /// Runs `job` on the master. Once queued it runs, even if this future is dropped.
@@ -93,6 +98,8 @@ impl Engine {
 
     /// Opens a connection, unless `introduce`, which tells the master of it, refuses.
     /// Dropping the inbox tells the master that the connection has broken.
+    ///
+    /// A framework gets its inbox, and so its id, only once the store knows whose it is.
     pub async fn connect<T: Send + 'static>(
         &self,
         introduce: impl FnOnce(&mut Master, Connection, Time) -> Result<T, Refusal> + Send + 'static,
@@ -100,10 +107,30 @@ impl Engine {
         let connection = Connection(self.last_connection.fetch_add(1, Ordering::Relaxed) + 1);
         let (outbox, inbox) = mailbox::open(connection, self.clone());
         let opening = self.ask(move |state, now| {
-            let introduction = introduce(&mut state.master, connection, now);
-            introduction.inspect(|_| state.dispatcher.add(connection, outbox))
+            let introduction = introduce(&mut state.master, connection, now)?;
+            state.dispatcher.add(connection, outbox);
+            state.dispatcher.collect(&mut state.master, now);
+            let unwritten = state.dispatcher.hold_until_written(&mut state.master, connection);
+            Ok::<_, Refusal>((introduction, unwritten))
         });
-        Ok((inbox, opening.await??))
+        let (introduction, unwritten) = opening.await??;
+        if let Some(key) = unwritten {
+            let late = "Failed to store the framework: the master's log says why";
+            let written = tokio::time::timeout(STORE_WAIT, self.written(&key));
+            written.await.map_err(|_| Refusal::unavailable(late))??;
+            self.send(move |master, _| master.withhold_offers(connection, false)).await?;
+        }
+        Ok((inbox, introduction))
+    }
+
+    /// Waits until the store has all that the master has emitted under `key` for earlier jobs.
+    pub async fn written(&self, key: &str) -> Result<(), Stopped> {
+        // A job is answered before its outputs reach the journal, and the next runs after.
+        self.call(|_, _| ()).await?;
+        tokio::select! {
+            () = self.journal.written(key) => Ok(()),
+            () = self.jobs.closed() => Err(Stopped),
+        }
     }
 
     /// The cluster as it is now, to render elsewhere.

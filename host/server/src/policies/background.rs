@@ -66,8 +66,8 @@ async fn keep_saved(mut unsaved: mpsc::Receiver<()>, engine: Engine, policies: A
     }
 }
 
-/// Stores the rollout if it has changed, and logs the history that is then durable. The caller
-/// holds `changing`.
+/// Stores the rollout if it has changed, lets what waited for that take effect, and logs the history
+/// that is then durable. The caller holds `changing`.
 pub(super) async fn save(engine: &Engine, policies: &Policies) -> Result<(), Failure> {
     let take = |master: &mut Master, _| {
         master.rollout().has_unsaved().then(|| master.rollout_mut().take_unsaved())
@@ -78,6 +78,7 @@ pub(super) async fn save(engine: &Engine, policies: &Policies) -> Result<(), Fai
         let _ = engine.send(|master, _| master.rollout_mut().return_unsaved(history)).await;
         return Err(error.into());
     }
+    engine.send(|master, _| master.rollout_mut().confirm_saved()).await?;
     for entry in history {
         let (by, detail) = (entry.by.as_deref(), entry.detail.as_deref());
         tracing::info!(revision = entry.revision, policy = %entry.policy, by, detail, "{}", entry.action);

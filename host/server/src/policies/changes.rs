@@ -9,6 +9,7 @@ use proffer_master::Time;
 use proffer_master::rollout::{ChangeError, Entry, GuardTerms, Operator, Policy, Rollout};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::task::JoinHandle;
 use tracing::Instrument;
 
 use super::library::Loaded;
@@ -22,10 +23,25 @@ const DEFAULT_STALL: Duration = Duration::from_secs(30);
 const DEFAULT_HISTORY: usize = 100;
 const LONGEST_TIME: Duration = Duration::from_secs(365 * 86_400);
 
+/// How long a status waits for an ejection or a trip to be stored, before it shows what was before.
+const STATUS_WAIT: Duration = Duration::from_secs(2);
+
 type Answer = Result<Json<Status>, Failure>;
 
 pub(super) async fn status(term: Term) -> Answer {
+    if term.engine.call(|master, _| master.rollout().awaits_store()).await? {
+        let _ = tokio::time::timeout(STATUS_WAIT, catch_up(&term)).await;
+    }
     Ok(Json(term.engine.call(|master, now| Status::of(master.rollout(), now)).await?))
+}
+
+/// Stores the rollout, in a task that a client's hanging up cannot stop half way.
+fn catch_up(term: &Term) -> JoinHandle<()> {
+    let (engine, policies) = (term.engine.clone(), term.policies.clone());
+    tokio::spawn(async move {
+        let _turn = policies.changing.lock().await;
+        let _ = background::save(&engine, &policies).await;
+    })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,9 +57,7 @@ pub(super) async fn history(
     Parameters(page): Parameters<Page>,
 ) -> Result<Json<Vec<Entry>>, Failure> {
     // So that it is as new as any status that was seen before.
-    let turn = term.policies.changing.lock().await;
-    let _ = background::save(&term.engine, &term.policies).await;
-    drop(turn);
+    let _ = catch_up(&term).await;
     let revision = term.engine.call(|master, _| master.rollout().state().revision).await?;
     let newest = page.before.map_or(revision, |before| before.saturating_sub(1).min(revision));
     let limit = page.limit.unwrap_or(DEFAULT_HISTORY);
@@ -56,6 +70,9 @@ pub(super) async fn activate(
     Document(body): Document<Activate>,
 ) -> Answer {
     let guard = match (time(body.guard_seconds)?, time(body.stall_after_seconds)?) {
+        (Some(_), _) if body.no_guard => {
+            return Err(ChangeError::Terms("ask for a guard or for none, not for both").into());
+        }
         (Some(lasts), stall) => {
             Some(GuardTerms { lasts, stall_after: stall.unwrap_or(DEFAULT_STALL.min(lasts / 2)) })
         }
@@ -66,7 +83,10 @@ pub(super) async fn activate(
     };
     let (loaded, policy) =
         admit(&term, Choice { policy: body.policy, settings: body.settings }).await?;
-    let act = move |rollout: &mut Rollout, now| rollout.activate(policy, guard, now);
+    let act = move |rollout: &mut Rollout, now| match body.no_guard {
+        true => rollout.activate_unguarded(policy, now),
+        false => rollout.activate(policy, guard, now),
+    };
     change(term, caller, body.if_revision, vec![loaded], act).await
 }
 
@@ -154,6 +174,8 @@ async fn change(
     let span = tracing::info_span!("swap", by = operator.principal);
     let work = async move {
         let _turn = term.policies.changing.lock().await;
+        // An ejection or a trip that came first must be stored first.
+        background::save(&term.engine, &term.policies).await?;
         let policies = term.policies.clone();
         blocking(move || modules.iter().try_for_each(|module| policies.library.keep(module)))
             .await?;

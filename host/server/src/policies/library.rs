@@ -9,11 +9,11 @@ use proffer_master::rollout::{Policy, PolicyId};
 use proffer_runtime::{Compiled, Manifest, Runtime, Settings, digest, nearest};
 
 use super::deferred::Deferred;
-use super::{PolicyOptions, records};
+use super::{PolicyOptions, exempt, records};
 use crate::documents::Module;
 use crate::failure::Failure;
 use crate::giving_way;
-use crate::signing::TrustedKeys;
+use crate::signing::{SignatureError, TrustedKeys};
 use crate::store::Store;
 
 /// How many modules may be uploaded and not removed.
@@ -26,6 +26,8 @@ pub(super) struct Library {
     runtime: Runtime,
     store: Store,
     trusted_keys: TrustedKeys,
+    /// Digests that need no signature, beside those whose records say so.
+    exempt: Vec<String>,
     stock: Vec<(Module, &'static [u8])>,
     stored: Mutex<BTreeMap<String, Module>>,
 }
@@ -39,11 +41,13 @@ pub(super) struct Loaded {
 
 impl Library {
     pub fn open(options: &PolicyOptions, store: Store) -> Result<Self, Failure> {
-        let stock = options.stock.iter().map(|&(_, wasm)| Ok((Module::read(wasm)?, wasm)));
+        let read = |wasm| Module::read(wasm).map(|module| Module { exempt: true, ..module });
+        let stock = options.stock.iter().map(|&(_, wasm)| Ok((read(wasm)?, wasm)));
         let stored = records::read_modules(&store)?.into_iter().map(|it| (it.digest.clone(), it));
         Ok(Self {
             runtime: options.runtime.clone(),
             trusted_keys: options.trusted_keys.clone(),
+            exempt: exempt::digests(options, &store)?,
             stock: stock.collect::<Result<_, Failure>>()?,
             stored: Mutex::new(stored.collect()),
             store,
@@ -97,12 +101,19 @@ impl Library {
     pub fn receive(&self, wasm: Vec<u8>, signature: Option<String>) -> Result<Loaded, Failure> {
         let module = Module::read(&wasm)?;
         let stock = self.stock_wasm(&module.digest).is_some();
-        self.compile(wasm, Module { signature, stock, ..module })
+        let exempt = stock || self.stored().get(&module.digest).is_some_and(|it| it.exempt);
+        self.compile(wasm, Module { signature, stock, exempt, ..module })
     }
 
     /// Compiles a module that the master was started with, which needs no signature.
     pub fn receive_trusted(&self, wasm: Vec<u8>) -> Result<Loaded, Failure> {
-        Ok(Loaded { module: Module::read(&wasm)?, compiled: self.runtime.load(&wasm)?, wasm })
+        let module = Module { exempt: true, ..Module::read(&wasm)? };
+        Ok(Loaded { module, compiled: self.runtime.load(&wasm)?, wasm })
+    }
+
+    /// Why a stored module would be refused under the keys that are trusted now, if it would.
+    pub fn why_untrusted(&self, digest: &str) -> Result<Option<SignatureError>, Failure> {
+        Ok(self.verify(&self.wasm(digest)?, &self.find(&format!("sha256:{digest}"))?).err())
     }
 
     /// Reads a policy that was admitted before, and refuses one that needs a later release.
@@ -162,10 +173,15 @@ impl Library {
     }
 
     fn compile(&self, wasm: Vec<u8>, module: Module) -> Result<Loaded, Failure> {
-        if !module.stock {
-            self.trusted_keys.verify(&wasm, module.signature.as_deref())?;
-        }
+        self.verify(&wasm, &module)?;
         Ok(Loaded { compiled: giving_way(|| self.runtime.load(&wasm))?, module, wasm })
+    }
+
+    fn verify(&self, wasm: &[u8], module: &Module) -> Result<(), SignatureError> {
+        if module.stock || module.exempt || self.exempt.contains(&module.digest) {
+            return Ok(());
+        }
+        self.trusted_keys.verify(wasm, module.signature.as_deref())
     }
 
     fn wasm(&self, wanted: &str) -> Result<Vec<u8>, Failure> {
@@ -206,6 +222,7 @@ impl Module {
             digest: digest(wasm),
             size: wasm.len(),
             stock: false,
+            exempt: false,
             stored: None,
             by: None,
             signature: None,

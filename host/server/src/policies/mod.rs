@@ -4,6 +4,7 @@ mod background;
 mod changes;
 mod deferred;
 mod diagnosis;
+mod exempt;
 mod library;
 mod modules;
 mod records;

@@ -51,9 +51,13 @@ pub(super) async fn upload(
         let loaded = policies.library.receive(wasm.into(), signature)?;
         let _turn = policies.changing.blocking_lock();
         let module = policies.library.add(&loaded, by)?;
-        Ok(Json(ModuleDetails { module, settings: loaded.compiled.declared().map(<[_]>::to_vec) }))
+        let settings = loaded.compiled.declared().map(<[_]>::to_vec);
+        Ok::<_, Failure>(ModuleDetails { module, settings })
     };
-    in_turn(&term.policies.compilers, receive).await
+    let details = in_turn(&term.policies.compilers, receive).await?;
+    let digest = details.module.digest.clone();
+    term.engine.send(move |master, _| master.rollout_mut().trust(&digest)).await?;
+    Ok(Json(details))
 }
 
 pub(super) async fn remove(

@@ -1,5 +1,6 @@
 //! Builds a term's rollout from the store.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
@@ -33,29 +34,52 @@ pub(crate) fn restore(
         None => first_state(options, &library, &store)?,
     };
     let stock = library.keep_stock(STOCK)?;
-    let loaded = load(&library, &state, stock.as_ref())?;
-    let stock = loaded.iter().find(|policy| Some(&policy.id) == stock.as_ref()).cloned();
+    let mut rollout = load(&library, state, stock.as_ref())?;
+    // What a change of keys has taken out of play is stored before anyone sees it.
+    if rollout.has_unsaved() {
+        let (state, history) = rollout.take_unsaved();
+        if store.write(records::put_state(&state, &history)).is_err() {
+            rollout.return_unsaved(history);
+        }
+    }
 
     let [compilers, explainers] = [(); 2].map(|()| Arc::new(Semaphore::new(1)));
     let policies =
         Arc::new(Policies { library, store, changing: Arc::default(), compilers, explainers });
-    tracing::info!(policy = %state.deciding(), digest = state.deciding().digest, "deciding");
-    Ok((Rollout::resume(state, loaded, stock), policies))
+    let deciding = rollout.state().deciding();
+    tracing::info!(policy = %deciding, digest = deciding.digest, "deciding");
+    Ok((rollout, policies))
+}
+
+fn load(library: &Library, state: State, stock: Option<&PolicyId>) -> Result<Rollout, Failure> {
+    let mut modules: Vec<(PolicyId, Arc<Deferred>)> = Vec::new();
+    let mut untrusted = BTreeMap::new();
+    for id in state.policies().chain(stock) {
+        if modules.iter().all(|(known, _)| known != id) {
+            modules.push((id.clone(), library.restore(id)?));
+            if let Some(why) = library.why_untrusted(&id.digest)? {
+                tracing::warn!(policy = %id, "a stored policy is no longer trusted: {why}");
+                untrusted.insert(id.digest.clone(), why.to_string());
+            }
+        }
+    }
+    let loaded = modules.iter().cloned().map(|(id, module)| Policy { id, module });
+    let last_resort = loaded.clone().find(|policy| Some(&policy.id) == stock);
+    let mut rollout = Rollout::resume(state, loaded.collect(), last_resort);
+    rollout.store_decisions_first();
+    rollout.distrust(untrusted, UNIX_EPOCH.elapsed().unwrap_or_default());
+    modules.retain(|(id, _)| rollout.why_untrusted(id).is_none());
+    compile(&modules, rollout.state(), stock)?;
+    Ok(rollout)
 }
 
 /// Compiles only what decides, so that offers resume soon. The rest follow in the background.
-fn load(
-    library: &Library,
+fn compile(
+    modules: &[(PolicyId, Arc<Deferred>)],
     state: &State,
     stock: Option<&PolicyId>,
-) -> Result<Vec<Policy>, Failure> {
-    let mut modules: Vec<(&PolicyId, Arc<Deferred>)> = Vec::new();
-    for id in state.policies().chain(stock) {
-        if modules.iter().all(|(known, _)| *known != id) {
-            modules.push((id, library.restore(id)?));
-        }
-    }
-    let compile = |id: &PolicyId| Some(modules.iter().find(|(known, _)| *known == id)?.1.get());
+) -> Result<(), Failure> {
+    let compile = |id: &PolicyId| Some(modules.iter().find(|(known, _)| known == id)?.1.get());
     let arms = state.experiment.iter().flat_map(|experiment| [&experiment.a, &experiment.b]);
     for refusal in arms.chain([state.deciding()]).filter_map(|id| compile(id)?.err()) {
         // With the last resort, offers go on, and an operator can replace the policy.
@@ -65,7 +89,7 @@ fn load(
     }
     let named = modules.iter().map(|(id, module)| (id.to_string(), Arc::downgrade(module)));
     tokio::spawn(deferred::compile_all(named.collect(), deferred::FIRST_PAUSE));
-    Ok(modules.into_iter().map(|(id, module)| Policy { id: id.clone(), module }).collect())
+    Ok(())
 }
 
 fn is_asked_for(policy: &PolicyId, options: &PolicyOptions) -> bool {

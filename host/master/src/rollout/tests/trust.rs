@@ -40,10 +40,12 @@ fn a_guard_over_an_untrusted_policy_goes_on_against_the_next_good_one() {
 }
 
 #[test]
-fn a_guard_with_nothing_trusted_to_compare_with_does_not_pass() {
+fn a_guard_with_nothing_trusted_to_return_to_ends_and_says_why() {
     let mut rig = Rig::new("bad");
     rig.activate("stock", GUARD);
     distrust(&mut rig, "bad");
-    assert_eq!((rig.run(400, Ending::Accepted), rig.actions()), (400, vec![]));
-    assert_eq!(rig.stored()["guard"]["cannot_compare"], "bad may not run");
+    let (state, history) = rig.rollout.take_unsaved();
+    assert!(state.guard.is_none());
+    let why = "ends the guard, which can no longer return to bad";
+    assert_eq!(Vec::from_iter(history.iter().map(|it| it.detail.as_deref())), [Some(why)]);
 }

@@ -8,21 +8,22 @@
  * @typedef {{ revision: number, at: number, action: string, policy: PolicyId,
  *   replaced: PolicyId | null, by: string | null, detail: string | null }} Entry
  * @typedef {{ at: number, policy: PolicyId, kind: string, message: string }} Fault
- * @typedef {{ previous: PolicyId, until: number, stall_after_seconds: number }} Guard
+ * @typedef {{ previous: PolicyId, until: number, stall_after_seconds: number,
+ *   cannot_compare: string | null }} Guard
  * @typedef {{ at: number, agent: string, framework: string, framework_id: string, role: string,
  *   active: string, shadow: string }} Difference
  * @typedef {{ id: string, name: string, offers: number, resources: Amounts }} Balance
- * @typedef {{ policy: PolicyId, since: number, rounds: number, rounds_differing: number,
- *   rounds_skipped: number, fuel: number, faults: number, last_fault: Fault | null,
- *   first_difference: Difference | null, frameworks: Balance[] }} Shadow
+ * @typedef {{ policy: PolicyId, baseline: PolicyId | null, since: number, rounds: number,
+ *   rounds_differing: number, rounds_skipped: number, fuel: number, faults: number,
+ *   last_fault: Fault | null, first_difference: Difference | null, frameworks: Balance[] }} Shadow
  * @typedef {{ name: string, baseline: number, candidate: number, difference: number,
  *   interval: { low: number, high: number } | null, verdict: string }} Finding
  * @typedef {{ a: PolicyId, b: PolicyId, turn: Arm | null, since: number, period_seconds: number,
  *   washout_seconds: number, pairs: number, metrics: Finding[], winner: Arm | null,
  *   summary: string }} Experiment
  * @typedef {{ now: number, revision: number, active: PolicyId, activation: Entry | null,
- *   previous: PolicyId | null, ejected: PolicyId[], faults: Fault[], alarm: boolean,
- *   rounds: number, fuel: number, guard: Guard | null, shadow: Shadow | null,
+ *   previous: PolicyId | null, ejected: PolicyId[], untrusted: PolicyId[], faults: Fault[],
+ *   alarm: boolean, rounds: number, fuel: number, guard: Guard | null, shadow: Shadow | null,
  *   experiment: Experiment | null }} Status
  */
 

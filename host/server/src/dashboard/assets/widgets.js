@@ -11,7 +11,18 @@ import { h } from "./view.js";
 const TONES = {
   good: ["active", "running", "better", "activate", "promote", "guard passed", "would offer"],
   warn: ["deactivated", "disconnected", "killing", "unreachable", "rollback", "guarded"],
-  bad: ["failed", "error", "lost", "dropped", "gone", "worse", "eject", "ejected", "guard tripped"],
+  bad: [
+    "failed",
+    "error",
+    "lost",
+    "dropped",
+    "gone",
+    "worse",
+    "eject",
+    "ejected",
+    "untrusted",
+    "guard tripped",
+  ],
   info: ["staging", "starting", "shadow", "shadow started", "experiment started", "policy"],
 };
 

@@ -33,12 +33,21 @@ const change = (path, revision, body) =>
 export function activate(status, candidate) {
   const picker = new PolicyPicker("policy", "Policy", candidate);
   let isGuarded = false;
+  /** @param {NonNullable<Status["guard"]>} guard */
+  const runningGuard = (guard) => [
+    note(
+      "The present guard goes on over a policy of the same name, and another policy ends it. ",
+      policyName(guard.previous),
+      " stays the one to return to.",
+    ),
+    h("label.check", {}, h("input", { type: "checkbox", name: "no_guard" }), "End it in any case"),
+  ];
   const onchange = (/** @type {{ target: HTMLInputElement }} */ { target }) =>
     (isGuarded = target.checked);
   ask(status, {
     title: "Activate a policy",
     verb: "Activate",
-    body: ({ active }) => [
+    body: ({ active, guard }) => [
       note(
         "It takes over from ",
         policyName(active),
@@ -51,6 +60,7 @@ export function activate(status, candidate) {
         h("input", { type: "checkbox", onchange }),
         "Guard: roll back by itself on a fault or a stall",
       ),
+      guard && !isGuarded && runningGuard(guard),
       isGuarded && [
         timeField("guard", "Watch for", [5, "minutes"], "After this, the policy stays."),
         timeField(
@@ -65,6 +75,7 @@ export function activate(status, candidate) {
       const terms = {
         guard_seconds: readTime(form, "guard"),
         stall_after_seconds: readTime(form, "stall"),
+        no_guard: form.has("no_guard"),
       };
       return decides(await change("policy/activate", revision, { ...picker.read(form), ...terms }));
     },

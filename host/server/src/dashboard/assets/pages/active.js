@@ -26,9 +26,12 @@ export const experimentInTheWay = (status) =>
 export function activeCard(context) {
   const { status } = context;
   const { active, activation, previous, faults, now } = status;
+  const isUntrusted = status.untrusted.some((it) => it.digest === previous?.digest);
   const tools = [
     changeButton(context, "Roll back", () => rollBack(status), {
-      hindrance: !previous && "There is no earlier policy",
+      hindrance: previous
+        ? isUntrusted && "The earlier policy is no longer trusted"
+        : "There is no earlier policy",
     }),
     changeButton(context, "Change policy or settings", () => activate(status, active), {
       style: "primary",
@@ -61,7 +64,12 @@ export function activeCard(context) {
             ? [ago(activation.at, now), activation.by && [" by ", name(activation.by)]]
             : quiet("for this turn"),
         ],
-        ["Rolls back to", previous ? policyName(previous) : quiet("nothing")],
+        [
+          "Rolls back to",
+          previous
+            ? [policyName(previous), isUntrusted && [" ", badge("untrusted")]]
+            : quiet("nothing"),
+        ],
         ["Rounds", number(status.rounds)],
         ["Fuel a round", compact(Math.round(status.fuel / Math.max(status.rounds, 1)))],
         [
@@ -86,11 +94,16 @@ function trials({ guard, shadow, experiment, now }) {
         h(
           "span",
           {},
-          `For another ${span(guard.until - now)}. A fault, or a stall of ${span(guard.stall_after_seconds)}, brings back `,
+          guard.cannot_compare
+            ? "Until it can compare"
+            : `For another ${span(Math.max(guard.until - now, 0))}`,
+          `. A fault, or a stall of ${span(guard.stall_after_seconds)}, brings back `,
           policyName(guard.previous),
           ".",
         ),
       ),
+    guard?.cannot_compare &&
+      h("p.trial", {}, badge("failed", "cannot compare"), h("span", {}, guard.cannot_compare)),
     shadow &&
       h(
         "p.trial",
@@ -100,7 +113,9 @@ function trials({ guard, shadow, experiment, now }) {
           "span",
           {},
           policyName(shadow.policy),
-          ` differed in ${number(shadow.rounds_differing)} of ${counted(shadow.rounds, "round")}. `,
+          " differed",
+          shadow.baseline && [" from ", policyName(shadow.baseline)],
+          ` in ${number(shadow.rounds_differing)} of ${counted(shadow.rounds, "round")}. `,
           more("shadow"),
         ),
       ),

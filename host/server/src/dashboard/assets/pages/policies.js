@@ -107,8 +107,8 @@ function moduleTable(context, modules) {
  * @param {Module} module
  * @param {Status} status
  */
-function standing({ digest }, { active, shadow, ejected }) {
-  const uses = { active: [active], shadow: shadow ? [shadow.policy] : [], ejected };
+function standing({ digest }, { active, shadow, ejected, untrusted }) {
+  const uses = { active: [active], shadow: shadow ? [shadow.policy] : [], ejected, untrusted };
   return Object.entries(uses).map(([use, all]) => {
     const own = all.filter((it) => it.digest === digest);
     return own.length > 0 && h("span", { title: own.map(policyText).join("\n") }, " ", badge(use));

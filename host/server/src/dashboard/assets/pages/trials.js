@@ -99,7 +99,8 @@ function shadowResults(context, shadow) {
     }),
   ];
   const figures = facts([
-    ["Started", ago(shadow.since, status.now)],
+    ["Baseline", shadow.baseline ? policyName(shadow.baseline) : NOTHING],
+    ["Counting since", ago(shadow.since, status.now)],
     ["Rounds compared", number(rounds)],
     ["Differing", [number(differing), rounds > 0 && quiet(` (${percent(differing / rounds)})`)]],
     ["Skipped", number(shadow.rounds_skipped)],

@@ -14,6 +14,7 @@ mod failover;
 #[allow(missing_docs)]
 pub mod harness;
 mod install;
+mod interruptions;
 mod master;
 mod observability;
 mod quirks;

@@ -1,7 +1,10 @@
 //! Reservations and volumes, whether a framework or an operator asks for them.
 
+use std::collections::BTreeMap;
+
 use proffer_allocator::{AgentKey, OfferKey, Resource, Resources};
 use proffer_mesos::{link, v1};
+use serde::{Deserialize, Serialize};
 
 use crate::refusal::ensure;
 use crate::resources::{self, MAX_RESOURCES};
@@ -94,13 +97,42 @@ impl Conversion {
     }
 
     pub fn destroy(volumes: &[v1::Resource], asker: Asker) -> Result<Self, String> {
-        let volumes = read_volumes(volumes, asker)?;
+        read_volumes(volumes, asker).map(Self::unmake)
+    }
+
+    fn unmake(volumes: Vec<Resource>) -> Self {
         let converted = changed(&volumes, |it| it.volume = None);
-        Ok(Self { consumed: volumes.into_iter().collect(), converted })
+        Self { consumed: volumes.into_iter().collect(), converted }
     }
 
     pub fn applied_to(&self, resources: &Resources) -> Resources {
         resources.clone() - &self.consumed + &self.converted
+    }
+}
+
+/// The generation in which each of an agent's volumes was made, by `ROLE/ID`. One that is not here
+/// is no newer than what the agent has stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct VolumeGenerations(BTreeMap<String, u64>);
+
+impl VolumeGenerations {
+    pub fn note(&mut self, conversion: &Conversion, generation: u64) {
+        conversion.consumed.volumes().filter_map(Self::key).for_each(|it| _ = self.0.remove(&it));
+        let made = conversion.converted.volumes().filter_map(Self::key);
+        self.0.extend(made.map(|key| (key, generation)));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn was_made_after(&self, resource: &Resource, generation: u64) -> bool {
+        Self::key(resource).and_then(|key| self.0.get(&key)).is_some_and(|it| *it > generation)
+    }
+
+    fn key(resource: &Resource) -> Option<String> {
+        let id = &resource.volume.as_ref()?.id;
+        Some(format!("{}/{id}", resource.role()?))
     }
 }
 
@@ -155,11 +187,6 @@ impl Master {
             ensure!(books.total().contains(&volume), "Persistent volumes not found");
             ensure!(!books.used().contains(&volume), "Persistent volumes in use");
         }
-        // It must hear of a volume's end before it hears of another with that id.
-        ensure!(
-            self.agents[agent].link.is_some() || conversion.converted.volumes().next().is_none(),
-            "A volume cannot be created while its agent is disconnected"
-        );
         resources::check_unique_volumes(
             books.total().volumes().chain(conversion.converted.volumes()),
         )?;
@@ -183,12 +210,33 @@ impl Master {
     /// Converts free resources, and has the agent and the store record the result.
     pub(crate) fn convert(&mut self, key: AgentKey, conversion: &Conversion) {
         self.allocator.convert(key, &conversion.consumed, &conversion.converted);
-        self.agents[key].generation = self.agents[key].generation.saturating_add(1);
+        let agent = &mut self.agents[key];
+        agent.generation = agent.generation.saturating_add(1);
+        agent.volumes.note(conversion, agent.generation);
         self.persist_agent(key);
         self.send_checkpoint(key);
     }
 
-    pub(crate) fn send_checkpoint(&mut self, key: AgentKey) {
+    /// Brings an agent up from the generation that it has stored.
+    ///
+    /// A volume that was made since may have the id of one that the agent still holds. So the agent
+    /// first gets a total without such volumes, on which it deletes their namesakes.
+    pub(crate) fn send_missed_checkpoints(&mut self, key: AgentKey, stored: u64) {
+        let (agent, total) = (&self.agents[key], self.allocator.agent(key).total());
+        if agent.generation <= stored {
+            return;
+        }
+        let is_new = |volume: &&Resource| agent.volumes.was_made_after(volume, stored);
+        let new = Vec::from_iter(total.volumes().filter(is_new).cloned());
+        if !new.is_empty() {
+            let total = resources::to_messages(&Conversion::unmake(new).applied_to(total));
+            self.outbox
+                .tell_agent(agent.link, link::Checkpoint { total, generation: Some(stored) });
+        }
+        self.send_checkpoint(key);
+    }
+
+    fn send_checkpoint(&mut self, key: AgentKey) {
         let agent = &self.agents[key];
         let total = resources::to_messages(self.allocator.agent(key).total());
         let checkpoint = link::Checkpoint { total, generation: Some(agent.generation) };

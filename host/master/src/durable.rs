@@ -6,7 +6,9 @@ use std::sync::Arc;
 use proffer_mesos::{Encoding, Message, to_json_value, v1};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::conversion::VolumeGenerations;
 use crate::master::Peer;
+use crate::operations::Operation;
 use crate::timers::Timer;
 use crate::usage::{self, StoredUsage};
 use crate::{Connection, Master, Output, Time};
@@ -45,6 +47,9 @@ pub(crate) enum Fact {
     },
     #[serde(rename = "removed-framework/1")]
     RemovedFramework { id: String, at: Time },
+    /// Until its framework acknowledges it.
+    #[serde(rename = "operation/1")]
+    Operation(Arc<Operation>),
     #[serde(rename = "usage/1")]
     Usage(StoredUsage),
     /// The master that wrote the usage had stopped by then, or it would have written again.
@@ -74,6 +79,8 @@ pub(crate) struct KnownAgent {
     pub generation: u64,
     /// Its resources after those changes. Empty before the first.
     pub total: Vec<Json<v1::Resource>>,
+    #[serde(default, skip_serializing_if = "VolumeGenerations::is_empty")]
+    pub volumes: VolumeGenerations,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,6 +103,7 @@ impl Fact {
             Self::Weight { role, .. } => format!("weight/{role}"),
             Self::Quota { role, .. } => format!("quota/{role}"),
             Self::Agent(agent) => agent_key(&agent.id()),
+            Self::Operation(operation) => operation.key(),
             Self::Framework { id, .. } | Self::RemovedFramework { id, .. } => framework_key(id),
             Self::Usage(account) => usage::key(account.number),
             Self::UsageEnd { .. } => usage::END_KEY.into(),
@@ -109,9 +117,11 @@ impl Fact {
                 Standing::Unreachable { since } | Standing::Gone { since } => Some(since),
                 Standing::Registered => None,
             },
-            Self::Weight { .. } | Self::Quota { .. } | Self::Usage(_) | Self::UsageEnd { .. } => {
-                None
-            }
+            Self::Operation(_)
+            | Self::Weight { .. }
+            | Self::Quota { .. }
+            | Self::Usage(_)
+            | Self::UsageEnd { .. } => None,
         }
     }
 }
@@ -172,6 +182,7 @@ impl Master {
                 Fact::Weight { role, weight } => self.set_weight(role, weight),
                 Fact::Quota { role, quota } => self.set_quota(role, quota),
                 Fact::Agent(agent) => self.keep_absent(agent),
+                Fact::Operation(operation) => self.restore_operation(operation, now),
                 Fact::Framework { id, principal, local_owner, .. } => {
                     let local_owner = local_owner.map(|it| it.0);
                     self.keep_owner(id.into(), Owner { principal, local_owner });

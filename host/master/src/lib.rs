@@ -4,7 +4,7 @@
 //!
 //! 1. Pass on what happened, with [`Master::handle_subscribe`], [`Master::handle_call`],
 //!    [`Master::handle_agent_message`], [`Master::handle_disconnect`], and [`Master::prepare`]
-//!    followed by [`Master::apply`].
+//!    followed by [`Master::apply`]. If the driver was held up, [`Master::handle_pause`] comes first.
 //! 2. Call [`Master::handle_timeout`] if [`Master::next_deadline`] has come. Rounds run only
 //!    there, so all that was passed on before shares one round.
 //! 3. Carry out each [`Output`] from [`Master::poll_output`], in order.
@@ -22,9 +22,11 @@ mod frameworks;
 mod history;
 mod master;
 mod offers;
+mod operations;
 mod operator;
 mod output;
 mod packed;
+mod pauses;
 pub mod recording;
 mod refusal;
 pub mod resources;

@@ -10,8 +10,10 @@ use crate::agents::{Agent, Seat};
 use crate::durable::{KnownAgent, Owner, Quota};
 use crate::frameworks::Framework;
 use crate::history::Recent;
+use crate::operations::Operations;
 use crate::operator::events;
 use crate::output::{Heartbeat, Outbox};
+use crate::pauses::Pauses;
 use crate::rounds::Schedule;
 use crate::snapshot::FrameworkView;
 use crate::table::Table;
@@ -32,6 +34,7 @@ pub struct Master {
     pub(crate) rollout: Rollout,
     pub(crate) schedule: Schedule,
     pub(crate) timers: Timers,
+    pub(crate) pauses: Pauses,
     pub(crate) outbox: Outbox,
     pub(crate) counters: Counters,
 
@@ -44,6 +47,7 @@ pub struct Master {
     pub(crate) removed_frameworks: Recent<v1::FrameworkId, ()>,
     /// The owners of stored frameworks that have yet to return after a restart.
     pub(crate) owners: Recent<v1::FrameworkId, Owner>,
+    pub(crate) operations: Operations,
 
     pub(crate) agents: Table<v1::AgentId, AgentKey, Agent>,
     /// The agents without a link, by where they ran.
@@ -82,6 +86,7 @@ impl Master {
             rollout,
             schedule,
             timers: Timers::default(),
+            pauses: Pauses::default(),
             outbox: Outbox::default(),
             counters: Counters::default(),
             peers: FxHashMap::default(),
@@ -91,6 +96,7 @@ impl Master {
             completed_frameworks: VecDeque::new(),
             removed_frameworks: Recent::new(config.limits.removed_frameworks),
             owners: Recent::new(config.limits.frameworks),
+            operations: Operations::default(),
             agents: Table::new(),
             vacated: FxHashMap::default(),
             awaited: BTreeMap::new(),
@@ -134,6 +140,10 @@ impl Master {
                 Timer::Heartbeat(connection) => self.beat(connection, now),
                 Timer::Failover(framework) => self.remove_framework(framework, now),
                 Timer::Ping(agent) => self.ping(agent, now),
+                Timer::Relink(agent) => self.lose_uncheckpointed(agent, now),
+                Timer::Operation(framework, number) => {
+                    self.repeat_operation(framework, number, now)
+                }
                 Timer::Recovery => self.give_up_on_awaited(now),
             }
         }

@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use proffer_allocator::{AgentKey, FrameworkKey};
 use rustc_hash::FxHashMap;
@@ -11,6 +12,10 @@ pub(crate) enum Timer {
     /// A framework without a stream is removed.
     Failover(FrameworkKey),
     Ping(AgentKey),
+    /// An agent that hung up on a paused master loses the tasks that cannot outlive its process.
+    Relink(AgentKey),
+    /// The status of the operation with this number is sent again.
+    Operation(FrameworkKey, u64),
     /// The stored agents that have not returned become unreachable.
     Recovery,
 }
@@ -33,6 +38,11 @@ impl Timers {
         if self.deadlines.get(&timer).is_none_or(|set| *set < at) {
             self.set(timer, at);
         }
+    }
+
+    pub fn postpone(&mut self, delay: Duration, wanted: impl Fn(Timer) -> bool) {
+        let moved = Vec::from_iter(self.queue.iter().filter(|(_, timer)| wanted(*timer)).copied());
+        moved.into_iter().for_each(|(at, timer)| self.set(timer, at.saturating_add(delay)));
     }
 
     pub fn cancel(&mut self, timer: Timer) {

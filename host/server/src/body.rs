@@ -12,7 +12,7 @@ use crate::refusal::Refusal;
 const MAX_WAIT: Duration = Duration::from_secs(60);
 
 pub(crate) async fn read(body: Body, limit: usize) -> Result<Bytes, Refusal> {
-    tokio::time::timeout(MAX_WAIT, collect(body, limit)).await.unwrap_or_else(|_| {
+    proffer_client::running_timeout(MAX_WAIT, collect(body, limit)).await.unwrap_or_else(|_| {
         let message = format!("The request's body did not arrive within {MAX_WAIT:?}");
         Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, message))
     })

@@ -199,6 +199,19 @@ impl Allocator {
         self.offer_expiries.iter().take_while(|it| it.0 <= now).map(|it| it.1).collect()
     }
 
+    /// Gives every open offer that expires this much longer.
+    pub fn postpone_offer_expiries(&mut self, delay: Duration) {
+        for (time, key) in std::mem::take(&mut self.offer_expiries) {
+            let Some(&agent) = self.offers.get(&key) else { continue };
+            let later = time.saturating_add(delay);
+            let offers = &mut self.cluster.agent_mut(agent).offers;
+            if let Ok(at) = offers.binary_search_by_key(&key, |offer| offer.key) {
+                offers[at].expires = Some(later);
+                self.offer_expiries.insert((later, key));
+            }
+        }
+    }
+
     /// When the next offer's time is up.
     pub fn next_offer_expiry(&self) -> Option<Time> {
         self.offer_expiries.first().map(|expiry| expiry.0)

@@ -10,12 +10,14 @@ use proffer_mesos::{legacy, link, validate_id};
 
 use super::leaving::GONE;
 use super::{Agent, AgentAddress};
+use crate::conversion::VolumeGenerations;
 use crate::durable::{KnownAgent, Standing};
 use crate::executors::Executor;
 use crate::frameworks::{Terms, roles_of};
 use crate::master::Peer;
 use crate::operator::events;
 use crate::tasks::Verdict;
+use crate::timers::Timer;
 use crate::{Connection, Master, Observation, Task, Time, resources};
 
 /// What this master has told frameworks about a registering agent's tasks.
@@ -51,9 +53,7 @@ impl Master {
         }
         let (key, past) = self.seat_agent(address, total, &call, now);
         self.attach_link(key, connection, now);
-        if self.agents[key].generation > call.generation() {
-            self.send_checkpoint(key);
-        }
+        self.send_missed_checkpoints(key, call.generation());
         if rejoins {
             self.agents[key].reregistered = Some(now);
             self.take_report(key, call, past, now);
@@ -122,9 +122,14 @@ impl Master {
             })
             .and_then(|known| {
                 let stored: Vec<_> = known.total.iter().map(|it| it.0.clone()).collect();
-                Some((resources::from_messages(&stored).ok()?, known.generation))
+                Some((
+                    resources::from_messages(&stored).ok()?,
+                    known.generation,
+                    known.volumes.clone(),
+                ))
             });
-        let (total, generation) = newer.unwrap_or((total, generation));
+        let (total, generation, volumes) =
+            newer.unwrap_or((total, generation, VolumeGenerations::default()));
         let agent = Agent {
             address: address.into(),
             link: None,
@@ -132,6 +137,7 @@ impl Master {
             registered: now,
             reregistered: None,
             generation,
+            volumes,
             unanswered_pings: 0,
             work: BTreeMap::new(),
         };
@@ -155,6 +161,7 @@ impl Master {
         self.close(old);
         self.peers.insert(connection, Peer::Agent(key));
         self.agents[key].unanswered_pings = 0;
+        self.timers.cancel(Timer::Relink(key));
         self.plan_first_ping(key, now);
         let between_pings = self.config.agent_ping_timeout.map_or(f64::MAX, |it| it.as_secs_f64());
         let registered = link::Registered {

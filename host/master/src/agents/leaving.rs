@@ -17,23 +17,32 @@ use crate::{Master, Observation, Time};
 pub(super) const GONE: &str = "An operator has marked this agent as gone";
 
 impl Master {
-    /// Only the tasks of checkpointing frameworks can outlive an agent's process.
+    /// A link that closes means that the agent's process has ended, except just after a pause.
     pub(crate) fn lose_link(&mut self, key: AgentKey, now: Time) {
         let agent = &mut self.agents[key];
         agent.link = None;
         tracing::info!(agent = ?agent.address.id.value, "agent disconnected");
         self.vacated.insert(agent.address.seat(), key);
+        self.refresh_activity(key, now);
+        match self.pauses.grace(now) {
+            Some(end) => self.timers.set(Timer::Relink(key), end),
+            None => self.lose_uncheckpointed(key, now),
+        }
+    }
+
+    /// Only the tasks of checkpointing frameworks can outlive an agent's process.
+    pub(crate) fn lose_uncheckpointed(&mut self, key: AgentKey, now: Time) {
+        let agent = &self.agents[key];
         let message = format!("Agent {} disconnected", agent.address.info.hostname);
         let verdict = Verdict::new(TaskState::TaskLost, Reason::AgentDisconnected, &message);
         let mut frameworks = Vec::from_iter(agent.work.keys().copied());
         frameworks.retain(|framework| !self.frameworks[*framework].info.checkpoint());
-        self.refresh_activity(key, now);
         frameworks.into_iter().for_each(|framework| self.end_work(key, framework, verdict, now));
     }
 
     pub(crate) fn ping(&mut self, key: AgentKey, now: Time) {
         let agent = &mut self.agents[key];
-        if agent.unanswered_pings >= self.config.max_agent_ping_timeouts.max(1) {
+        if agent.has_had_last_ping(&self.config) {
             return self.mark_unreachable(key, now);
         }
         agent.unanswered_pings += 1;
@@ -114,6 +123,7 @@ impl Master {
         tracing::info!(agent = ?address.id.value, "agent removed");
         self.reoccupy(key);
         self.timers.cancel(Timer::Ping(key));
+        self.timers.cancel(Timer::Relink(key));
         self.counters.total -= &self.allocator.agent(key).total().quantities();
         self.counters.agent_removals += 1;
         self.allocator.remove_agent(key);

@@ -12,11 +12,12 @@ use proffer_mesos::link::{self, to_master::Message};
 use proffer_mesos::scheduler::event;
 use proffer_mesos::v1;
 
+use crate::conversion::VolumeGenerations;
 use crate::durable::{Fact, Json, KnownAgent, Standing};
 use crate::executors::Executor;
 use crate::master::Peer;
 use crate::tasks::Verdict;
-use crate::{Connection, Master, Time, resources};
+use crate::{Config, Connection, Master, Time, resources};
 
 /// What an agent said of itself when it joined.
 #[derive(Debug, PartialEq)]
@@ -52,8 +53,16 @@ pub(crate) struct Agent {
     pub reregistered: Option<Time>,
     /// How many times its reservations and volumes have changed.
     pub generation: u64,
+    pub volumes: VolumeGenerations,
     unanswered_pings: u32,
     pub work: BTreeMap<FrameworkKey, Work>,
+}
+
+impl Agent {
+    /// Whether it is unreachable unless it answers before the next ping is due.
+    pub fn has_had_last_ping(&self, config: &Config) -> bool {
+        self.unanswered_pings >= config.max_agent_ping_timeouts.max(1)
+    }
 }
 
 /// What one framework has on one agent. Never empty.
@@ -135,6 +144,7 @@ impl Master {
             standing: Standing::Registered,
             deactivated: agent.deactivated,
             generation: agent.generation,
+            volumes: agent.volumes.clone(),
             total: total.into_iter().flat_map(resources::to_messages).map(Json).collect(),
         }
     }

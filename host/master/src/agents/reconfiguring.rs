@@ -9,6 +9,7 @@ use proffer_mesos::v1::task_status::Reason;
 
 use super::AgentAddress;
 use super::joining::spec;
+use crate::conversion::VolumeGenerations;
 use crate::operator::events;
 use crate::tasks::Verdict;
 use crate::{Master, Observation, Time};
@@ -33,7 +34,7 @@ impl Master {
         let address = Arc::new(address);
         let former = std::mem::replace(&mut agent.address, address.clone());
         if has_own_total {
-            agent.generation = report.generation();
+            (agent.generation, agent.volumes) = (report.generation(), VolumeGenerations::default());
             self.drop_unreported(key, report, now);
             report.tasks.iter().for_each(|task| self.release_if_ended(key, task, now));
             self.evict_beyond(key, reported.clone(), now);

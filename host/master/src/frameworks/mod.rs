@@ -175,6 +175,7 @@ impl Master {
         self.peers.insert(connection, Peer::Scheduler(key));
         self.outbox.tell_scheduler(Some(connection), subscribed);
         self.beat(connection, now);
+        self.repeat_operations(key, now);
         self.allocator.set_framework_active(key, true);
         self.schedule.all_agents();
     }
@@ -219,11 +220,12 @@ impl Master {
     pub(crate) fn lose_stream(&mut self, key: FrameworkKey, now: Time) {
         self.frameworks[key].stream = None;
         let timeout = terms::failover_timeout(&self.frameworks[key].info).unwrap_or_default();
-        if timeout.is_zero() {
+        let deadline = now.saturating_add(timeout).max(self.pauses.grace(now).unwrap_or(now));
+        if deadline == now {
             return self.remove_framework(key, now);
         }
         self.withdraw_offers(key, now);
-        self.timers.set(Timer::Failover(key), now.saturating_add(timeout));
+        self.timers.set(Timer::Failover(key), deadline);
     }
 
     /// Runs the failover timeout of a framework that only agents have told of, from this master's
@@ -231,8 +233,7 @@ impl Master {
     /// return. Agents may remember different timeouts, and the longest counts.
     pub(crate) fn await_framework(&mut self, key: FrameworkKey, reported: &v1::FrameworkInfo) {
         let timeout = terms::failover_timeout(reported).unwrap_or_default();
-        let deadline =
-            self.started.saturating_add(timeout.max(self.config.agent_reregister_timeout));
+        let deadline = self.after_running_for(timeout.max(self.config.agent_reregister_timeout));
         self.timers.extend(Timer::Failover(key), deadline);
     }
 
@@ -268,6 +269,7 @@ impl Master {
         if self.completed_frameworks.len() > self.config.limits.completed_frameworks {
             self.completed_frameworks.pop_front();
         }
+        self.forget_operations(key);
         self.allocator.remove_framework(key);
         self.frameworks.remove(&id);
         self.persist(Fact::RemovedFramework { id: id.value.clone(), at: now });

@@ -263,11 +263,12 @@ impl Master {
         let conversion = conversion.map_err(invalid_operation)?;
         let key = self.check_operator_conversion(&id, &conversion)?;
         let total = conversion.applied_to(self.allocator.agent(key).total());
-        let known = KnownAgent {
+        let mut known = KnownAgent {
             generation: self.agents[key].generation.saturating_add(1),
             total: resources::to_messages(&total).into_iter().map(Json).collect(),
             ..self.known_agent(key)
         };
+        known.volumes.note(&conversion, known.generation);
         Ok(Prepared::new([Fact::Agent(known.into())], Action::Convert(id, conversion)))
     }
 

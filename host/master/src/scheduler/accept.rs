@@ -1,7 +1,7 @@
 //! ACCEPT and DECLINE.
 
 use proffer_allocator::{Ending, FrameworkKey, Offer, Resources};
-use proffer_mesos::scheduler::{call, event};
+use proffer_mesos::scheduler::call;
 use proffer_mesos::v1::framework_info::capability::Type as Capability;
 use proffer_mesos::v1::offer::{Operation, operation::Type};
 use proffer_mesos::v1::task_status::Reason;
@@ -124,7 +124,7 @@ impl Master {
             self.turn_down(framework, tasks_of(operation), verdict, now);
             if !matches!(operation.r#type(), Type::Launch | Type::LaunchGroup) {
                 let why = format!("Operation attempted with invalid offers: {why}");
-                self.report_operation(framework, operation, None, Err(why));
+                self.report_operation(framework, operation, None, Err(why), now);
             }
         }
     }
@@ -167,7 +167,7 @@ impl Master {
             _ => {
                 let outcome = self.convert_offered(acceptance, &operation, now);
                 let agent = self.agents[agent].address.id.clone();
-                self.report_operation(framework, &operation, Some(agent), outcome);
+                self.report_operation(framework, &operation, Some(agent), outcome, now);
             }
         }
     }
@@ -211,13 +211,14 @@ impl Master {
         Ok(resources::write(converted, Some(role), resources::Format::Refined))
     }
 
-    /// Only an operation with an id is reported on.
+    /// Only an operation with an id is reported on. As in Mesos, an error is sent only once.
     fn report_operation(
         &mut self,
         key: FrameworkKey,
         operation: &Operation,
         agent_id: Option<v1::AgentId>,
         outcome: Result<Vec<v1::Resource>, String>,
+        now: Time,
     ) {
         let framework = &self.frameworks[key];
         let mut status = v1::OperationStatus {
@@ -237,9 +238,10 @@ impl Master {
                 status.message = Some(why);
             }
         }
-        if operation.id.is_some() {
-            self.outbox
-                .tell_scheduler(framework.connection(), event::UpdateOperationStatus { status });
+        match status.state() {
+            _ if operation.id.is_none() => {}
+            OperationState::OperationFinished => self.finish_operation(key, status, now),
+            _ => self.send_operation_status(key, status),
         }
     }
 }

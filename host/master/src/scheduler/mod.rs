@@ -171,8 +171,12 @@ impl Master {
             Type::ReconcileOperations => {
                 self.reconcile_operations(key, call.reconcile_operations.unwrap_or_default());
             }
-            // The status of an operation is sent once, and wants no acknowledgement.
-            Type::AcknowledgeOperationStatus => {}
+            Type::AcknowledgeOperationStatus => {
+                self.acknowledge_operation(
+                    key,
+                    call.acknowledge_operation_status.unwrap_or_default(),
+                );
+            }
             Type::AcceptInverseOffers | Type::DeclineInverseOffers => {
                 return Err(Refusal::unsupported(format!("maintenance ({})", kind.as_str_name())));
             }
@@ -268,6 +272,7 @@ fn metric_name(kind: Type) -> Option<&'static str> {
         Type::Suppress => "suppress_offers",
         Type::Kill => "kill_task",
         Type::Acknowledge => "status_update_acknowledgement",
+        Type::AcknowledgeOperationStatus => "operation_status_update_acknowledgement",
         Type::Reconcile => "reconcile_tasks",
         Type::ReconcileOperations => "reconcile_operations",
         Type::Message => "framework_to_executor",

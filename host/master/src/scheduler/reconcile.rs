@@ -1,5 +1,6 @@
-//! Telling a framework what the master knows of its tasks.
+//! Telling a framework what the master knows of its tasks and operations.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use proffer_allocator::FrameworkKey;
@@ -46,7 +47,7 @@ impl Master {
     ) -> Option<Verdict<'static>> {
         let verdict = |state, message| Some(Verdict::new(state, Reason::Reconciliation, message));
         let unknown = verdict(TaskState::TaskUnknown, "Reconciliation: Task is unknown");
-        let is_early = now.saturating_sub(self.started) < UNSTORED_AGENTS_RETURN;
+        let is_early = now < self.after_running_for(UNSTORED_AGENTS_RETURN);
         let Some(agent) = agent else {
             let has_past = self.is_another_masters(&self.frameworks[framework].id.value);
             let may_turn_up = !self.awaited.is_empty() || (is_early && has_past);
@@ -74,22 +75,55 @@ impl Master {
         id.rsplit_once('-').is_some_and(|(master, _)| *master != *self.id)
     }
 
-    /// An operation is over, and forgotten, as soon as it is accepted.
+    /// With no operations named, answers for all that are not acknowledged. No answer has a uuid.
     pub(super) fn reconcile_operations(
         &mut self,
         key: FrameworkKey,
         call: call::ReconcileOperations,
     ) {
-        for operation in call.operations {
-            let status = v1::OperationStatus {
-                operation_id: Some(operation.operation_id),
-                state: OperationState::OperationUnknown.into(),
-                message: Some("Reconciliation: Operation is unknown".into()),
-                agent_id: operation.agent_id,
-                ..Default::default()
-            };
-            let connection = self.frameworks[key].connection();
-            self.outbox.tell_scheduler(connection, event::UpdateOperationStatus { status });
+        let framework = &self.frameworks[key].id;
+        let mut answers = Vec::new();
+        if call.operations.is_empty() {
+            answers.extend(self.operations.all(framework).cloned());
+        }
+        let mut answered = BTreeSet::new();
+        for asked in call.operations {
+            match self.operations.find(framework, &asked.operation_id) {
+                // A status may be large, so naming it many times does not multiply it.
+                Some(status) => {
+                    answers.extend(answered.insert(asked.operation_id).then(|| status.clone()))
+                }
+                None => answers.push(self.judge_unknown_operation(asked)),
+            }
+        }
+        for status in answers {
+            self.send_operation_status(key, v1::OperationStatus { uuid: None, ..status });
+        }
+    }
+
+    fn judge_unknown_operation(
+        &self,
+        asked: call::reconcile_operations::Operation,
+    ) -> v1::OperationStatus {
+        use OperationState::*;
+        let known = asked.agent_id.as_ref().and_then(|agent| self.recall(agent));
+        let (state, why) = match known.map(|known| known.standing) {
+            None => (OperationUnknown, "Operation is unknown"),
+            Some(Standing::Registered) => {
+                (OperationRecovering, "Agent is recovered but has not re-registered")
+            }
+            Some(Standing::Unreachable { .. }) => (OperationUnreachable, "Agent is unreachable"),
+            Some(Standing::Gone { .. }) => {
+                (OperationGoneByOperator, "Agent marked gone by operator")
+            }
+        };
+        v1::OperationStatus {
+            operation_id: Some(asked.operation_id),
+            state: state.into(),
+            message: Some(format!("Reconciliation: {why}")),
+            agent_id: asked.agent_id,
+            resource_provider_id: asked.resource_provider_id,
+            ..Default::default()
         }
     }
 }

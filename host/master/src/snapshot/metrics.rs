@@ -11,13 +11,14 @@ const LIVE_STATES: [TaskState; 5] =
     [TaskStaging, TaskStarting, TaskRunning, TaskKilling, TaskUnreachable];
 
 /// Shown even while they are zero, because monitoring tools look them up by name.
-const MESSAGES: [&str; 19] = [
+const MESSAGES: [&str; 20] = [
     "decline_offers",
     "executor_to_framework",
     "exited_executor",
     "framework_to_executor",
     "kill_task",
     "launch_tasks",
+    "operation_status_update_acknowledgement",
     "reconcile_operations",
     "reconcile_tasks",
     "register_framework",

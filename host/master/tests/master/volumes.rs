@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use proffer_master::Reply;
 use proffer_mesos::link::to_agent::Message as Frame;
 use proffer_mesos::v1::TaskState::*;
@@ -30,7 +32,7 @@ fn sharer(cluster: &mut Cluster) -> Framework {
     ))
 }
 
-fn outcomes(cluster: &mut Cluster, framework: &Framework) -> Vec<Value> {
+pub fn outcomes(cluster: &mut Cluster, framework: &Framework) -> Vec<Value> {
     let events = cluster.events(framework.stream, "UPDATE_OPERATION_STATUS");
     events.iter().map(|it| it["status"].clone()).collect()
 }
@@ -194,22 +196,51 @@ fn after_a_crash_the_newer_of_the_store_and_the_agent_has_the_reservations() {
 
 #[test]
 fn an_agent_hears_of_a_volumes_end_before_its_id_is_used_again() {
-    let mut cluster = Cluster::new();
-    let mut agent = cluster.agent("disk:10");
-    let reserve = json!({"agent_id": {"value": agent.id}, "resources": reserved("disk:10", "web")});
-    let volumes = json!({"agent_id": {"value": agent.id}, "volumes": [volume("v", "web", false)]});
-    cluster.operate("RESERVE_RESOURCES", reserve).unwrap();
-    cluster.operate("CREATE_VOLUMES", volumes.clone()).unwrap();
-    cluster.obey(&mut agent);
-    cluster.disconnect(agent.link);
-    cluster.operate("DESTROY_VOLUMES", volumes.clone()).unwrap();
-    assert_refused(cluster.operate("CREATE_VOLUMES", volumes.clone()), 400, "is disconnected");
+    for meanwhile in ["nothing", "disconnected", "restart", "crash", "unreachable", "new name"] {
+        let mut cluster = Cluster::new();
+        let mut agent = cluster.agent("disk:20");
+        let id = json!({"value": agent.id});
+        let volumes = |name| json!({"agent_id": id, "volumes": [volume(name, "web", false)]});
+        let reserve = json!({"agent_id": id, "resources": reserved("disk:20", "web")});
+        cluster.operate("RESERVE_RESOURCES", reserve).unwrap();
+        cluster.operate("CREATE_VOLUMES", volumes("v")).unwrap();
+        cluster.operate("CREATE_VOLUMES", volumes("kept")).unwrap();
+        cluster.obey(&mut agent);
 
-    let agent = cluster.join(agent.report);
-    cluster.operate("CREATE_VOLUMES", volumes).unwrap();
-    let has_volume = |frame: &Frame| match frame {
-        Frame::Checkpoint(it) => Some(it.total.iter().any(|it| it.volume_id().is_some())),
-        _ => None,
-    };
-    assert_eq!(Vec::from_iter(cluster.frames(&agent).iter().filter_map(has_volume)), [false, true]);
+        // From here on, nothing reaches the agent.
+        if meanwhile == "disconnected" {
+            cluster.disconnect(agent.link);
+        }
+        cluster.operate("DESTROY_VOLUMES", volumes("v")).unwrap();
+        let Ok(Reply::Change(create)) = cluster.prepare("CREATE_VOLUMES", volumes("v")) else {
+            panic!("refused: {meanwhile}")
+        };
+        cluster.write(&create.changes()[0]);
+        if meanwhile != "crash" {
+            cluster.master.apply(create, cluster.now).unwrap();
+            cluster.pass(0.0);
+        }
+        if ["restart", "crash", "unreachable"].contains(&meanwhile) {
+            cluster.restart();
+        }
+        match meanwhile {
+            "unreachable" => cluster.pass(600.0),
+            "new name" => agent.report.agent_info.hostname = "renamed".into(),
+            _ => {}
+        }
+
+        let mut agent = cluster.join(agent.report);
+        let frames = cluster.obey(&mut agent);
+        let [Frame::Checkpoint(first), Frame::Checkpoint(second)] = &frames[..] else {
+            panic!("{meanwhile}: {frames:?}")
+        };
+        let ids = [first, second]
+            .map(|it| BTreeSet::from_iter(it.total.iter().filter_map(|it| it.volume_id())));
+        assert_eq!(ids, [["kept"].into(), ["kept", "v"].into()]);
+        // An agent that hears only the first must still count as behind.
+        assert!(first.generation < second.generation);
+
+        let agent = cluster.join(agent.report);
+        assert_eq!(cluster.frames(&agent), []);
+    }
 }

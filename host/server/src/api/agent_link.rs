@@ -10,9 +10,9 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
+use proffer_client::running_timeout;
 use proffer_master::{Connection, Output};
 use proffer_mesos::link::{self, ToAgent, ToMaster};
-use tokio::time::timeout;
 use tokio_util::codec::Framed;
 
 use crate::engine::{Engine, Inbox, MAX_STALL};
@@ -47,7 +47,7 @@ pub(crate) async fn upgrade(term: Term, mut request: Request) -> Response {
 async fn serve(upgrade: OnUpgrade, engine: &Engine) -> io::Result<()> {
     let socket = TokioIo::new(upgrade.await.map_err(io::Error::other)?);
     let mut frames = Framed::with_capacity(socket, link::MasterCodec::default(), BUFFER_BYTES);
-    let Some(first) = timeout(MAX_SILENCE, frames.next()).await?.transpose()? else {
+    let Some(first) = running_timeout(MAX_SILENCE, frames.next()).await?.transpose()? else {
         return Ok(());
     };
     let registering = engine.connect(|master, connection, now| {
@@ -88,7 +88,7 @@ async fn send(
             }
             frames.flush().await
         };
-        timeout(MAX_STALL, write).await??;
+        running_timeout(MAX_STALL, write).await??;
     }
     Ok(())
 }

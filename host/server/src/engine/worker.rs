@@ -18,6 +18,9 @@ const ROUND_GAP: Duration = Duration::from_millis(5);
 /// How soon an idle engine notices that its lease has run out.
 const LEASE_CHECK: Duration = Duration::from_millis(250);
 
+/// Of a longer time between two readings of the clock, the rest is a pause of the master's own.
+const LONGEST_STEP: Duration = Duration::from_secs(1);
+
 /// The time since the epoch. It does not jump when the system's clock is set.
 #[derive(Clone, Copy)]
 pub(crate) struct Clock {
@@ -87,6 +90,20 @@ async fn run(
 ) {
     let mut jobs = Vec::with_capacity(BATCH);
     let mut rested = Time::ZERO;
+    let mut last_read = clock.now();
+    // The process may be stopped anywhere, so each time that the master is given is checked.
+    let mut read_clock = |state: &mut State| {
+        let now = clock.now();
+        let pause = (now - std::mem::replace(&mut last_read, now)).saturating_sub(LONGEST_STEP);
+        if !pause.is_zero() {
+            tracing::info!(
+                ?pause,
+                "the master was held up; that time does not count against peers"
+            );
+            state.master.handle_pause(pause, now);
+        }
+        now
+    };
     loop {
         let due = |master: &Master| master.next_deadline().map_or(Time::MAX, |at| at.max(rested));
         let wait = due(&state.master).saturating_sub(clock.now()).min(LEASE_CHECK);
@@ -95,16 +112,16 @@ async fn run(
             return;
         }
         for job in jobs.drain(..) {
-            let now = clock.now();
+            let now = read_clock(&mut state);
             job(&mut state, now);
             state.dispatcher.collect(&mut state.master, now);
         }
-        let now = clock.now();
+        let now = read_clock(&mut state);
         state.usage.save_if_due(&mut state.master, now);
         state.dispatcher.collect(&mut state.master, now);
         state.dispatcher.deliver();
 
-        let now = clock.now();
+        let now = read_clock(&mut state);
         if due(&state.master) <= now {
             let rounds = state.master.counters().rounds;
             state.master.handle_timeout(now);

@@ -38,6 +38,15 @@ fn print(report: &Report) {
         if report.open_offers == 0 { "none".into() } else { report.open_offers.to_string() },
         report.policy,
     ));
+    for limit in &report.quota_limits {
+        output::line(format!("Quota: {}.", limit.text));
+    }
+    if report.roles_left_out > 0 {
+        output::line(format!(
+            "It has {} more roles than are explained here.",
+            report.roles_left_out
+        ));
+    }
     if report.groups.is_empty() {
         output::line("The cluster has no agents, or the framework is in no role.");
     }

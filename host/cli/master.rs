@@ -10,7 +10,7 @@ use anyhow::{Context, anyhow, ensure};
 use clap::ArgAction;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use proffer_master::resources::parse_minimums;
-use proffer_master::{Config, Limits};
+use proffer_master::{Config, Limits, Total};
 use proffer_mesos::{duration, text, v1};
 use proffer_runtime::{Compiler, Runtime};
 use proffer_server::signing::TrustedKeys;
@@ -114,8 +114,14 @@ struct Bounds {
     #[arg(default_value = "10mins", value_parser = period)]
     agent_reregister_timeout: Duration,
     /// How many frameworks may be registered
-    #[arg(long, value_name = "N", default_value_t = Limits::default().frameworks)]
+    #[arg(long, value_name = "N", default_value_t = Limits::default().frameworks())]
     max_frameworks: usize,
+    /// A limit on what the whole cluster may hold, such as tasks=3000000; may be repeated
+    #[arg(long, value_name = "NAME=N", value_delimiter = ',', value_parser = cluster_total)]
+    max_total: Vec<(Total, u64)>,
+    /// A limit on what one principal may hold, such as frameworks=100; may be repeated
+    #[arg(long, value_name = "NAME=N", value_delimiter = ',', value_parser = principal_total)]
+    max_per_principal: Vec<(Total, u64)>,
     /// How many ended frameworks to show
     #[arg(long, value_name = "N", default_value_t = Limits::default().completed_frameworks)]
     max_completed_frameworks: usize,
@@ -140,6 +146,24 @@ pub fn period(text: &str) -> anyhow::Result<Duration> {
     let period = duration::parse(text)?;
     ensure!(!period.is_zero(), "it must be longer than zero");
     Ok(period)
+}
+
+fn cluster_total(text: &str) -> anyhow::Result<(Total, u64)> {
+    total_among(text, &Total::ALL)
+}
+
+fn principal_total(text: &str) -> anyhow::Result<(Total, u64)> {
+    let totals = Total::ALL.into_iter().filter(|total| total.default_limits().1.is_some());
+    total_among(text, &Vec::from_iter(totals))
+}
+
+fn total_among(text: &str, totals: &[Total]) -> anyhow::Result<(Total, u64)> {
+    let (name, number) = text.split_once('=').context("write it as NAME=N")?;
+    let total = totals.iter().find(|total| total.name() == name.trim()).with_context(|| {
+        format!("the names are {}", Vec::from_iter(totals.iter().map(|it| it.name())).join(", "))
+    })?;
+    let number: u64 = number.trim().parse().ok().context("N must be a whole number")?;
+    Ok((*total, number.saturating_mul(total.unit())))
 }
 
 impl Args {
@@ -224,15 +248,21 @@ impl Args {
             excluded_from_shares: allocation.fair_sharing_excluded_resource_names.clone(),
             offer_timeout: allocation.offer_timeout,
             region: fault_domain.map(|domain| domain.region.name.clone()),
+            ..Default::default()
         };
-        let limits = Limits {
-            frameworks: bounds.max_frameworks,
+        let mut limits = Limits {
             completed_frameworks: bounds.max_completed_frameworks,
             completed_tasks_per_framework: bounds.max_completed_tasks_per_framework,
             unreachable_tasks_per_framework: bounds.max_unreachable_tasks_per_framework,
             operator_subscribers: bounds.max_operator_event_stream_subscribers,
             ..Limits::default()
         };
+        limits.cluster[Total::Frameworks] = bounds.max_frameworks as u64;
+        bounds.max_total.iter().for_each(|(total, limit)| limits.cluster[*total] = *limit);
+        bounds
+            .max_per_principal
+            .iter()
+            .for_each(|(total, limit)| limits.principal[*total] = *limit);
         Ok(Config {
             allocator,
             limits,

@@ -190,9 +190,9 @@ fn a_call_just_under_the_size_limit_reaches_the_agent_whole() {
 #[test]
 fn many_offers_are_split_into_records_that_every_client_takes() {
     let master = master(&[]);
-    let agents = [(); 9].map(|()| {
+    let agents = [(); 27].map(|()| {
         let mut registration = FakeAgent::registration("cpus:1;mem:64");
-        let notes = format!("notes:{}", "n".repeat(600_000));
+        let notes = vec![format!("notes:{}", "n".repeat(1000)); 200].join(";");
         registration.agent_info.attributes = proffer_mesos::text::parse_attributes(&notes).unwrap();
         FakeAgent::register(&master, registration)
     });

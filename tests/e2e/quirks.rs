@@ -28,26 +28,6 @@ fn next_offer(steps: &[&[Value]], resources: &str) -> Value {
     offers[0].clone()
 }
 
-#[test]
-fn a_role_with_no_framework_of_its_own_keeps_the_weight_that_it_was_first_ranked_by() {
-    let rivals = &[framework("below", "a/x"), framework("other", "b")][..];
-    let one_each = &[add_agent("a1", "cpus:1"), add_agent("a2", "cpus:1"), allocate()][..];
-    let lighter = &[json!({"op": "set_weights", "weights": {"a": 0.25}})][..];
-    let winner = |steps: &[&[Value]]| next_offer(steps, "cpus:1")["role"].take();
-
-    assert_eq!(winner(&[rivals, lighter, one_each]), "b");
-    assert_eq!(winner(&[rivals, one_each, lighter]), "a/x");
-    // Mesos has no way to insist.
-    assert_eq!(winner(&[rivals, one_each, lighter, lighter]), "b");
-
-    let replaced = &[
-        json!({"op": "remove_framework", "framework": "below"}),
-        framework("successor", "a/x"),
-        allocate(),
-    ];
-    assert_eq!(winner(&[rivals, one_each, lighter, replaced]), "b");
-}
-
 /// Leaves a shared volume of 100 MB on offer to both `a` and `a/x`.
 fn volume_in_two_roles() -> Vec<Value> {
     let reservations = json!([{"type": "STATIC", "role": "a"}]);

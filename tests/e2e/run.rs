@@ -101,3 +101,18 @@ fn it_learns_from_a_restarted_master_that_its_agent_is_gone() {
     assert_eq!(ended.stderr.matches("unreachable; waiting").count(), 1, "{ended:?}");
     ended.fails_with("TASK_GONE_BY_OPERATOR");
 }
+
+#[test]
+fn a_run_that_its_roles_quota_holds_up_says_so_with_the_figures() {
+    let master = master(&[]);
+    let _agent = FakeAgent::start(&master, "cpus:8;mem:4096");
+    let quota = json!({"role": "ml", "limits": {"cpus": {"value": 2}}});
+    let call = json!({"type": "UPDATE_QUOTA", "update_quota": {"quota_configs": [quota]}});
+    master.post("/api/v1", &call).expect(200, "");
+    let mut busy = Scheduler::subscribe(&master, json!({"role": "ml"}));
+    busy.offer();
+
+    let mut run = start(&master, &["--role", "ml/x", "--cpus", "3", "true"]);
+    let said = run.wait_for_output("waiting: it needs 3 cpus and 32 MB, and ");
+    assert_eq!(said, "the quota limit of role ml leaves 0 of 2 cpus (2 on offer)");
+}

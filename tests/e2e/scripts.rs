@@ -1,5 +1,7 @@
 //! `proffer policy test`, and stock `drf` against what a real Mesos master did.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::harness::{repository, run};
@@ -8,7 +10,32 @@ use crate::harness::{repository, run};
 fn stock_drf_makes_the_offers_that_mesos_made() {
     let vectors = repository("tests/vectors");
     let report = run(&["policy", "test", "drf", vectors.to_str().unwrap()]).success();
-    assert_eq!(report.lines().last(), Some("91 passed, 0 failed"));
+    assert_eq!(report.lines().last(), Some("86 passed, 0 failed"));
+}
+
+/// Mesos does not apply a role's quota to the roles below it, and Proffer does.
+#[test]
+fn the_other_recordings_agree_until_an_offer_to_a_role_below_a_quota() {
+    let folder = repository("tests/vectors/departures");
+    let output = run(&["policy", "test", "drf", folder.to_str().unwrap(), "--json"]);
+    let report: Value = serde_json::from_str(&output.stdout).unwrap();
+    let scripts = report["scripts"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(scripts.iter().map(|it| &it["failure"]["step"])), [4, 4, 18, 10, 9]);
+    for script in scripts {
+        let text = std::fs::read_to_string(script["script"].as_str().unwrap()).unwrap();
+        let (recording, failure) =
+            (serde_json::from_str::<Value>(&text).unwrap(), &script["failure"]);
+        let so_far =
+            &recording["steps"].as_array().unwrap()[..failure["step"].as_u64().unwrap() as usize];
+        let quotas = so_far.iter().filter(|step| step["op"] == "set_quota");
+        let mut below = quotas.map(|step| format!(" as {}/", step["role"].as_str().unwrap()));
+
+        let [expected, actual] = ["expected", "actual"].map(|side| {
+            BTreeSet::from_iter(failure[side].as_array().unwrap().iter().filter_map(Value::as_str))
+        });
+        let differing = &expected ^ &actual;
+        assert!(below.any(|role| differing.iter().any(|offer| offer.contains(&role))), "{script}");
+    }
 }
 
 #[test]

@@ -16,6 +16,10 @@ use crate::state::{Effect, Launch, Now, State};
 /// A master or executor that falls this many messages behind loses its connection.
 const QUEUE_LENGTH: usize = 16_384;
 
+/// Executors' messages are refused once this many wait for the master, or this many bytes would.
+const CONGESTED_LENGTH: usize = QUEUE_LENGTH / 4;
+const CONGESTED_BYTES: usize = 64 << 20;
+
 pub struct Agent {
     pub host: Host,
     engine: Mutex<Engine>,
@@ -82,6 +86,12 @@ impl Agent {
         let _ = sender.try_send(engine.state.registration().into());
         engine.link = Some(sender).filter(|_| engine.store.is_some());
         receiver
+    }
+
+    /// Whether the link, which all tenants share, can take another message of this size.
+    pub fn has_room_for(&self, bytes: usize) -> bool {
+        let waiting = self.lock().link.as_ref().map_or(0, |link| QUEUE_LENGTH - link.capacity());
+        waiting < CONGESTED_LENGTH && waiting.saturating_mul(bytes) <= CONGESTED_BYTES
     }
 
     /// Opens an executor's stream, and closes any that it had.

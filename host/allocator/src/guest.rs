@@ -24,6 +24,10 @@ pub trait Guest {
     /// that the budget can grow with them.
     fn begin(&mut self, round: u32, records: usize) -> Result<(), Fault>;
 
+    /// The next call is about this many more bytes of data than is usual, and earns the fuel to
+    /// read them.
+    fn allow_reading(&mut self, bytes: u64);
+
     /// Calls one of the `proffer_rank_*` exports.
     fn rank(&mut self, what: Ranked, list: Span, ranks: u32) -> Result<(), Fault>;
 

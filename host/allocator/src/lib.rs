@@ -20,14 +20,17 @@ pub mod text;
 
 pub use allocator::{Allocator, Ending, Holder, Offer, OfferKey};
 pub use cluster::{
-    Agent, AgentKey, Cluster, DeclineFilter, FrameworkKey, Ledger, Member, PastUsage, RoleSummary,
+    Agent, AgentKey, Cluster, DeclineFilter, FrameworkKey, Ledger, LimitUse, Member, PastUsage,
+    RoleSummary,
 };
 pub use proffer_sdk::Capability;
 pub use resources::{
-    Name, Quantities, Ranges, Reservation, Resource, Resources, Value, Volume, is_within,
-    to_thousandths,
+    Footprint, Name, Quantities, Ranges, Reservation, Resource, Resources, Value, Volume,
+    is_within, to_thousandths,
 };
-pub use round::{Cause, Explanation, Plan, Planned, Request, Rival, explain, plan};
+pub use round::{
+    Cause, Explanation, Plan, Planned, Request, Rival, explain, plan, roles_explained,
+};
 pub use spec::{AgentSpec, Attribute, Config, FrameworkSpec, Limits, Quota, RoleSpec};
 
 /// A moment: the time since the Unix epoch, or since a simulation began.

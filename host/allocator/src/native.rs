@@ -55,6 +55,8 @@ impl<P: Policy> Guest for Instance<'_, P> {
         Ok(())
     }
 
+    fn allow_reading(&mut self, _: u64) {}
+
     fn rank(&mut self, what: Ranked, list: Span, ranks: u32) -> Result<(), Fault> {
         let round = view(self.round, &self.memory)?;
         self.ranks.clear();

@@ -21,6 +21,9 @@ pub struct Config {
     pub offer_timeout: Option<Duration>,
     /// The master's region. Agents elsewhere go only to `REGION_AWARE` frameworks.
     pub region: Option<String>,
+    /// The work after which a stage leaves its other agents to the next round. Considering one
+    /// framework for one agent is a step, and takes about ten nanoseconds.
+    pub round_steps: u64,
 }
 
 impl Default for Config {
@@ -33,6 +36,7 @@ impl Default for Config {
             excluded_from_shares: Vec::new(),
             offer_timeout: None,
             region: None,
+            round_steps: 20_000_000,
         }
     }
 }
@@ -105,6 +109,6 @@ pub type Limits = BTreeMap<Name, i64>;
 pub struct Quota {
     /// Held back from other roles until this one has it.
     pub guarantees: Quantities,
-    /// Offers to the role itself are trimmed to fit.
+    /// Offers to the role, and to those below it, are trimmed to fit.
     pub limits: Limits,
 }

@@ -223,3 +223,48 @@ fn quota_is_blamed_only_when_the_policy_would_pass_the_whole() {
     let never = filter(|_, _| Verdict::skip("never"));
     assert_eq!(causes(&allocator, &never, batch), [Cause::Policy("never".into()), headroom]);
 }
+
+#[test]
+fn a_round_that_has_done_its_work_leaves_whole_agents_to_the_next() {
+    for has_guarantee in [false, true] {
+        let mut allocator = Allocator::new(Config { round_steps: 500, ..Config::default() });
+        (0..40).for_each(|n| _ = agent(&mut allocator, &n.to_string(), cpus(1.0)));
+        (0..100).for_each(|n| _ = framework(&mut allocator, &format!("picky-{n}"), "a"));
+        let plain = framework(&mut allocator, "plain", "b");
+        guarantee(&mut allocator, "a", if has_guarantee { 1.0 } else { 0.0 });
+        let policy = filter(|_, offer| match offer.framework().id() {
+            "plain" => Verdict::offer(),
+            _ => Verdict::skip("picky"),
+        });
+        let (mut left, mut rounds) = (Vec::from_iter(allocator.agents().map(|it| it.0)), 0);
+        while !left.is_empty() {
+            let plan = plan(&allocator, &policy, &Request { agents: Some(&left), ..request(0) });
+            let plan = plan.unwrap();
+            assert!(plan.unplanned.len() < left.len());
+            assert!(plan.offers.iter().all(|offer| !plan.unplanned.contains(&offer.agent)));
+            allocator.commit(&plan);
+            (left, rounds) = (plan.unplanned, rounds + 1);
+        }
+        assert!(rounds >= 8, "{rounds}");
+        assert_eq!(allocator.offers_of(plain).count(), 40 - usize::from(has_guarantee));
+    }
+}
+
+#[test]
+fn a_demand_shows_in_roles_that_the_framework_joins_later() {
+    let mut allocator = Allocator::default();
+    agent(&mut allocator, "a", cpus(1.0));
+    let key = framework(&mut allocator, "f", "old");
+    allocator.request(key, &(cpus(3.0) + &Resource::scalar("licences", 2.0).into()).quantities());
+    let roles = ["new", "newer"].map(|role| RoleSpec { role: role.into(), ..Default::default() });
+    let spec = FrameworkSpec { id: "f".into(), roles: roles.into(), ..Default::default() };
+    allocator.update_framework(key, spec, at(0));
+    let policy = filter(|_, offer| {
+        assert_eq!(
+            Vec::from_iter(offer.framework().demand().iter()),
+            [("cpus", 3.0), ("licences", 2.0)]
+        );
+        if offer.role().path() == "newer" { Verdict::offer() } else { Verdict::skip("no") }
+    });
+    assert_eq!(round(&mut allocator, &policy, 0).len(), 1);
+}

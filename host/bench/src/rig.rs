@@ -72,11 +72,10 @@ impl Rig {
         if case == Case::Declined && size.agents * size.frameworks > MAX_FILTERS {
             return Err(Error::TooManyFilters);
         }
-        let limits = Limits { frameworks: MAX_FRAMEWORKS, ..Limits::default() };
         let config = Config {
             heartbeat_interval: None,
             agent_ping_timeout: None,
-            limits,
+            limits: Limits::without_totals(),
             ..Config::default()
         };
         let mut rig = Self {

@@ -71,6 +71,10 @@ impl Guest for Timed<'_> {
         self.watch.time(|| self.guest.begin(round, records))
     }
 
+    fn allow_reading(&mut self, bytes: u64) {
+        self.guest.allow_reading(bytes);
+    }
+
     fn rank(&mut self, what: Ranked, list: Span, ranks: u32) -> Result<(), Fault> {
         self.watch.time(|| self.guest.rank(what, list, ranks))
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use proffer_client::Client;
+use proffer_master::explain::QuotaLimit;
 use proffer_mesos::v1;
 use serde_json::Value;
 
@@ -44,10 +45,18 @@ async fn ask(
         let most = in_words(needs.iter().map(|(name, _)| (*name, most(name))));
         return Some(format!("no agent is large enough for {wanted}; the most on any is {most}"));
     }
+    let report = explain::fetch(client, &framework.value, 0).await.ok();
+    let mut limits = report.iter().flat_map(|report| &report.quota_limits);
+    let is_short = |it: &&QuotaLimit| {
+        needs.iter().any(|(name, need)| *name == it.resource && it.left + it.offered + 1e-4 < *need)
+    };
+    if let Some(limit) = limits.find(is_short) {
+        return Some(format!("it needs {wanted}, and {}", limit.text));
+    }
     if !any_has(&unused) {
         return Some(format!("every agent that is large enough for {wanted} is too busy"));
     }
-    let report = explain::fetch(client, &framework.value, 0).await.ok()?;
+    let report = report?;
     // Its own refusals and the offers on their way say nothing about the wait.
     let causes = report.groups.iter().filter(|it| !matches!(&*it.cause, "filter" | "would_offer"));
     let causes: String = causes.map(|group| format!("; {}", group.text)).collect();

@@ -5,6 +5,8 @@ use std::time::Duration;
 use proffer_mesos::v1::master_info::{Capability, capability};
 use proffer_mesos::{MESOS_VERSION, v1};
 
+use crate::Limits;
+
 /// How a master behaves. The defaults are those of Mesos.
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -65,39 +67,6 @@ pub enum Rounds {
     },
     /// Only [`Master::run_round`](crate::Master::run_round) makes offers.
     Manual,
-}
-
-/// How much a master holds. Past a limit on history, the oldest entry is forgotten.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
-    /// Frameworks at one time. One more is refused.
-    pub frameworks: usize,
-    /// Removed frameworks that the state still shows.
-    pub completed_frameworks: usize,
-    /// Ended tasks that the state still shows.
-    pub completed_tasks_per_framework: usize,
-    /// Tasks on unreachable agents that the state still shows.
-    pub unreachable_tasks_per_framework: usize,
-    /// Ids of removed frameworks, which are refused if they return.
-    pub removed_frameworks: usize,
-    /// Agents that are remembered as unreachable or gone.
-    pub absent_agents: usize,
-    /// Streams of the operator API at one time. One more is refused.
-    pub operator_subscribers: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            frameworks: 10_000,
-            completed_frameworks: 50,
-            completed_tasks_per_framework: 1000,
-            unreachable_tasks_per_framework: 1000,
-            removed_frameworks: 10_000,
-            absent_agents: 102_400,
-            operator_subscribers: 1000,
-        }
-    }
 }
 
 /// Describes a master as Mesos's clients expect.

@@ -7,8 +7,7 @@ use proffer_mesos::{link, v1};
 use serde::{Deserialize, Serialize};
 
 use crate::refusal::ensure;
-use crate::resources::{self, MAX_RESOURCES};
-use crate::{Master, Time};
+use crate::{Master, Time, resources};
 
 /// Who asks for a conversion.
 #[derive(Clone, Copy)]
@@ -24,6 +23,8 @@ pub(crate) struct Asker<'a> {
 pub(crate) struct Conversion {
     pub consumed: Resources,
     pub converted: Resources,
+    /// Whether it only undoes reservations or volumes, which no limit may prevent.
+    pub gives_up: bool,
 }
 
 impl Conversion {
@@ -54,7 +55,11 @@ impl Conversion {
         }
         let converted = wanted.iter().cloned().collect();
         if source.is_empty() {
-            return Ok(Self { consumed: changed(&wanted, pop_reservation), converted });
+            return Ok(Self {
+                consumed: changed(&wanted, pop_reservation),
+                converted,
+                gives_up: false,
+            });
         }
         let source = resources::read(source, asker.role)?;
         let statically = |it: &mut Resource| it.reservations.retain(|level| !level.dynamic);
@@ -62,7 +67,7 @@ impl Conversion {
             changed(&source, statically) == changed(&wanted, statically),
             "Source and target resources may differ only in their dynamic reservations"
         );
-        Ok(Self { consumed: source.into_iter().collect(), converted })
+        Ok(Self { consumed: source.into_iter().collect(), converted, gives_up: false })
     }
 
     pub fn unreserve(reserved: &[v1::Resource], asker: Asker) -> Result<Self, String> {
@@ -78,7 +83,7 @@ impl Conversion {
             );
         }
         let converted = changed(&reserved, pop_reservation);
-        Ok(Self { consumed: reserved.into_iter().collect(), converted })
+        Ok(Self { consumed: reserved.into_iter().collect(), converted, gives_up: true })
     }
 
     pub fn create(volumes: &[v1::Resource], asker: Asker) -> Result<Self, String> {
@@ -93,7 +98,7 @@ impl Conversion {
             check_principal(asker, volume.principal.as_deref(), "volume")?;
         }
         let consumed = changed(&volumes, |it| it.volume = None);
-        Ok(Self { consumed, converted: volumes.into_iter().collect() })
+        Ok(Self { consumed, converted: volumes.into_iter().collect(), gives_up: false })
     }
 
     pub fn destroy(volumes: &[v1::Resource], asker: Asker) -> Result<Self, String> {
@@ -102,7 +107,7 @@ impl Conversion {
 
     fn unmake(volumes: Vec<Resource>) -> Self {
         let converted = changed(&volumes, |it| it.volume = None);
-        Self { consumed: volumes.into_iter().collect(), converted }
+        Self { consumed: volumes.into_iter().collect(), converted, gives_up: true }
     }
 
     pub fn applied_to(&self, resources: &Resources) -> Resources {
@@ -190,11 +195,7 @@ impl Master {
         resources::check_unique_volumes(
             books.total().volumes().chain(conversion.converted.volumes()),
         )?;
-        ensure!(
-            conversion.applied_to(books.total()).iter().count() <= MAX_RESOURCES,
-            "An agent can have at most {MAX_RESOURCES} reservations and volumes"
-        );
-        Ok(())
+        self.check_conversion_fits(agent, conversion)
     }
 
     /// Rescinds the offers that hold a volume which is about to be destroyed.

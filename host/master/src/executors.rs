@@ -5,6 +5,7 @@ use std::sync::Arc;
 use proffer_allocator::{AgentKey, FrameworkKey, Holder, Resources};
 use proffer_mesos::scheduler::event;
 use proffer_mesos::{link, v1};
+use prost::Message;
 
 use crate::resources::{self, Format};
 use crate::{Master, Time};
@@ -16,6 +17,8 @@ pub(crate) struct Executor {
     pub agent_id: v1::AgentId,
     pub role: Arc<str>,
     pub resources: Resources,
+    /// What it counts for in the limits.
+    pub bytes: u64,
 }
 
 impl Executor {
@@ -25,11 +28,12 @@ impl Executor {
         role: Arc<str>,
         resources: Resources,
     ) -> Self {
+        let bytes = info.encoded_len() as u64;
         let mut info = v1::ExecutorInfo { resources: Vec::new(), ..info.clone() };
         if let Some(command) = &mut info.command {
             command.shell = Some(command.shell());
         }
-        Self { info, agent_id, role, resources }
+        Self { info, agent_id, role, resources, bytes }
     }
 
     pub fn id(&self) -> &v1::ExecutorId {
@@ -73,6 +77,7 @@ impl Master {
         now: Time,
     ) {
         self.hold(framework, agent, &executor.role, &executor.resources, Holder::Executor, now);
+        self.count_work(framework, agent, executor.bytes);
         self.work_on(agent, framework).executors.insert(executor.id().clone(), executor.into());
     }
 
@@ -112,6 +117,7 @@ impl Master {
         let Some(executor) = work.and_then(|work| work.executors.remove(id)) else { return };
         let Executor { role, resources, agent_id, .. } = &*executor;
         self.release(framework, agent, role, resources, (Holder::Executor, false), now);
+        self.discount_work(framework, agent, executor.bytes);
         self.tidy_work(agent, framework);
         if status.is_some() {
             let (agent_id, executor_id) = (Some(agent_id.clone()), Some(id.clone()));

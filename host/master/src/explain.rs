@@ -1,15 +1,16 @@
 //! "Why do I get no offers?" in words. The causes come from the planner; this only groups them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use proffer_allocator::guest::Fault;
-use proffer_allocator::{Cause, Cluster, FrameworkKey, Request, Rival};
+use proffer_allocator::{Cause, Cluster, FrameworkKey, LimitUse, Request, Rival};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
+use crate::resources::amount;
 use crate::rollout::{Policy, PolicyId};
 
 /// How many of one agent's causes are spelt out.
@@ -30,6 +31,45 @@ pub struct Report {
     pub open_offers: u32,
     /// The largest first.
     pub groups: Vec<Group>,
+    /// The limits that bind its roles.
+    #[serde(default)]
+    pub quota_limits: Vec<QuotaLimit>,
+    /// How many of its roles have no groups, because it has too many to explain.
+    #[serde(default)]
+    pub roles_left_out: usize,
+}
+
+/// A top-level role's limit on one resource, and how much of it is taken.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct QuotaLimit {
+    /// The role that has the limit. It binds those below it too.
+    pub role: String,
+    /// What it limits.
+    pub resource: String,
+    /// The most that the role may have.
+    pub limit: f64,
+    /// How much is in use or reserved.
+    pub consumed: f64,
+    /// How much is on offer.
+    pub offered: f64,
+    /// How much more may be offered.
+    pub left: f64,
+    /// The same in words.
+    pub text: String,
+}
+
+impl From<LimitUse> for QuotaLimit {
+    fn from(limit: LimitUse) -> Self {
+        Self {
+            text: limits_in_words(std::slice::from_ref(&limit)),
+            role: limit.role.to_string(),
+            resource: limit.resource.to_string(),
+            limit: amount(limit.limit),
+            consumed: amount(limit.consumed),
+            offered: amount(limit.offered),
+            left: amount(limit.left()),
+        }
+    }
 }
 
 /// The agents that one cause keeps from the framework, in one of its roles.
@@ -95,6 +135,9 @@ pub fn report(
     groups.sort_by_key(|group| Reverse(group.count));
     let members: Vec<_> = cluster.members_of(framework).collect();
     let last_offer = members.iter().filter_map(|member| member.last_offer).reduce(f64::max);
+    let top_roles: BTreeSet<_> =
+        members.iter().filter_map(|it| it.role.split('/').next()).collect();
+    let limits = top_roles.into_iter().flat_map(|role| cluster.limits_on(role));
     Ok(Report {
         framework_id: members.first().map(|it| it.id.to_string()).unwrap_or_default(),
         framework: members.first().map(|it| it.name.into()).unwrap_or_default(),
@@ -102,6 +145,8 @@ pub fn report(
         seconds_since_offer: last_offer.map(|last| (now.as_secs_f64() - last).max(0.0)),
         open_offers: members.iter().map(|member| member.open_offers).sum(),
         groups,
+        quota_limits: limits.map(QuotaLimit::from).collect(),
+        roles_left_out: members.len().saturating_sub(proffer_allocator::roles_explained(cluster)),
     })
 }
 
@@ -135,10 +180,12 @@ pub(crate) fn sentence(
             Cause::OnOffer { since, .. } => {
                 format!("{text}, for the last {}", span(now.saturating_sub(*since)))
             }
+            Cause::WouldOffer(it) if causes.len() > 1 => format!("the next round may offer {it}"),
             Cause::WouldOffer(it) | Cause::Reserved(it) | Cause::Capability(it) => {
                 format!("{text}: {it}")
             }
-            Cause::QuotaLimit(it) | Cause::Headroom { withheld: it, .. } => format!("{text}: {it}"),
+            Cause::QuotaLimit { withheld, .. } => format!("{text}, which keeps out {withheld}"),
+            Cause::Headroom { withheld, .. } => format!("{text}: {withheld}"),
             _ => text,
         }
     };
@@ -172,7 +219,7 @@ fn heading(cause: &Cause, framework: FrameworkKey, policy: &PolicyId) -> (&'stat
         Cause::OnOffer { to, .. } => return ("on_offer", format!("on offer to {}", rival(to))),
         Cause::Outranked(by) => return ("outranked", format!("outranked by {}", rival(by))),
         Cause::Reserved(_) => ("reservation", "reserved for another role"),
-        Cause::QuotaLimit(_) => ("quota_limit", "over the role's quota limit"),
+        Cause::QuotaLimit { limits, .. } => return ("quota_limit", limits_in_words(limits)),
         Cause::Headroom { roles, .. } => {
             let more =
                 roles.get(3).map_or(String::new(), |_| format!(" and {} more", roles.len() - 3));
@@ -192,4 +239,22 @@ fn heading(cause: &Cause, framework: FrameworkKey, policy: &PolicyId) -> (&'stat
         Cause::NothingFree => ("nothing_free", "nothing free"),
     };
     (name, text.into())
+}
+
+/// Such as `the quota limit of role ml leaves 1 of 4 cpus (3 in use)`. They are all of one role.
+fn limits_in_words(limits: &[LimitUse]) -> String {
+    let figures = limits.iter().map(|limit| {
+        let taken = [
+            (limit.consumed, "in use"),
+            (limit.offered, "on offer"),
+            (limit.unreported, "on agents that have yet to return"),
+        ];
+        let taken = taken.into_iter().filter(|it| it.0 > 0);
+        let taken = Vec::from_iter(taken.map(|(it, how)| format!("{} {how}", amount(it))));
+        let taken =
+            if taken.is_empty() { String::new() } else { format!(" ({})", taken.join(", ")) };
+        format!("{} of {} {}{taken}", amount(limit.left()), amount(limit.limit), limit.resource)
+    });
+    let role = limits.first().map_or("", |limit| &limit.role);
+    format!("the quota limit of role {role} leaves {}", Vec::from_iter(figures).join(" and "))
 }

@@ -8,35 +8,40 @@ use rustc_hash::FxHashMap;
 
 const CHUNK: usize = 64;
 
-/// The latest entries of a list. Copies share chunks, so a snapshot does not touch each entry.
+/// A queue whose copies share chunks, so that a snapshot does not touch each entry.
 #[derive(Clone)]
 pub(crate) struct History<T> {
-    chunks: VecDeque<Arc<Vec<T>>>,
-    pushed: usize,
-    limit: usize,
+    chunks: VecDeque<Arc<VecDeque<T>>>,
+    len: usize,
 }
 
 impl<T: Clone> History<T> {
-    pub fn new(limit: usize) -> Self {
-        Self { chunks: VecDeque::new(), pushed: 0, limit }
+    pub fn new() -> Self {
+        Self { chunks: VecDeque::new(), len: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
     }
 
     pub fn push(&mut self, entry: T) {
         match self.chunks.back_mut().filter(|chunk| chunk.len() < CHUNK) {
-            Some(chunk) => Arc::make_mut(chunk).push(entry),
-            None => self.chunks.push_back(Arc::new(vec![entry])),
+            Some(chunk) => Arc::make_mut(chunk).push_back(entry),
+            None => self.chunks.push_back(Arc::new([entry].into())),
         }
-        self.pushed += 1;
-        if self.pushed.saturating_sub(self.limit) >= CHUNK {
-            self.chunks.pop_front();
-            self.pushed -= CHUNK;
-        }
+        self.len += 1;
+    }
+
+    pub fn pop_oldest(&mut self) -> Option<T> {
+        let oldest = Arc::make_mut(self.chunks.front_mut()?).pop_front();
+        self.chunks.pop_front_if(|chunk| chunk.is_empty());
+        self.len -= 1;
+        oldest
     }
 
     /// Oldest first.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        let forgotten = self.pushed.saturating_sub(self.limit);
-        self.chunks.iter().flat_map(|chunk| chunk.iter()).skip(forgotten)
+        self.chunks.iter().flat_map(|chunk| chunk.iter())
     }
 }
 
@@ -88,9 +93,12 @@ mod tests {
     #[test]
     fn a_history_shows_exactly_its_latest_entries() {
         for limit in [0, 1, CHUNK, 100] {
-            let mut history = History::new(limit);
+            let mut history = History::new();
             for count in 1..300 {
                 history.push(count - 1);
+                if history.len() > limit {
+                    assert_eq!(history.pop_oldest(), Some(count - 1 - limit));
+                }
                 assert!(history.iter().copied().eq(count - limit.min(count)..count));
                 assert!(history.chunks.len() <= limit / CHUNK + 2);
             }

@@ -6,10 +6,11 @@ use proffer_allocator::{AgentKey, Allocator, FrameworkKey};
 use proffer_mesos::v1;
 use rustc_hash::FxHashMap;
 
-use crate::agents::{Agent, Seat};
+use crate::agents::{Agent, Awaited, Seat};
 use crate::durable::{KnownAgent, Owner, Quota};
 use crate::frameworks::Framework;
 use crate::history::Recent;
+use crate::limits::TotalsInUse;
 use crate::operations::Operations;
 use crate::operator::events;
 use crate::output::{Heartbeat, Outbox};
@@ -37,9 +38,12 @@ pub struct Master {
     pub(crate) pauses: Pauses,
     pub(crate) outbox: Outbox,
     pub(crate) counters: Counters,
+    pub(crate) totals_in_use: TotalsInUse,
 
     pub(crate) peers: FxHashMap<Connection, Peer>,
     pub(crate) operators: BTreeSet<Connection>,
+    /// The connections that have much waiting to be sent.
+    pub(crate) congested: BTreeSet<Connection>,
 
     pub(crate) frameworks: Table<v1::FrameworkId, FrameworkKey, Framework>,
     pub(crate) frameworks_named: u64,
@@ -53,7 +57,7 @@ pub struct Master {
     /// The agents without a link, by where they ran.
     pub(crate) vacated: FxHashMap<Seat, AgentKey>,
     /// Stored agents that have yet to return after a restart.
-    pub(crate) awaited: BTreeMap<v1::AgentId, Arc<KnownAgent>>,
+    pub(crate) awaited: Awaited,
     /// Agents that are unreachable or gone.
     pub(crate) absent: Recent<v1::AgentId, Arc<KnownAgent>>,
     /// The tasks that each unreachable agent had.
@@ -89,17 +93,19 @@ impl Master {
             pauses: Pauses::default(),
             outbox: Outbox::default(),
             counters: Counters::default(),
+            totals_in_use: TotalsInUse::new(config.limits.principal),
             peers: FxHashMap::default(),
             operators: BTreeSet::new(),
+            congested: BTreeSet::new(),
             frameworks: Table::new(),
             frameworks_named: 0,
             completed_frameworks: VecDeque::new(),
             removed_frameworks: Recent::new(config.limits.removed_frameworks),
-            owners: Recent::new(config.limits.frameworks),
+            owners: Recent::new(config.limits.frameworks()),
             operations: Operations::default(),
             agents: Table::new(),
             vacated: FxHashMap::default(),
-            awaited: BTreeMap::new(),
+            awaited: Awaited::default(),
             absent: Recent::new(config.limits.absent_agents),
             stranded: FxHashMap::default(),
             weights: Arc::default(),

@@ -11,6 +11,10 @@ impl<M: Message + Default> Packed<M> {
         Self(message.encode_to_vec().into(), PhantomData)
     }
 
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn unpack(&self) -> M {
         M::decode(&*self.0).unwrap_or_default()
     }

@@ -17,6 +17,8 @@ use crate::role;
 /// The most entries in one list of resources, and so the most kinds that one agent can have.
 pub const MAX_RESOURCES: usize = 4096;
 
+const MAX_NAME_BYTES: u64 = 128;
+
 /// Reads resources in either of Mesos's formats. The error is fit to show to their sender.
 pub fn from_messages(messages: &[v1::Resource]) -> Result<Resources, String> {
     Ok(read(messages, None)?.into_iter().collect())
@@ -51,6 +53,11 @@ pub(crate) fn read(messages: &[v1::Resource], role: Option<&str>) -> Result<Vec<
         read_one(message).map_err(|why| format!("Resource '{}' is invalid: {why}", message.name))
     };
     messages.iter().map(named).collect()
+}
+
+/// For a name that may be new to the cluster.
+pub(crate) fn check_name(name: &str) -> Result<(), String> {
+    crate::limits::check_bytes("The name of a resource", name.len(), MAX_NAME_BYTES)
 }
 
 pub(crate) fn allocation_role(message: &v1::Resource) -> Option<&str> {

@@ -9,6 +9,9 @@ use crate::{Config, Master, Rounds, Time};
 /// The interval of timed rounds, and the shortest refusal, when the configured interval is zero.
 const INSTANT_INTERVAL: Duration = Duration::from_secs(1);
 
+/// How often the log says that rounds are being split.
+const WARNING_INTERVAL: Duration = Duration::from_mins(1);
+
 pub(crate) struct Schedule {
     mode: Rounds,
     interval: Duration,
@@ -16,6 +19,9 @@ pub(crate) struct Schedule {
     /// What events have asked for since the last round.
     all_agents: bool,
     agents: Vec<AgentKey>,
+    /// The agents that the last full round has yet to reach, having done as much work as one may.
+    unplanned: Vec<AgentKey>,
+    last_warning: Option<Time>,
     /// The next timed round.
     tick: Option<Time>,
     last_event: Time,
@@ -31,6 +37,8 @@ impl Schedule {
             instant,
             all_agents: false,
             agents: Vec::new(),
+            unplanned: Vec::new(),
+            last_warning: None,
             tick: None,
             last_event: now,
         };
@@ -79,7 +87,8 @@ impl Schedule {
     }
 
     pub fn next(&self) -> Option<Time> {
-        if self.all_agents || !self.agents.is_empty() { Some(self.last_event) } else { self.tick }
+        let is_due = self.all_agents || !self.agents.is_empty() || !self.unplanned.is_empty();
+        if is_due { Some(self.last_event) } else { self.tick }
     }
 
     /// Ticks lie on a fixed grid, so skipping some does not move the others.
@@ -100,13 +109,29 @@ impl Schedule {
     }
 }
 
+#[derive(Default)]
+struct Outcome {
+    made_offers: bool,
+    unplanned: Vec<AgentKey>,
+}
+
 impl Master {
-    /// Runs a round over all agents now, whatever [`Config::rounds`] says.
+    /// Runs a round over all agents now, whatever [`Config::rounds`] says, and then as many more as
+    /// it takes to reach every one.
     pub fn run_round(&mut self, now: Time) {
+        self.start_full_round(now);
+        while !self.schedule.unplanned.is_empty() {
+            let agents = std::mem::take(&mut self.schedule.unplanned);
+            self.schedule.unplanned = self.allocate(Some(&agents), now).unplanned;
+        }
+    }
+
+    fn start_full_round(&mut self, now: Time) {
         self.expire(now);
         self.schedule.all_agents = false;
         self.schedule.agents.clear();
-        let made_offers = self.allocate(None, now);
+        let Outcome { made_offers, unplanned } = self.allocate(None, now);
+        self.schedule.unplanned = unplanned;
         self.schedule.plan_tick(made_offers, now);
     }
 
@@ -115,24 +140,34 @@ impl Master {
             self.schedule.wake(now);
             self.schedule.all_agents();
         }
-        let mut agents = std::mem::take(&mut self.schedule.agents);
-        agents.sort_unstable();
-        agents.dedup();
-        agents.retain(|agent| self.agents.get(*agent).is_some());
+        let [agents, unplanned] =
+            [&mut self.schedule.agents, &mut self.schedule.unplanned].map(|list| {
+                let mut agents = std::mem::take(list);
+                agents.sort_unstable();
+                agents.dedup();
+                agents.retain(|agent| self.agents.get(*agent).is_some());
+                agents
+            });
         let tick_is_due = self.schedule.tick.is_some_and(|at| at <= now);
         let every_agent = !agents.is_empty() && agents.len() == self.agents.len();
-        if tick_is_due || self.schedule.all_agents || every_agent {
-            self.run_round(now);
-        } else if !agents.is_empty() {
-            self.allocate(Some(&agents), now);
+        // Starting again before the last agent is reached would starve those that a policy ranks last.
+        if unplanned.is_empty() && (tick_is_due || self.schedule.all_agents || every_agent) {
+            return self.start_full_round(now);
+        }
+        // What an event has freed does not wait behind what was left over.
+        if !agents.is_empty() {
+            let left = self.allocate(Some(&agents), now).unplanned;
+            self.schedule.agents.extend(left);
+        }
+        if !unplanned.is_empty() {
+            self.schedule.unplanned = self.allocate(Some(&unplanned), now).unplanned;
         }
     }
 
-    /// Returns whether any offer was made.
-    fn allocate(&mut self, agents: Option<&[AgentKey]>, now: Time) -> bool {
+    fn allocate(&mut self, agents: Option<&[AgentKey]>, now: Time) -> Outcome {
         let seed = scramble(scramble(self.config.seed).wrapping_add(self.counters.rounds));
         self.counters.rounds += 1;
-        self.allocator.note_round();
+        self.allocator.set_unreported(self.awaited.capacity().clone());
         let _span = tracing::info_span!(
             "round",
             number = self.counters.rounds,
@@ -142,11 +177,27 @@ impl Master {
         .entered();
         let request = Request { now, seed, agents };
         let Some(plan) = self.rollout.plan(self.allocator.cluster(), &request) else {
-            return false;
+            return Outcome::default();
         };
         tracing::debug!(offers = plan.offers.len(), fuel = plan.fuel, "planned");
         self.make_offers(&plan, now);
-        !plan.offers.is_empty()
+        if !plan.unplanned.is_empty() {
+            self.warn_of_split_round(now);
+        }
+        Outcome { made_offers: !plan.offers.is_empty(), unplanned: plan.unplanned }
+    }
+
+    fn warn_of_split_round(&mut self, now: Time) {
+        if self.schedule.last_warning.is_some_and(|at| now < at.saturating_add(WARNING_INTERVAL)) {
+            return;
+        }
+        self.schedule.last_warning = Some(now);
+        let costliest = self.totals_in_use.costliest_framework();
+        tracing::warn!(
+            costliest_framework = ?costliest.map_or("", |key| &self.frameworks[key].id.value),
+            "so many frameworks pass over each agent that offers take several rounds: have those \
+             with nothing to run suppress offers, or tear the costliest down"
+        );
     }
 }
 

@@ -7,6 +7,7 @@ use proffer_mesos::link;
 use proffer_mesos::scheduler::event;
 use proffer_mesos::v1::task_status::{Reason, Source};
 use proffer_mesos::v1::{self, TaskState};
+use prost::Message;
 
 use crate::operator::events;
 use crate::packed::Packed;
@@ -15,6 +16,9 @@ use crate::{Master, Observation, Time};
 
 /// An executor may go back and forth between two states for ever.
 const MAX_STATUSES: usize = 32;
+
+/// The master's own messages may quote what a framework sent, to each of thousands of tasks.
+const MAX_MESSAGE_BYTES: usize = 4096;
 
 /// A task that the master knows.
 #[derive(Clone, Debug)]
@@ -32,6 +36,8 @@ pub struct Task {
     /// The state and uuid of the last update that was passed on to its framework.
     pub(crate) forwarded: Option<(TaskState, Vec<u8>)>,
     pub(crate) killing: bool,
+    /// What it counts for in the limits, without its statuses.
+    pub(crate) bytes: u64,
     statuses: Vec<(TaskState, Packed<v1::TaskStatus>)>,
     /// Labels and the like, which are only ever shown.
     rest: Packed<v1::Task>,
@@ -46,8 +52,9 @@ impl Task {
         now: Time,
     ) -> Self {
         use std::mem::take;
-        message.resources.clear();
         let statuses = take(&mut message.statuses);
+        let bytes = message.encoded_len() as u64;
+        message.resources.clear();
         let forwarded = message.status_update_state.map(|_| message.status_update_state());
         let mut task = Self {
             id: take(&mut message.task_id),
@@ -59,6 +66,7 @@ impl Task {
             launched: now,
             forwarded: forwarded.zip(message.status_update_uuid.take()),
             killing: false,
+            bytes,
             statuses: Vec::new(),
             rest: Packed::new(&message),
         };
@@ -114,17 +122,26 @@ impl Task {
         self.state == TaskState::TaskUnreachable && told == Some(TaskState::TaskLost)
     }
 
-    /// Keeps a status, without its data. Returns whether its state is news.
+    pub(crate) fn bytes_with_statuses(&self) -> u64 {
+        self.bytes + self.status_bytes() as u64
+    }
+
+    fn status_bytes(&self) -> usize {
+        self.statuses.iter().map(|(_, status)| status.len()).sum()
+    }
+
+    /// Keeps a status, abridged. Returns whether its state is news.
     fn record(&mut self, status: &v1::TaskStatus) -> bool {
         let repeated = self.statuses.pop_if(|(state, _)| *state == status.state()).is_some();
-        if self.statuses.len() == MAX_STATUSES {
+        let is_small =
+            status.data.is_none() && status.encoded_len() <= v1::TaskStatus::MAX_KEPT_BYTES;
+        let packed = if is_small { Packed::new(status) } else { Packed::new(&status.abridged()) };
+        self.statuses.push((status.state(), packed));
+        while self.statuses.len() > MAX_STATUSES
+            || self.status_bytes() > v1::TaskStatus::MAX_HISTORY_BYTES
+        {
             self.statuses.remove(0);
         }
-        let packed = match status.data {
-            Some(_) => Packed::new(&v1::TaskStatus { data: None, ..status.clone() }),
-            None => Packed::new(status),
-        };
-        self.statuses.push((status.state(), packed));
         !repeated
     }
 }
@@ -140,6 +157,7 @@ pub(crate) struct Verdict<'a> {
 
 impl<'a> Verdict<'a> {
     pub fn new(state: TaskState, reason: Reason, message: &'a str) -> Self {
+        let message = &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)];
         Self { state, reason, message, unreachable_since: None }
     }
 
@@ -197,6 +215,7 @@ impl Master {
         }
         self.announce(|_| events::task_added(task.to_message()));
         self.work_on(agent, framework).tasks.insert(task.id.clone());
+        self.count_work(framework, agent, task.bytes);
         self.frameworks[framework].tasks.insert(task.id.clone(), task);
     }
 
@@ -267,13 +286,15 @@ impl Master {
     fn retire_task(&mut self, key: FrameworkKey, agent: AgentKey, id: &v1::TaskId) {
         let framework = &mut self.frameworks[key];
         let Some(task) = framework.tasks.remove(id) else { return };
+        let bytes = task.bytes;
         if task.state == TaskState::TaskUnreachable {
             let stranded = self.stranded.entry(task.agent_id.clone()).or_default();
             stranded.push((framework.id.clone(), id.clone()));
             framework.unreachable.insert(id.clone(), task);
         } else {
-            framework.completed.push(task);
+            self.keep_completed(key, task);
         }
+        self.discount_work(key, agent, bytes);
         self.work_on(agent, key).tasks.remove(id);
         self.tidy_work(agent, key);
     }

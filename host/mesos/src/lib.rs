@@ -12,6 +12,7 @@ pub mod link;
 pub mod mistyped;
 pub mod recordio;
 mod resource;
+mod status;
 mod task;
 pub mod text;
 

@@ -161,6 +161,10 @@ impl Guest for Instance {
             .map_err(|error| self.stop(error, BEGIN))
     }
 
+    fn allow_reading(&mut self, bytes: u64) {
+        self.bucket.allow_reading(bytes);
+    }
+
     fn rank(&mut self, what: Ranked, mut list: Span, mut ranks: u32) -> Result<(), Fault> {
         while list.len > 0 {
             let len = list.len.min(ITEMS_PER_CALL);

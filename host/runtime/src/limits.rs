@@ -33,6 +33,8 @@ pub const FUEL_AT_START: u64 = 20_000_000;
 pub const FUEL_PER_RECORD: u64 = 1_000;
 /// The fuel that each item of a call adds to the balance.
 pub const FUEL_PER_ITEM: u64 = 20_000;
+/// The fuel that a call earns for each byte by which its items' data is larger than usual.
+pub const FUEL_PER_BYTE: u64 = 64;
 /// What a call of `log_line` costs, whether or not the line is kept.
 pub const FUEL_PER_LOG_LINE: u64 = 200;
 /// How long an instance may live.

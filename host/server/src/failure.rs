@@ -94,6 +94,9 @@ impl From<ChangeError> for Failure {
     fn from(error: ChangeError) -> Self {
         let status = match error {
             ChangeError::Terms(_) => StatusCode::BAD_REQUEST,
+            ChangeError::FirstRound { fault: proffer_allocator::guest::Fault::Host(_), .. } => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             ChangeError::FirstRound { .. } => StatusCode::UNPROCESSABLE_ENTITY,
             _ => StatusCode::CONFLICT,
         };

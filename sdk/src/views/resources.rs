@@ -1,3 +1,4 @@
+use std::cmp::Ordering;
 use std::fmt;
 use std::mem::offset_of;
 
@@ -86,12 +87,29 @@ impl<'a> Resources<'a> {
 
     #[inline]
     pub(crate) fn others(&self) -> impl Iterator<Item = abi::Amount> + use<'a> {
-        self.memory.list(self.memory.read(self.address + offset_of!(abi::Amounts, other) as u32))
+        self.memory.list(self.other_list())
+    }
+
+    /// The list is sorted by name. A share looks up every name in it, so this must not be linear.
+    fn other(&self, name: &[u8]) -> i64 {
+        let list = self.other_list();
+        let (mut low, mut high) = (0, list.len);
+        while low < high {
+            let middle = (low + high) / 2;
+            let address = list.address + middle * size_of::<abi::Amount>() as u32;
+            let amount: abi::Amount = self.memory.read(address);
+            match self.memory.bytes(amount.name).cmp(name) {
+                Ordering::Less => low = middle + 1,
+                Ordering::Equal => return amount.thousandths,
+                Ordering::Greater => high = middle,
+            }
+        }
+        0
     }
 
     #[inline]
-    fn other(&self, name: &[u8]) -> i64 {
-        self.others().find(|it| self.memory.bytes(it.name) == name).map_or(0, |it| it.thousandths)
+    fn other_list(&self) -> abi::Span {
+        self.memory.read(self.address + offset_of!(abi::Amounts, other) as u32)
     }
 }
 

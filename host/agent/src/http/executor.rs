@@ -62,6 +62,10 @@ pub async fn call(
     if !peer.belongs_to(&agent, &run).await {
         return Err(refuse(CallError::Impostor));
     }
+    if call.r#type() == call::Type::Message && !agent.has_room_for(body.len()) {
+        let why = "The master has yet to take this agent's earlier messages: try again";
+        return Err((StatusCode::TOO_MANY_REQUESTS, why.into()));
+    }
     if call.r#type() != call::Type::Subscribe {
         agent.apply(|state| state.handle_call(&run, call)).map_err(refuse)?;
         return Ok(StatusCode::ACCEPTED.into_response());

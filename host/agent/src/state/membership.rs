@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proffer_mesos::v1::resource::reservation_info;
 use proffer_mesos::{legacy, link, v1};
 
-use super::{Effect, Executor, Records, State};
+use super::{Effect, Executor, Records, State, report};
 use crate::Error;
 
 impl Records {
@@ -55,13 +55,10 @@ impl State {
         let charged = executors.values().filter(|executor| executor.is_charged());
         let tasks = tasks.values().filter_map(|task| {
             let mut task = task.describe(executors.get(&task.run)?);
-            // The frame is bounded, and of statuses that repeat a state a master keeps the last.
-            task.statuses.reverse();
-            task.statuses.dedup_by_key(|status| status.state);
-            task.statuses.reverse();
+            task.statuses = report::reported_statuses(&task.statuses);
             Some(task)
         });
-        link::Register {
+        let mut registration = link::Register {
             agent_info: identity.info.clone(),
             ip: self.settings.ip.to_string(),
             version: proffer_mesos::MESOS_VERSION.to_owned(),
@@ -70,7 +67,10 @@ impl State {
             frameworks: frameworks.into_values().cloned().collect(),
             executors: charged.map(|executor| executor.info.clone()).collect(),
             tasks: tasks.collect(),
-        }
+        };
+        // The frame wraps it in a few bytes more.
+        report::shrink_to_fit(&mut registration, link::MAX_FRAME - 16);
+        registration
     }
 
     pub fn handle_registered(&mut self, id: v1::AgentId) {

@@ -8,6 +8,7 @@ mod launching;
 mod membership;
 mod outcomes;
 mod records;
+mod report;
 mod stopping;
 #[cfg(test)]
 mod tests;

@@ -165,7 +165,9 @@ impl Task {
         let info = self.info.clone();
         let charged = executor.kind() != Kind::Command;
         let forwarded = self.pending.first().or(self.statuses.last());
+        let command = info.command.as_ref().or_else(|| info.executor.as_ref()?.command.as_ref());
         v1::Task {
+            user: command.and_then(|command| command.user.clone()),
             name: info.name,
             task_id: info.task_id,
             framework_id: self.framework_id.clone(),

@@ -57,7 +57,7 @@ impl State {
         if task.statuses.len() == STATUSES_KEPT {
             task.statuses.remove(0);
         }
-        task.statuses.push(TaskStatus { data: None, ..status.clone() });
+        task.statuses.push(status.abridged());
         task.pending.push(status);
         if task.pending.len() == 1 {
             self.send_update(key, self.settings.first_retry);

@@ -15,6 +15,7 @@ impl Allocator {
             self.models.truncate(MAX_MODELS - 1);
             self.models.push_front(spec.total.clone());
         }
+        self.count_reservations(&Resources::default(), &spec.total);
         let cluster = &mut self.cluster;
         cluster.count(&spec.total, |sum, amounts| sum.add_assign(amounts));
         cluster.agent_count += 1;
@@ -40,6 +41,7 @@ impl Allocator {
         let seats = Vec::from_iter(old.standings.iter().flat_map(|it| it.seats()));
         cluster.count(&after, |sum, amounts| sum.add_assign(amounts));
         cluster.count(&before, |sum, amounts| sum.sub_assign(amounts));
+        self.count_reservations(&before, &after);
         for seat in seats {
             self.edit_standing(key, seat, |standings| _ = standings.drop_filters(seat, |_| true));
         }
@@ -54,6 +56,7 @@ impl Allocator {
         let agent = self.cluster.agent_mut(key);
         (agent.is_active, agent.has_left) = (false, true);
         let total = agent.total.clone();
+        self.count_reservations(&total, &Resources::default());
         self.cluster.count(&total, |sum, amounts| sum.sub_assign(amounts));
         self.cluster.agent_count -= 1;
         self.forget_agent_if_done(key);
@@ -67,10 +70,13 @@ impl Allocator {
     /// Turns free resources into others, as reserving them or making a volume does.
     pub fn convert(&mut self, key: AgentKey, consumed: &Resources, converted: &Resources) {
         let agent = self.cluster.agent_mut(key);
+        let before = agent.total.clone();
         for resources in [&mut agent.total, &mut agent.free] {
             *resources -= consumed;
             *resources += converted;
         }
+        let after = agent.total.clone();
+        self.count_reservations(&before, &after);
         self.cluster.count(converted, |sum, amounts| sum.add_assign(amounts));
         self.cluster.count(consumed, |sum, amounts| sum.sub_assign(amounts));
     }

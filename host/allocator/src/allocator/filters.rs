@@ -9,6 +9,9 @@ use crate::{AgentKey, FrameworkKey, Resources, Time};
 const DEFAULT_REFUSAL: Duration = Duration::from_secs(5);
 const LONGEST_REFUSAL: Duration = Duration::from_secs(365 * 24 * 3600);
 
+/// Filters are never merged, so one role's filters on one agent could pile up without end.
+const MAX_FILTERS_ON_AN_AGENT: usize = 64;
+
 impl Allocator {
     /// Refuses what was left of an offer that has ended, by Mesos's rules: zero seconds sets no
     /// filter, a negative time means five seconds, and a filter lasts at least one interval.
@@ -28,6 +31,9 @@ impl Allocator {
             standings
                 .drop_filters(seat, |old| old.until <= until && refused.contains(&old.refused));
             standings.add_filter(seat, Filter { refused, until });
+            if standings.filters_of(seat).len() > MAX_FILTERS_ON_AN_AGENT {
+                standings.drop_shortest_filter(seat);
+            }
         });
     }
 
@@ -79,8 +85,13 @@ impl Allocator {
         let standings = self.cluster.agent_mut(agent).standings.get_or_insert_default();
         let first_expiry = |it: &Standings| it.filters_of(seat).iter().map(|it| it.until).min();
         let (had_standing, old_expiry) = (standings.has(seat), first_expiry(standings));
+        let bytes = |it: &Standings| it.filters_of(seat).iter().map(Filter::bytes).sum::<u64>();
+        let old_bytes = bytes(standings);
         change(standings);
-        let new_expiry = first_expiry(standings);
+        let (new_expiry, new_bytes) = (first_expiry(standings), bytes(standings));
+        for sum in [&mut self.filter_bytes, &mut self.indexes[seat.index()].filter_bytes] {
+            *sum = *sum + new_bytes - old_bytes;
+        }
         match (had_standing, standings.has(seat)) {
             (true, false) => _ = self.indexes[seat.index()].agents.remove(&agent),
             (false, true) => _ = self.indexes[seat.index()].agents.insert(agent),

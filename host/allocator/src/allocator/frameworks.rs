@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Allocator, Ending};
 use crate::cluster::{Framework, History, Profile, Seat, SeatKey};
@@ -12,7 +12,7 @@ impl Allocator {
     /// Adds a framework, active.
     pub fn add_framework(&mut self, spec: FrameworkSpec, now: Time) -> FrameworkKey {
         self.arrivals += 1;
-        let profile = Arc::new(Profile::new(&spec, self.arrivals));
+        let profile = Arc::new(Profile::new(&spec, self.arrivals, Quantities::default()));
         let framework =
             Framework { profile, seats: Default::default(), has_left: false, is_active: true };
         let key = FrameworkKey(self.cluster.frameworks.insert(framework) as u32);
@@ -23,14 +23,10 @@ impl Allocator {
     /// Replaces what a framework says of itself, its id aside. A role that is no longer suppressed
     /// is revived. Offers in roles that it leaves are the caller's to rescind.
     pub fn update_framework(&mut self, key: FrameworkKey, spec: FrameworkSpec, now: Time) {
-        let framework = &mut self.cluster.frameworks[key.index()];
-        framework.profile = Arc::new(Profile::new(&spec, framework.profile.arrival));
-        let profile = framework.profile.clone();
-        let mut left = FxHashMap::default();
-        for seat in self.seats_of(key).to_vec() {
-            self.cluster.seats[seat.index()].profile = profile.clone();
-            left.insert(self.role_of(seat).clone(), seat);
-        }
+        let old = &self.cluster.frameworks[key.index()].profile;
+        self.set_profile(key, Profile::new(&spec, old.arrival, old.demand.clone()));
+        let seats = self.seats_of(key).iter();
+        let mut left: FxHashMap<_, _> = seats.map(|it| (self.role_of(*it).clone(), *it)).collect();
         for role in spec.roles {
             let known = left.remove(role.role.as_str());
             let seat = known.unwrap_or_else(|| self.add_seat(key, &role.role, now));
@@ -85,8 +81,16 @@ impl Allocator {
 
     /// Notes what a framework says it needs, for the policy to see.
     pub fn request(&mut self, key: FrameworkKey, demand: &Quantities) {
-        for seat in self.seats_named(key, &[]) {
-            self.cluster.seats[seat.index()].demand = demand.clone();
+        let old = &self.cluster.frameworks[key.index()].profile;
+        self.set_profile(key, Profile { demand: demand.clone(), ..Profile::clone(old) });
+    }
+
+    fn set_profile(&mut self, key: FrameworkKey, profile: Profile) {
+        let Cluster { frameworks, seats, .. } = &mut self.cluster;
+        let framework = &mut frameworks[key.index()];
+        framework.profile = Arc::new(profile);
+        for seat in &framework.seats {
+            seats[seat.index()].profile = framework.profile.clone();
         }
     }
 
@@ -103,7 +107,6 @@ impl Allocator {
             is_suppressed: false,
             allocated: Default::default(),
             used: Default::default(),
-            demand: Quantities::default(),
             open_offers: 0,
             tasks: 0,
             executors: 0,
@@ -167,7 +170,8 @@ impl Allocator {
     }
 
     fn seats_named(&self, key: FrameworkKey, roles: &[String]) -> Vec<SeatKey> {
-        let is_named = |seat: &SeatKey| roles.iter().any(|role| **role == **self.role_of(*seat));
+        let roles: FxHashSet<_> = roles.iter().map(String::as_str).collect();
+        let is_named = |seat: &SeatKey| roles.contains(&**self.role_of(*seat));
         self.seats_of(key)
             .iter()
             .copied()

@@ -2,6 +2,7 @@
 
 mod agents;
 mod filters;
+mod footprint;
 mod frameworks;
 mod holdings;
 mod offers;
@@ -14,8 +15,8 @@ pub use holdings::Holder;
 pub use offers::{Ending, Offer, OfferKey};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::cluster::{Ledger, RoleKey, Roles, SeatKey};
-use crate::{AgentKey, Cluster, Config, Quota, Resources, Time};
+use crate::cluster::{Ledger, Role, SeatKey};
+use crate::{AgentKey, Cluster, Config, Quantities, Quota, Resources, Time};
 
 /// The books: a [`Cluster`], which it dereferences to, and indexes into it.
 ///
@@ -33,6 +34,9 @@ pub struct Allocator {
     filter_expiries: BTreeSet<(Time, AgentKey, SeatKey)>,
     /// The totals of the latest kinds of agent. Most clusters have few.
     models: VecDeque<Resources>,
+    filter_bytes: u64,
+    /// By the principal that each reservation or volume names.
+    reservation_bytes: FxHashMap<String, u64>,
     offers_made: u64,
     arrivals: u64,
 }
@@ -43,6 +47,7 @@ struct SeatIndex {
     offers: Vec<OfferKey>,
     /// Where it has a standing.
     agents: FxHashSet<AgentKey>,
+    filter_bytes: u64,
 }
 
 impl Allocator {
@@ -59,21 +64,21 @@ impl Allocator {
         &self.cluster
     }
 
-    /// Sets a role's weight, which must be positive, and says whether it is in force. As in Mesos,
-    /// it is not for a role that already competes only through the roles below it.
-    pub fn set_weight(&mut self, role: &str, weight: f64) -> bool {
-        self.configure(role, |roles, key| roles.set_weight(key, weight))
+    /// Sets a role's weight, which must be positive.
+    pub fn set_weight(&mut self, role: &str, weight: f64) {
+        self.configure(role, |role| role.weight = weight);
     }
 
-    /// Notes a round, whether or not it offered anything.
-    pub fn note_round(&mut self) {
-        self.cluster.roles.rounds += u64::from(self.agent_count > 0);
+    /// Says how much the agents that have yet to return after a restart have in all. Since nobody
+    /// knows what runs there, it counts against every role's limits.
+    pub fn set_unreported(&mut self, capacity: Quantities) {
+        self.cluster.unreported = capacity;
     }
 
     /// Replaces a top-level role's quota. An empty one removes it.
     pub fn set_quota(&mut self, role: &str, quota: Quota) {
         let quota = (quota != Quota::default()).then(|| quota.into());
-        self.configure(role, |roles, key| roles.get_mut(key).quota = quota);
+        self.configure(role, |role| role.quota = quota);
     }
 
     /// Past usage.
@@ -91,12 +96,11 @@ impl Allocator {
         self.next_offer_expiry().into_iter().chain(self.next_filter_expiry()).min()
     }
 
-    fn configure<T>(&mut self, role: &str, change: impl FnOnce(&mut Roles, RoleKey) -> T) -> T {
+    fn configure(&mut self, role: &str, change: impl FnOnce(&mut Role)) {
         let Cluster { roles, ledger, .. } = &mut self.cluster;
         let key = roles.ensure(role, ledger);
-        let outcome = change(roles, key);
+        change(roles.get_mut(key));
         roles.prune(key, ledger);
-        outcome
     }
 }
 

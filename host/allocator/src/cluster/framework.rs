@@ -17,7 +17,7 @@ pub(crate) struct Framework {
 }
 
 /// What a framework says of itself, the same in each of its roles.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Profile {
     pub id: Arc<str>,
     pub name: String,
@@ -28,6 +28,8 @@ pub(crate) struct Profile {
     pub payer: Arc<str>,
     /// Id, name, principal and labels.
     pub texts: Texts<4>,
+    /// The sum of its latest REQUEST.
+    pub demand: Quantities,
 }
 
 /// A framework in one role: the unit that is ranked, offered to and charged.
@@ -43,7 +45,6 @@ pub(crate) struct Seat {
     pub is_suppressed: bool,
     pub allocated: Tally,
     pub used: Tally,
-    pub demand: Quantities,
     pub open_offers: u32,
     pub tasks: u32,
     pub executors: u32,
@@ -67,7 +68,7 @@ pub(crate) struct History {
 }
 
 impl Profile {
-    pub fn new(spec: &FrameworkSpec, arrival: u64) -> Self {
+    pub fn new(spec: &FrameworkSpec, arrival: u64, demand: Quantities) -> Self {
         let labels = pack_texts(spec.labels.iter().flat_map(|(key, value)| [&**key, value]));
         let principal = spec.principal.as_deref();
         let [id, name, shown] = [&*spec.id, &spec.name, principal.unwrap_or("")].map(str::as_bytes);
@@ -79,6 +80,7 @@ impl Profile {
             capabilities: spec.capabilities,
             payer: principal.unwrap_or(&spec.user).into(),
             texts: Texts::new([id, name, shown, &labels]),
+            demand,
         }
     }
 }

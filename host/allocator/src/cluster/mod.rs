@@ -20,7 +20,7 @@ use texts::Texts;
 pub(crate) use usage::AccountKey;
 pub use usage::{Ledger, PastUsage};
 
-use crate::{Config, Quantities, Quota, Resources, Time};
+use crate::{Config, Name, Quantities, Quota, Resources, Time};
 
 macro_rules! keys {
     ($($(#[$meta:meta])* $visibility:vis $name:ident;)*) => {$(
@@ -62,6 +62,8 @@ pub struct Cluster {
     pub(crate) total: Quantities,
     pub(crate) scalar_total: Quantities,
     pub(crate) unreserved_total: Quantities,
+    /// The capacity of the agents that have yet to return after a restart.
+    pub(crate) unreported: Quantities,
 }
 
 /// One role. Its amounts cover its whole subtree.
@@ -85,6 +87,31 @@ pub struct RoleSummary {
     pub consumed: Quantities,
 }
 
+/// How much of a top-level role's limit on one resource is taken, in thousandths.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LimitUse {
+    /// The role that has the limit.
+    pub role: Arc<str>,
+    /// What it limits.
+    pub resource: Name,
+    /// The most that the role and those below it may have.
+    pub limit: i64,
+    /// Reserved, or in use.
+    pub consumed: i64,
+    /// On offer.
+    pub offered: i64,
+    /// On agents that have yet to return after a restart, where the role may be using it.
+    pub unreported: i64,
+}
+
+impl LimitUse {
+    /// What the role may still be offered.
+    pub fn left(&self) -> i64 {
+        let taken = [self.consumed, self.offered, self.unreported];
+        taken.into_iter().fold(self.limit, |left, taken| (left - taken).max(0))
+    }
+}
+
 /// A framework in one of its roles.
 #[derive(Clone, Copy, Debug)]
 pub struct Member<'a> {
@@ -102,6 +129,8 @@ pub struct Member<'a> {
     pub open_offers: u32,
     /// How many of its tasks have not ended.
     pub tasks: u32,
+    /// How many of its executors have not exited.
+    pub executors: u32,
     /// How many of its offers were rescinded because it held them too long.
     pub expired_offers: u32,
     /// How many offers it has declined or let expire since it last used one or revived.
@@ -216,6 +245,23 @@ impl Cluster {
         self.role(role).map(|role| role.offered).unwrap_or_default()
     }
 
+    /// The limits that bind a role, which are those of the top-level role that it is in.
+    pub fn limits_on(&self, role: &str) -> Vec<LimitUse> {
+        let Some(top) = role.split('/').next().and_then(|top| self.roles.get(top)) else {
+            return Vec::new();
+        };
+        let limits = top.quota.iter().flat_map(|quota| &quota.limits);
+        let limit_use = |(name, limit): (&Name, &i64)| LimitUse {
+            role: top.path().clone(),
+            resource: name.clone(),
+            limit: *limit,
+            consumed: top.reserved.get(name).saturating_add(top.unreserved_used.get(name)),
+            offered: top.unreserved.get(name) - top.unreserved_used.get(name),
+            unreported: self.unreported.get(name),
+        };
+        limits.map(limit_use).collect()
+    }
+
     #[inline]
     pub(crate) fn seat(&self, key: SeatKey) -> &Seat {
         &self.seats[key.index()]
@@ -230,7 +276,13 @@ impl Cluster {
     }
 
     pub(crate) fn find_seat(&self, framework: FrameworkKey, role: &str) -> Option<SeatKey> {
-        self.seats_of(framework).iter().copied().find(|seat| **self.role_of(*seat) == *role)
+        let Framework { profile, seats, .. } = self.frameworks.get(framework.index())?;
+        if let [only] = seats[..] {
+            return (**self.role_of(only) == *role).then_some(only);
+        }
+        let [first, last] = [0, u32::MAX].map(|key| (profile.id.clone(), SeatKey(key)));
+        let mut with_its_id = self.roles.get(role)?.seats.range(first..=last).map(|it| it.1);
+        with_its_id.find(|seat| self.seat(*seat).framework == framework)
     }
 
     #[inline]
@@ -247,6 +299,7 @@ impl Cluster {
             wants_offers: seat.wants_offers(),
             open_offers: seat.open_offers,
             tasks: seat.tasks,
+            executors: seat.executors,
             expired_offers: seat.history.expired_offers,
             declines_in_a_row: seat.history.declines_in_a_row,
             used: &seat.used.amounts,

@@ -19,8 +19,6 @@ pub(crate) struct Roles {
     nodes: Slab<Role>,
     by_path: BTreeMap<Arc<str>, RoleKey>,
     pub top: BTreeMap<Arc<str>, RoleKey>,
-    /// How many rounds have ranked them.
-    pub rounds: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -31,12 +29,7 @@ pub(crate) struct Role {
     pub seats: BTreeSet<(Arc<str>, SeatKey)>,
     /// Its own seats and those of every role below.
     pub subtree_seats: usize,
-    /// As it was last set.
     pub weight: f64,
-    /// What it is ranked by. See [`Roles::set_weight`].
-    pub weight_in_force: f64,
-    /// [`Roles::rounds`] when its subtree last went from no seats to one.
-    seated_after: u64,
     pub quota: Option<Arc<Quota>>,
     /// The whole subtree's.
     pub share: Share,
@@ -129,8 +122,6 @@ impl Roles {
             seats: BTreeSet::new(),
             subtree_seats: 0,
             weight: 1.0,
-            weight_in_force: 1.0,
-            seated_after: 0,
             quota: None,
             share: Share::new(path.clone(), ledger),
             own_share: Share::new(format!("{path}/.").into(), ledger),
@@ -172,26 +163,9 @@ impl Roles {
         }
     }
 
-    /// Says whether the weight is in force. Mesos remembers the weight that it first ranked a role
-    /// by, and replaces it only for a role with frameworks of its own. Unlike there, setting the
-    /// same weight again insists on it.
-    pub fn set_weight(&mut self, key: RoleKey, weight: f64) -> bool {
-        let (rounds, role) = (self.rounds, self.get_mut(key));
-        let is_remembered =
-            role.seats.is_empty() && role.has_seats_below() && role.seated_after < rounds;
-        if !is_remembered || role.weight == weight {
-            role.weight_in_force = weight;
-        }
-        role.weight = weight;
-        role.weight_in_force == weight
-    }
-
     pub fn seat(&mut self, key: RoleKey, framework_id: Arc<str>, seat: SeatKey) {
-        let (rounds, mut is_above) = (self.rounds, false);
+        let mut is_above = false;
         self.climb(key, |role| {
-            if role.subtree_seats == 0 {
-                (role.weight_in_force, role.seated_after) = (role.weight, rounds);
-            }
             // As in Mesos, the leaf `role/.` starts as a copy of the role that it is split from.
             if is_above && !role.has_seats_below() {
                 role.own_share.times_offered = role.share.times_offered;

@@ -23,6 +23,13 @@ pub(crate) struct Filter {
     pub until: Time,
 }
 
+impl Filter {
+    /// The memory that it takes, with its entries in the indexes.
+    pub fn bytes(&self) -> u64 {
+        128 + self.refused.footprint().bytes
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Counts {
     pub executors: u32,
@@ -65,6 +72,13 @@ impl Standings {
         let at = self.range(seat).end;
         self.filtered.insert(at, seat);
         self.filters.insert(at, filter);
+    }
+
+    pub fn drop_shortest_filter(&mut self, seat: SeatKey) {
+        if let Some(at) = self.range(seat).min_by_key(|at| self.filters[*at].until) {
+            self.filtered.remove(at);
+            self.filters.remove(at);
+        }
     }
 
     /// Says how many were dropped.

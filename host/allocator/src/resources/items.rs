@@ -16,6 +16,7 @@ pub(super) struct Items {
     /// A shared volume counts once.
     pub quantities: Quantities,
     pub unreserved_scalars: Quantities,
+    pub bytes: u64,
     pub any_reserved: bool,
     pub any_refined: bool,
     pub any_shared: bool,
@@ -41,6 +42,7 @@ impl Items {
             .then(|| Self {
                 quantities: sum(list.iter()),
                 unreserved_scalars: sum(list.iter().filter(unreserved)),
+                bytes: list.iter().map(|item| item.resource.bytes()).sum(),
                 any_reserved: any(|resource| !resource.reservations.is_empty()),
                 any_refined: any(|resource| resource.reservations.len() > 1),
                 any_shared: any(Resource::is_shared),

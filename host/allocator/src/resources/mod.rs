@@ -1,5 +1,6 @@
 //! Resources in fixed-point thousandths, cheap to copy and compare.
 
+mod footprint;
 mod items;
 mod name;
 mod quantities;
@@ -13,6 +14,7 @@ use std::fmt;
 use std::ops::{Add, AddAssign, Sub, SubAssign};
 use std::sync::Arc;
 
+pub use footprint::Footprint;
 use items::{Item, Items};
 use name::Kind;
 pub use name::Name;

@@ -61,6 +61,11 @@ impl Quantities {
         self.clone() - &(self.clone() - other)
     }
 
+    /// The names besides cpus, mem, disk, gpus and ports.
+    pub fn uncommon_names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.others().iter().map(|(name, _)| &**name)
+    }
+
     #[inline]
     pub(crate) fn others(&self) -> &[(Arc<str>, i64)] {
         self.other.as_deref().map_or(&[], Vec::as_slice)

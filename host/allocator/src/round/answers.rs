@@ -31,15 +31,17 @@ impl Tables<'_> {
         mut keep: impl FnMut(u32, abi::Rank),
     ) -> Result<(), Fault> {
         for items in items.chunks(RANKS_PER_CALL) {
-            let mut memory = self.board.memory();
-            for (position, &item) in items.iter().enumerate() {
-                let address = match what {
-                    Ranked::Agents => self.sites[item as usize].address,
-                    Ranked::Roles => self.nodes[item as usize].address,
-                    Ranked::Frameworks => self.members[item as usize].address,
+            let (mut memory, mut bytes) = (self.board.memory(), 0);
+            for (position, item) in items.iter().map(|item| *item as usize).enumerate() {
+                let (address, reading) = match what {
+                    Ranked::Agents => (self.sites[item].address, self.sites[item].reading),
+                    Ranked::Roles => (self.nodes[item].address, self.reading.of_role()),
+                    Ranked::Frameworks => (self.members[item].address, self.members[item].reading),
                 };
                 memory.write(nth::<u32>(self.rank_list, position), address);
+                bytes += u64::from(reading);
             }
+            self.effort.show(self.board.guest, bytes);
             let list = Span { address: self.rank_list, len: items.len() as u32 };
             self.board.guest.rank(what, list, self.ranks)?;
             let memory = self.board.memory();

@@ -91,8 +91,10 @@ impl Batch {
         }
         let (site, mut memory) = (&tables.sites[site], tables.board.memory());
         let counts = site.standings.map(|it| &it.counts).filter(|counts| !counts.is_empty());
+        let mut bytes = 0;
         for (position, candidate) in self.candidates.iter().enumerate() {
             let member = &tables.members[candidate.member as usize];
+            bytes += u64::from(member.reading) + u64::from(site.reading);
             let Counts { executors, tasks, failures, declines } =
                 counts.and_then(|counts| counts.get(&member.seat)).copied().unwrap_or_default();
             let resources = self.bundles[candidate.bundle as usize].address;
@@ -108,6 +110,7 @@ impl Batch {
             };
             memory.write(nth::<abi::Offer>(self.offers, position), offer);
         }
+        tables.effort.show(tables.board.guest, bytes);
         Ok(Span { address: self.list, len: self.candidates.len() as u32 })
     }
 
@@ -117,6 +120,9 @@ impl Batch {
         let offer = nth::<abi::Offer>(self.offers, position);
         let free = at!(tables.sites[site].address, Agent.free);
         tables.board.memory().write(at!(offer, Offer.resources), free);
+        let member = &tables.members[self.candidates[position].member as usize];
+        let bytes = u64::from(member.reading) + u64::from(tables.sites[site].reading);
+        tables.effort.show(tables.board.guest, bytes);
         Span { address: nth::<u32>(self.list, position), len: 1 }
     }
 

@@ -3,13 +3,15 @@
 //! The module can overwrite any of it, so the host decides nothing by what it reads back. A module
 //! that does so only spoils its own views.
 
+use std::sync::Arc;
+
 use bytemuck::Pod;
-use proffer_sdk::abi::{COMMON_NAMES, Span};
+use proffer_sdk::abi::{Amounts, COMMON_NAMES, Span};
 use rustc_hash::FxHashMap;
 
 use crate::cluster::AccountKey;
 use crate::guest::{Fault, Guest};
-use crate::prefetch;
+use crate::{FrameworkKey, prefetch};
 
 const PAGE: usize = 64 << 10;
 
@@ -20,6 +22,10 @@ pub(super) struct Board<'a> {
     pub common_names: [Span; COMMON_NAMES.len()],
     /// The usage of each principal so far, which its frameworks share.
     pub accounts: FxHashMap<AccountKey, Span>,
+    /// Each uncommon resource name so far.
+    pub names: FxHashMap<Arc<str>, Span>,
+    /// The address of a framework's texts, and its demand, which all of its roles share.
+    pub profiles: FxHashMap<FrameworkKey, (u32, Amounts)>,
     next: usize,
     end: usize,
     claimed: usize,
@@ -33,6 +39,8 @@ impl<'a> Board<'a> {
             guest,
             common_names: Default::default(),
             accounts: FxHashMap::default(),
+            names: FxHashMap::default(),
+            profiles: FxHashMap::default(),
             next: 0,
             end: 0,
             claimed: 0,

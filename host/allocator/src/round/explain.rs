@@ -9,7 +9,10 @@ use super::rules::Rule;
 use super::{Planned, Planner, Request, Stage, watch};
 use crate::cluster::SeatKey;
 use crate::guest::{Fault, Module};
-use crate::{Agent, AgentKey, Cluster, FrameworkKey, Quantities, Resources, Time};
+use crate::{Agent, AgentKey, Cluster, FrameworkKey, LimitUse, Quantities, Resources, Time};
+
+/// The most pairs of a role and an agent that one explanation covers.
+const MAX_EXPLANATIONS: usize = 1_000_000;
 
 /// What a round would do about one agent, for a framework in one of its roles.
 #[derive(Clone, Debug)]
@@ -25,7 +28,7 @@ pub struct Explanation {
 /// One reason that a framework has no new offer from an agent.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cause {
-    /// Nothing is in the way: the round would offer this.
+    /// The round would offer this. It comes after whatever quota has taken from it.
     WouldOffer(Resources),
     /// The framework is not connected.
     Disconnected,
@@ -53,8 +56,13 @@ pub enum Cause {
     Outranked(Rival),
     /// Some of what is free is reserved for other roles.
     Reserved(Resources),
-    /// The role's quota limit keeps this out.
-    QuotaLimit(Quantities),
+    /// The role's quota limit keeps some of the agent out.
+    QuotaLimit {
+        /// What is withheld on this agent.
+        withheld: Quantities,
+        /// The limits on those resources.
+        limits: Vec<LimitUse>,
+    },
     /// Other roles' guarantees keep this out.
     Headroom {
         /// What is withheld on this agent.
@@ -98,6 +106,11 @@ pub(super) enum Obstacle {
     CappedToNothing,
 }
 
+/// How many of a framework's roles [`explain`] covers at most.
+pub fn roles_explained(cluster: &Cluster) -> usize {
+    (MAX_EXPLANATIONS / cluster.agent_count.max(1)).max(1)
+}
+
 /// Plans a round and says what it does for one framework, agent by agent. Changes nothing.
 pub fn explain(
     cluster: &Cluster,
@@ -105,7 +118,12 @@ pub fn explain(
     request: &Request,
     framework: FrameworkKey,
 ) -> Result<Vec<Explanation>, Fault> {
-    let (plan, notes) = watch(cluster, module, request, Some(framework))?;
+    let seats = cluster.seats_of(framework).iter().copied();
+    let seats = seats.filter(|seat| cluster.seat(*seat).subscription.is_some());
+    let seats: Vec<_> = seats.take(roles_explained(cluster)).collect();
+    let mut watched = seats.clone();
+    watched.sort_unstable();
+    let (plan, notes) = watch(cluster, module, request, &watched)?;
     let mut offers_by_agent = FxHashMap::<_, Vec<_>>::default();
     for (position, offer) in plan.offers.iter().enumerate() {
         offers_by_agent.entry(offer.agent).or_default().push((position, offer));
@@ -120,14 +138,14 @@ pub fn explain(
     let explainer = Explainer { cluster, owed: owed.collect() };
 
     let mut explanations = Vec::new();
-    let seats = cluster.seats_of(framework).iter();
-    for &seat in seats.filter(|seat| cluster.seat(**seat).subscription.is_some()) {
+    for seat in seats {
         let agents =
             cluster.agents().filter(|it| request.agents.is_none_or(|all| all.contains(&it.0)));
+        let limits = cluster.limits_on(cluster.role_of(seat));
         for (key, agent) in agents {
             let offers = offers_by_agent.get(&key).map_or(&[][..], Vec::as_slice);
             let notes = notes_by_place.remove(&(key, seat)).unwrap_or_default();
-            let causes = explainer.causes(seat, agent, offers, notes);
+            let causes = explainer.causes(seat, &limits, agent, offers, notes);
             explanations.push(Explanation {
                 agent: key,
                 role: cluster.role_of(seat).clone(),
@@ -146,22 +164,32 @@ struct Explainer<'a> {
 
 impl Explainer<'_> {
     /// First what would block any offer, then who else has the agent, then what made the rest too
-    /// little.
+    /// little. A limit that is used up comes before all but the framework's own state, since
+    /// nothing else would help.
     fn causes(
         &self,
         seat: SeatKey,
+        limits: &[LimitUse],
         agent: &Agent,
         offers: &[(usize, &Planned)],
         notes: Vec<Note>,
     ) -> Vec<Cause> {
         if let Some((_, own)) = offers.iter().find(|(_, offer)| offer.seat == seat) {
-            return vec![Cause::WouldOffer(own.resources.clone())];
+            let cuts = notes.into_iter().filter_map(|note| match note.obstacle {
+                Obstacle::Limit(withheld) => Some(quota_limit(withheld, limits)),
+                Obstacle::Headroom(withheld) => Some(self.headroom(withheld)),
+                _ => None,
+            });
+            return cuts.chain([Cause::WouldOffer(own.resources.clone())]).collect();
         }
         let state = self.cluster.seat(seat);
         let mut blocking = Vec::new();
         blocking.extend((!state.is_active).then_some(Cause::Disconnected));
         blocking.extend(state.is_suppressed.then_some(Cause::Suppressed));
         blocking.extend((!agent.is_active).then_some(Cause::AgentInactive));
+        let used_up = beyond_used_up_limits(seat, limits, agent);
+        let is_at_limit = !used_up.is_empty();
+        blocking.extend(is_at_limit.then(|| quota_limit(used_up, limits)));
 
         let mut open: Vec<_> = agent.offers.iter().collect();
         open.sort_by_key(|offer| offer.seat != seat);
@@ -180,7 +208,8 @@ impl Explainer<'_> {
                 Obstacle::Ruled(Rule::Remote) => blocking.push(Cause::RemoteRegion),
                 Obstacle::Ruled(Rule::Filter(until)) => blocking.push(Cause::Filter { until }),
                 Obstacle::Reserved(resources) => narrowing.push(Cause::Reserved(resources)),
-                Obstacle::Limit(withheld) => narrowing.push(Cause::QuotaLimit(withheld)),
+                Obstacle::Limit(_) if is_at_limit => {}
+                Obstacle::Limit(withheld) => narrowing.push(quota_limit(withheld, limits)),
                 Obstacle::Headroom(withheld) => narrowing.push(self.headroom(withheld)),
                 Obstacle::Incapable(resources) => narrowing.push(Cause::Capability(resources)),
                 Obstacle::Ruled(Rule::NothingLeft) => {}
@@ -213,11 +242,29 @@ impl Explainer<'_> {
     }
 }
 
+/// What the agent could give of the resources whose limits are used up. The seat's own offers are
+/// left out, as those are what it is waiting to answer.
+fn beyond_used_up_limits(seat: SeatKey, limits: &[LimitUse], agent: &Agent) -> Quantities {
+    let used_up = || limits.iter().filter(|limit| limit.left() == 0);
+    if used_up().next().is_none() || agent.offers.iter().any(|offer| offer.seat == seat) {
+        return Quantities::default();
+    }
+    let unused = agent.total.unreserved_scalars() - &agent.used.unreserved_scalars();
+    used_up().map(|limit| (limit.resource.clone(), unused.get(&limit.resource))).collect()
+}
+
+fn quota_limit(withheld: Quantities, limits: &[LimitUse]) -> Cause {
+    let limits = limits.iter().filter(|limit| withheld.get(&limit.resource) > 0);
+    Cause::QuotaLimit { limits: limits.cloned().collect(), withheld }
+}
+
 impl Planner<'_> {
     /// The second stage reaches every framework that the first does, so it alone is watched.
     #[inline]
     pub(super) fn is_watched(&self, member: usize) -> bool {
-        self.watched == Some(self.tables.members[member].framework) && self.stage == Stage::Everyone
+        !self.watched.is_empty()
+            && self.stage == Stage::Everyone
+            && self.watched.binary_search(&self.tables.members[member].seat).is_ok()
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 mod answers;
 mod batch;
 mod board;
+mod effort;
 mod explain;
 mod order;
 mod quota;
@@ -14,8 +15,9 @@ mod visit;
 use std::time::Duration;
 
 use batch::Batch;
+use effort::Effort;
 use explain::Note;
-pub use explain::{Cause, Explanation, Rival, explain};
+pub use explain::{Cause, Explanation, Rival, explain, roles_explained};
 use order::Order;
 use proffer_sdk::abi;
 use quota::Budget;
@@ -44,6 +46,8 @@ pub struct Plan {
     pub offers: Vec<Planned>,
     /// What the policy used.
     pub fuel: u64,
+    /// The agents that it left to the next round, because it had done as much work as one may.
+    pub unplanned: Vec<AgentKey>,
     pub(crate) now: Time,
 }
 
@@ -79,15 +83,15 @@ impl Planned {
 
 /// Asks a policy which offers to make. Changes nothing.
 pub fn plan(cluster: &Cluster, module: &dyn Module, request: &Request) -> Result<Plan, Fault> {
-    watch(cluster, module, request, None).map(|(plan, _)| plan)
+    watch(cluster, module, request, &[]).map(|(plan, _)| plan)
 }
 
-/// Plans a round, noting each thing that stands in one framework's way.
+/// Plans a round, noting each thing that stands in the way of the `watched` seats, which are sorted.
 fn watch(
     cluster: &Cluster,
     module: &dyn Module,
     request: &Request,
-    watched: Option<FrameworkKey>,
+    watched: &[SeatKey],
 ) -> Result<(Plan, Vec<Note>), Fault> {
     let attempt = |list_all_agents| {
         let mut guest = module.instantiate()?;
@@ -117,11 +121,12 @@ struct Planner<'a> {
     order: Order,
     batch: Batch,
     offers: Vec<Planned>,
+    unplanned: Vec<AgentKey>,
     /// The first stage's offers, which the second may add to.
     guaranteed: FxHashMap<(AgentKey, SeatKey), Guaranteed>,
     /// The leaves that the first stage has served from the agent in hand.
     served: Vec<u32>,
-    watched: Option<FrameworkKey>,
+    watched: &'a [SeatKey],
     notes: Vec<Note>,
 }
 
@@ -135,7 +140,7 @@ impl<'a> Planner<'a> {
         cluster: &'a Cluster,
         now: Time,
         mut tables: Tables<'a>,
-        watched: Option<FrameworkKey>,
+        watched: &'a [SeatKey],
     ) -> Result<Self, Fault> {
         Ok(Self {
             cluster,
@@ -145,6 +150,7 @@ impl<'a> Planner<'a> {
             order: Order::default(),
             batch: Batch::new(&mut tables.board)?,
             offers: Vec::with_capacity(tables.sites.len()),
+            unplanned: Vec::new(),
             guaranteed: FxHashMap::default(),
             served: Vec::new(),
             watched,
@@ -160,7 +166,10 @@ impl<'a> Planner<'a> {
         }
         self.run_stage(Stage::Everyone, abi::STAGE_EVERYONE)?;
         let fuel = self.tables.board.guest.fuel_used();
-        Ok((Plan { offers: self.offers, fuel, now: self.now }, self.notes))
+        Ok((
+            Plan { offers: self.offers, fuel, unplanned: self.unplanned, now: self.now },
+            self.notes,
+        ))
     }
 
     fn run_stage(&mut self, stage: Stage, number: u32) -> Result<(), Fault> {
@@ -171,7 +180,15 @@ impl<'a> Planner<'a> {
         if self.order.is_empty() {
             return Ok(());
         }
-        for step in prefetch::steps(&order::of_agents(&mut self.tables)?) {
+        let sites = order::of_agents(&mut self.tables)?;
+        self.tables.effort = Effort::from_now(self.tables.board.guest);
+        // An explanation is of every agent, and keeps nobody else waiting.
+        let most = if self.watched.is_empty() { self.cluster.config.round_steps } else { u64::MAX };
+        for (position, step) in prefetch::steps(&sites).enumerate() {
+            if self.tables.effort.exceeds(most, self.tables.board.guest) {
+                self.leave_unplanned(&sites[position..]);
+                break;
+            }
             self.tables.prefetch_sites(&step);
             self.visit(*step.item as usize)?;
             if self.order.is_empty() {
@@ -179,5 +196,15 @@ impl<'a> Planner<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Keeps these sites out of the second stage too, where they would pass unmet guarantees by.
+    #[cold]
+    fn leave_unplanned(&mut self, sites: &[u32]) {
+        for site in sites {
+            let site = &mut self.tables.sites[*site as usize];
+            site.free = Resources::default();
+            self.unplanned.push(site.key);
+        }
     }
 }

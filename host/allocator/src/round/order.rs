@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::VecDeque;
+use std::iter::successors;
 
 use proffer_sdk::abi::Rank;
 
@@ -176,7 +177,8 @@ impl Order {
 
     /// Leaves the top-level role above `node` out of the rest of the stage.
     pub fn retire(&mut self, node: usize, tables: &Tables) {
-        let top = tables.nodes[node].parent.unwrap_or(node as u32);
+        let path = successors(Some(node as u32), |at| tables.nodes[*at as usize].parent);
+        let top = path.last().unwrap_or_default();
         let queue = self.queue_of(top, tables);
         self.queues[queue].retain(|other| *other != top);
         self.forget_leaves();

@@ -1,4 +1,6 @@
 //! Guarantees, limits and headroom, by Mesos's rules. Only unreserved scalars are rationed.
+//!
+//! Unlike in Mesos, a role's quota serves and binds every role below it.
 
 use std::sync::Arc;
 
@@ -7,9 +9,12 @@ use super::tables::Node;
 use crate::{Cluster, Quantities, Quota};
 
 pub(super) struct Budget {
-    /// By node, for the leaf that holds the frameworks of a role with quota. As in Mesos, a role's
-    /// quota neither serves nor binds the roles below it.
-    accounts: Vec<Option<Box<Account>>>,
+    /// One for each top-level role that has both a quota and frameworks.
+    accounts: Vec<Account>,
+    /// For each node, the account of the top-level role that it is in.
+    account_of: Vec<Option<u32>>,
+    /// What agents that have yet to return may be running. Any of it may count against any limit.
+    unreported: Quantities,
     /// The sum of all unmet guarantees.
     required: Quantities,
     /// The unreserved scalars that are free anywhere in the cluster.
@@ -30,10 +35,16 @@ pub(super) struct Withheld {
 
 impl Budget {
     pub fn new(cluster: &Cluster, nodes: &[Node]) -> Self {
-        let account = |node: &Node| {
-            let quota = node.role.quota.clone().filter(|_| node.is_leaf)?;
-            Some(Box::new(Account { quota, consumed: node.role.consumed_or_offered() }))
-        };
+        let (mut accounts, mut account_of) = (Vec::new(), Vec::with_capacity(nodes.len()));
+        for node in nodes {
+            account_of.push(match node.parent {
+                Some(parent) => account_of[parent as usize],
+                None => node.role.quota.clone().map(|quota| {
+                    accounts.push(Account { quota, consumed: node.role.consumed_or_offered() });
+                    accounts.len() as u32 - 1
+                }),
+            });
+        }
         let (mut required, mut available) =
             (Quantities::default(), cluster.unreserved_total.clone());
         let mut unheld = cluster.scalar_total.clone();
@@ -46,36 +57,35 @@ impl Budget {
         }
         // This is the lesser only when a shared volume is charged to several roles.
         let available = available.min(&unheld);
-        Self { accounts: nodes.iter().map(account).collect(), required, available }
+        Self { accounts, account_of, unreported: cluster.unreported.clone(), required, available }
     }
 
     pub fn has_unmet_guarantees(&self) -> bool {
         !self.required.is_empty()
     }
 
-    /// Whether a leaf has a guarantee that is not met.
+    /// Whether a leaf is under a guarantee that is not met.
     pub fn is_owed(&self, leaf: usize) -> bool {
         !self.unmet(leaf).is_empty()
     }
 
     #[inline]
     pub fn has_quota(&self, leaf: usize) -> bool {
-        self.accounts[leaf].is_some()
+        self.account_of[leaf].is_some()
     }
 
     /// What a leaf may not have of `free`; `None` if this stage has nothing for it.
     pub fn withheld(&self, stage: Stage, leaf: usize, free: &Quantities) -> Option<Withheld> {
-        let guaranteed = match stage {
-            Stage::Guarantees => Some(free.min(&self.unmet(leaf))).filter(|it| !it.is_empty())?,
-            Stage::Everyone => Quantities::default(),
-        };
-        let (mut extra, mut withheld) = (free.clone() - &guaranteed, Withheld::default());
-        if let Some(account) = &self.accounts[leaf] {
-            for (name, limit) in &account.quota.limits {
-                let taken = account.consumed.get(name).saturating_add(guaranteed.get(name));
-                withheld.by_limit.set(name, extra.get(name) - (limit - taken).max(0));
+        let mut withheld = Withheld::default();
+        if let Some(Account { quota, consumed }) = self.account(leaf) {
+            for (name, limit) in &quota.limits {
+                let taken = consumed.get(name).saturating_add(self.unreported.get(name));
+                withheld.by_limit.set(name, free.get(name) - (limit - taken).max(0));
             }
-            extra -= &withheld.by_limit;
+        }
+        let mut extra = free.clone() - &withheld.by_limit;
+        if stage == Stage::Guarantees {
+            extra -= &Some(extra.min(&self.unmet(leaf))).filter(|it| !it.is_empty())?;
         }
         if self.has_unmet_guarantees() {
             withheld.for_others = extra - &(self.available.clone() - &self.required);
@@ -89,14 +99,17 @@ impl Budget {
         if stage == Stage::Guarantees {
             self.required -= &offered.min(&self.unmet(leaf));
         }
-        if let Some(account) = &mut self.accounts[leaf] {
-            account.consumed += offered;
+        if let Some(account) = self.account_of[leaf] {
+            self.accounts[account as usize].consumed += offered;
         }
         self.available -= offered;
     }
 
+    fn account(&self, leaf: usize) -> Option<&Account> {
+        self.account_of[leaf].map(|account| &self.accounts[account as usize])
+    }
+
     fn unmet(&self, leaf: usize) -> Quantities {
-        let account = self.accounts[leaf].as_ref();
-        account.map(|it| it.quota.guarantees.clone() - &it.consumed).unwrap_or_default()
+        self.account(leaf).map(|it| it.quota.guarantees.clone() - &it.consumed).unwrap_or_default()
     }
 }

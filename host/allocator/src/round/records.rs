@@ -1,50 +1,41 @@
 //! The cluster's things as the records of `docs/abi.md`.
 
+use std::sync::Arc;
+
 use proffer_sdk::abi::{self, Span, from_thousandths, pack_texts};
+use smallvec::SmallVec;
 
 use super::Request;
 use super::board::{Board, nth};
-use crate::cluster::{AccountKey, Role, Seat, Share};
+use crate::cluster::{AccountKey, Profile, Role, Seat, Share};
 use crate::guest::Fault;
 use crate::{Agent, Cluster, Name, Quantities};
+
+/// Copying a framework's texts for each of its roles is quicker than a lookup, up to this size.
+const MAX_COPIED_BYTES: usize = 256;
+
+/// Past usage of more resources than this leaves out those that no agent has any more.
+const MAX_FORMER_NAMES: usize = 16;
 
 impl Board<'_> {
     #[inline(always)]
     pub fn amounts(&mut self, quantities: &Quantities) -> Result<abi::Amounts, Fault> {
-        let other = match quantities.others() {
-            [] => Span::default(),
-            others => self.named(others.iter().map(|(name, amount)| (&**name, *amount)))?,
-        };
-        Ok(abi::Amounts { common: quantities.common, other })
+        self.amounts_reusing(quantities, &mut Span::default())
     }
 
-    /// Like [`Self::amounts`], but writes over `room`, a span of bytes that grows as needed. A round
-    /// may show a million bundles, and must not keep them all.
+    /// Like [`Self::amounts`], but writes the uncommon ones over `room`, which grows as needed. A
+    /// round may show a million bundles, and must not keep them all.
+    #[inline(always)]
     pub fn amounts_reusing(
         &mut self,
         quantities: &Quantities,
         room: &mut Span,
     ) -> Result<abi::Amounts, Fault> {
-        let others = quantities.others();
-        let needed: usize = others.iter().map(|it| size_of::<abi::Amount>() + it.0.len()).sum();
-        if needed > room.len as usize {
-            *room = Span { address: self.reserve::<u8>(2 * needed)?, len: 2 * needed as u32 };
-        }
-        let (mut memory, mut address) =
-            (self.memory(), nth::<abi::Amount>(room.address, others.len()));
-        for (index, (name, thousandths)) in others.iter().enumerate() {
-            let span = Span { address, len: name.len() as u32 };
-            memory.write_all(address, name.as_bytes());
-            memory.write(
-                nth::<abi::Amount>(room.address, index),
-                abi::Amount { name: span, thousandths: *thousandths },
-            );
-            address += span.len;
-        }
-        Ok(abi::Amounts {
-            common: quantities.common,
-            other: Span { address: room.address, len: others.len() as u32 },
-        })
+        let other = match quantities.others() {
+            [] => Span::default(),
+            others => self.uncommon_amounts(others, room)?,
+        };
+        Ok(abi::Amounts { common: quantities.common, other })
     }
 
     /// Without its lists, which the caller fills in.
@@ -105,7 +96,7 @@ impl Board<'_> {
             size: size_of::<abi::Role>() as u32,
             key: share.key,
             path: self.put(share.path.as_bytes())?,
-            weight: role.map_or(1.0, |role| role.weight_in_force),
+            weight: role.map_or(1.0, |role| role.weight),
             allocated: self.amounts(&share.allocated.amounts)?,
             used: self.amounts(&share.used.amounts)?,
             times_offered: share.times_offered,
@@ -115,8 +106,8 @@ impl Board<'_> {
         };
         if let Some(quota) = role.and_then(|role| role.quota.as_ref()) {
             let guarantees: Vec<_> = quota.guarantees.iter().collect();
-            record.guarantees = self.named(guarantees.iter().map(|it| (it.0.as_str(), it.1)))?;
-            record.limits = self.named(quota.limits.iter().map(|it| (it.0.as_str(), *it.1)))?;
+            record.guarantees = self.named(guarantees.iter().map(|it| (&it.0, it.1)))?;
+            record.limits = self.named(quota.limits.iter().map(|it| (it.0, *it.1)))?;
         }
         Ok(record)
     }
@@ -128,8 +119,8 @@ impl Board<'_> {
         role: u32,
     ) -> Result<abi::Framework, Fault> {
         let (profile, history) = (&*seat.profile, &seat.history);
-        let [id, name, principal, labels] =
-            profile.texts.spans(self.put(&profile.texts.bytes)?.address);
+        let (texts, demand) = self.profile(seat)?;
+        let [id, name, principal, labels] = profile.texts.spans(texts);
         let minimums = seat.subscription.as_ref().and_then(|it| it.minimums.as_deref());
         let flag = |is_set: bool, flag: u32| if is_set { flag } else { 0 };
         Ok(abi::Framework {
@@ -146,7 +137,7 @@ impl Board<'_> {
             labels,
             minimums: self.minimums(minimums.unwrap_or_default())?,
             usage: self.shared_usage(cluster, seat.account)?,
-            demand: self.amounts(&seat.demand)?,
+            demand,
             used: self.amounts(&seat.used.amounts)?,
             allocated: self.amounts(&seat.allocated.amounts)?,
             times_offered: history.times_offered,
@@ -165,13 +156,46 @@ impl Board<'_> {
         })
     }
 
+    /// The address of a framework's texts, and its demand.
+    #[inline]
+    fn profile(&mut self, seat: &Seat) -> Result<(u32, abi::Amounts), Fault> {
+        let Profile { texts, demand, .. } = &*seat.profile;
+        let is_large = texts.bytes.len() > MAX_COPIED_BYTES || !demand.others().is_empty();
+        if is_large && let Some(written) = self.profiles.get(&seat.framework) {
+            return Ok(*written);
+        }
+        let written = (self.put(&texts.bytes)?.address, self.amounts(demand)?);
+        if is_large {
+            self.profiles.insert(seat.framework, written);
+        }
+        Ok(written)
+    }
+
+    #[inline(never)]
+    fn uncommon_amounts(
+        &mut self,
+        amounts: &[(Arc<str>, i64)],
+        room: &mut Span,
+    ) -> Result<Span, Fault> {
+        let len = amounts.len() as u32;
+        if len > room.len {
+            let len = len.max(2 * room.len);
+            *room = Span { address: self.reserve::<abi::Amount>(len as usize)?, len };
+        }
+        for (index, (name, thousandths)) in amounts.iter().enumerate() {
+            let amount = abi::Amount { name: self.uncommon_name(name)?, thousandths: *thousandths };
+            self.memory().write(nth::<abi::Amount>(room.address, index), amount);
+        }
+        Ok(Span { address: room.address, len })
+    }
+
     #[inline(never)]
     fn named<'n>(
         &mut self,
-        amounts: impl ExactSizeIterator<Item = (&'n str, i64)>,
+        amounts: impl ExactSizeIterator<Item = (&'n Name, i64)>,
     ) -> Result<Span, Fault> {
         self.array(amounts, |board, (name, thousandths)| {
-            Ok(abi::Amount { name: board.put(name.as_bytes())?, thousandths })
+            Ok(abi::Amount { name: board.name(name)?, thousandths })
         })
     }
 
@@ -188,7 +212,11 @@ impl Board<'_> {
 
     fn usage(&mut self, cluster: &Cluster, account: AccountKey) -> Result<Span, Fault> {
         let account = cluster.ledger.get(account);
-        self.array(account.averages.iter(), |board, (name, averages)| {
+        // An account remembers every name that it has used, so it would outgrow the limit on names.
+        let is_short = account.averages.len() <= MAX_FORMER_NAMES;
+        let shown = account.averages.iter().filter(|it| is_short || cluster.total.get(&it.0) > 0);
+        let shown: SmallVec<[_; 8]> = shown.collect();
+        self.array(shown.into_iter(), |board, (name, averages)| {
             Ok(abi::Usage {
                 name: board.name(name)?,
                 as_of: account.as_of,
@@ -202,8 +230,15 @@ impl Board<'_> {
     fn name(&mut self, name: &Name) -> Result<Span, Fault> {
         match name.common_index() {
             Some(index) => Ok(self.common_names[index]),
-            None => self.put(name.as_str().as_bytes()),
+            None => self.uncommon_name(name.as_str()),
         }
+    }
+
+    fn uncommon_name(&mut self, name: &str) -> Result<Span, Fault> {
+        if let Some(written) = self.names.get(name) {
+            return Ok(*written);
+        }
+        self.put(name.as_bytes()).inspect(|span| _ = self.names.insert(name.into(), *span))
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 
 use proffer_sdk::Capability;
 
+use super::effort::Effort;
 use super::tables::{Member, Site};
 use crate::{Cluster, Resources, Time};
 
@@ -21,10 +22,14 @@ pub(super) fn check(
     site: &Site,
     member: &Member,
     resources: &Resources,
+    effort: &Effort,
 ) -> Result<(), Rule> {
     if member.has_constraints {
-        let subscription = cluster.seat(member.seat).subscription.as_ref();
-        if subscription.is_some_and(|it| !it.constraints.admit(&site.agent.spec)) {
+        let (subscription, mut steps) = (cluster.seat(member.seat).subscription.as_ref(), 0);
+        let is_met =
+            subscription.is_none_or(|it| it.constraints.admit(&site.agent.spec, &mut steps));
+        effort.add_steps(steps);
+        if !is_met {
             return Err(Rule::Constraints);
         }
     }

@@ -9,6 +9,7 @@ use proffer_sdk::abi::{self, Span};
 
 use super::Request;
 use super::board::{Board, Memory, at, nth};
+use super::effort::{Effort, ReadingSizes};
 use crate::cluster::{Entry, Role, RoleKey, SeatKey, Share, Standings, Tally};
 use crate::guest::{Fault, Guest};
 use crate::prefetch::{self, Step};
@@ -28,6 +29,8 @@ pub(super) struct Tables<'a> {
     /// Room for one call's addresses, and for their ranks.
     pub rank_list: u32,
     pub ranks: u32,
+    pub effort: Effort,
+    pub reading: ReadingSizes,
     node_allocations: Vec<Allocation<'a>>,
     member_allocations: Vec<Allocation<'a>>,
     round: u32,
@@ -40,6 +43,10 @@ pub(super) struct Site<'a> {
     pub address: u32,
     pub agent: &'a Agent,
     pub free: Resources,
+    /// Where its record lists the uncommon resources that are free. That list only shrinks.
+    other_free: u32,
+    /// See [`ReadingSizes`].
+    pub reading: u32,
     pub is_remote: bool,
     pub standings: Option<&'a Standings>,
 }
@@ -62,6 +69,8 @@ pub(super) struct Member {
     pub address: u32,
     pub node: u32,
     pub capabilities: u32,
+    /// See [`ReadingSizes`].
+    pub reading: u32,
     pub wants_offers: bool,
     pub has_constraints: bool,
 }
@@ -70,6 +79,7 @@ pub(super) struct Member {
 struct Allocation<'a> {
     tally: Cow<'a, Tally>,
     other: Span,
+    room: Span,
 }
 
 impl<'a> Tables<'a> {
@@ -101,6 +111,8 @@ impl<'a> Tables<'a> {
             rank_list: board.reserve::<u32>(RANKS_PER_CALL)?,
             ranks: board.reserve::<abi::Rank>(RANKS_PER_CALL)?,
             board,
+            effort: Effort::default(),
+            reading: ReadingSizes::new(cluster),
             sites: Vec::with_capacity(agents.len()),
             nodes: Vec::new(),
             members: Vec::with_capacity(cluster.seats.len()),
@@ -160,7 +172,9 @@ impl<'a> Tables<'a> {
         let once_more = |count: u64| count.wrapping_add(1);
 
         site.free.take(offered);
-        let free = board.amounts(&site.free.quantities())?;
+        let free = site.free.quantities();
+        let mut room = Span { address: site.other_free, len: free.others().len() as u32 };
+        let free = board.amounts_reusing(&free, &mut room)?;
         let Member { address, node, .. } = self.members[member];
         let nodes = &self.nodes;
         let path = || successors(Some(node as usize), |at| nodes[*at].parent.map(|it| it as usize));
@@ -224,6 +238,7 @@ impl<'a> Tables<'a> {
                 address: 0,
                 node,
                 capabilities: seat.profile.capabilities,
+                reading: self.reading.of_framework(seat),
                 wants_offers: seat.wants_offers(),
                 has_constraints: seat
                     .subscription
@@ -265,16 +280,14 @@ impl<'a> Tables<'a> {
             };
             node.address = role_address(index);
             board.memory().write(node.address, record);
-            let tally = Cow::Borrowed(&node.share.allocated);
-            self.node_allocations.push(Allocation { tally, other: record.allocated.other });
+            self.node_allocations.push(Allocation::new(&node.share.allocated, record.allocated));
         }
         for (index, member) in self.members.iter_mut().enumerate() {
             let seat = cluster.seat(member.seat);
             let record = board.framework(cluster, seat, role_address(member.node))?;
             member.address = nth::<abi::Framework>(first_framework, index);
             board.memory().write(member.address, record);
-            let tally = Cow::Borrowed(&seat.allocated);
-            self.member_allocations.push(Allocation { tally, other: record.allocated.other });
+            self.member_allocations.push(Allocation::new(&seat.allocated, record.allocated));
         }
         Ok((roles, frameworks))
     }
@@ -302,6 +315,8 @@ impl<'a> Tables<'a> {
                     address,
                     agent,
                     free: agent.free.clone(),
+                    other_free: record.free.other.address,
+                    reading: self.reading.of_agent(agent),
                     is_remote: agent.is_remote,
                     standings: agent.standings.as_deref(),
                 });
@@ -311,7 +326,11 @@ impl<'a> Tables<'a> {
     }
 }
 
-impl Allocation<'_> {
+impl<'a> Allocation<'a> {
+    fn new(tally: &'a Tally, written: abi::Amounts) -> Self {
+        Self { tally: Cow::Borrowed(tally), other: written.other, room: written.other }
+    }
+
     /// Uncommon names are written again only when one is added, or a long list would be copied
     /// for every offer.
     #[inline]
@@ -319,7 +338,7 @@ impl Allocation<'_> {
         self.tally.to_mut().add(entry);
         let amounts = &self.tally.amounts;
         if amounts.others().len() != self.other.len as usize {
-            self.other = board.amounts(amounts)?.other;
+            self.other = board.amounts_reusing(amounts, &mut self.room)?.other;
         }
         Ok(())
     }

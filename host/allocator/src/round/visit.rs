@@ -4,6 +4,7 @@ use proffer_sdk::Capability;
 
 use super::answers::Terms;
 use super::batch::{Candidate, Cursor, MAX_BATCH};
+use super::effort::STEPS_PER_ENTRY;
 use super::explain::Obstacle;
 use super::rules::{self, Rule};
 use super::{Guaranteed, Planned, Planner, Stage};
@@ -44,10 +45,13 @@ impl Planner<'_> {
     fn gather(&mut self, site: usize, cursor: &mut Cursor, size: usize) {
         self.batch.clear();
         while let Some(leaf) = self.order.leaf(cursor.leaf as usize, &self.tables) {
-            if cursor.member as usize != self.order.members(leaf).len()
-                && let Some(bundle) = self.bundle_for_role(site, leaf, cursor.member)
-                && self.gather_members(site, leaf, bundle, cursor, size)
-            {
+            let from = cursor.member;
+            let is_ready = from as usize != self.order.members(leaf).len()
+                && self
+                    .bundle_for_role(site, leaf, from)
+                    .is_some_and(|bundle| self.gather_members(site, leaf, bundle, cursor, size));
+            self.tables.effort.add_steps(1 + u64::from(cursor.member - from));
+            if is_ready {
                 break;
             }
             *cursor = Cursor { leaf: cursor.leaf + 1, member: 0 };
@@ -65,14 +69,16 @@ impl Planner<'_> {
         size: usize,
     ) -> bool {
         let resources = self.batch.bundles[whole].resources(&self.tables.sites[site]);
-        if resources.has_shared() || resources.has_refined() || self.watched.is_some() {
+        if resources.has_shared() || resources.has_refined() || !self.watched.is_empty() {
             return self.gather_members_one_by_one(site, leaf, whole, cursor, size);
         }
         let (site, members) = (&self.tables.sites[site], self.order.members(leaf));
         while let Some(&member) = members.get(cursor.member as usize) {
             cursor.member += 1;
             let entry = &self.tables.members[member as usize];
-            if rules::check(self.cluster, self.now, site, entry, resources).is_ok() {
+            if rules::check(self.cluster, self.now, site, entry, resources, &self.tables.effort)
+                .is_ok()
+            {
                 self.batch.candidates.push(Candidate {
                     member,
                     bundle: whole as u32,
@@ -130,7 +136,7 @@ impl Planner<'_> {
     fn bundle_for_role(&mut self, site: usize, leaf: usize, from: u32) -> Option<usize> {
         let free = &self.tables.sites[site].free;
         let is_usual =
-            !free.has_reserved() && !self.budget.has_quota(leaf) && self.watched.is_none();
+            !free.has_reserved() && !self.budget.has_quota(leaf) && self.watched.is_empty();
         let bundle = match self.batch.usual {
             Some(usual) if is_usual => usual,
             _ if is_usual && !self.budget.has_unmet_guarantees() => self.batch.add_bundle(None),
@@ -147,12 +153,13 @@ impl Planner<'_> {
 
     fn part_for_role(&mut self, site: usize, leaf: usize, from: u32) -> Resources {
         let (free, role) = (&self.tables.sites[site].free, self.tables.nodes[leaf].role.path());
+        self.tables.effort.add_steps(STEPS_PER_ENTRY * (1 + free.footprint().entries));
         let Some(withheld) = self.budget.withheld(self.stage, leaf, &free.unreserved_scalars())
         else {
             return Resources::default();
         };
         let open = free.open_to(role);
-        if self.watched.is_some() {
+        if !self.watched.is_empty() {
             self.note_role(site, leaf, from, &open, &withheld);
         }
         open - &Resources::from(&(withheld.by_limit + &withheld.for_others))
@@ -189,6 +196,7 @@ impl Planner<'_> {
             &self.tables.sites[site],
             &self.tables.members[member],
             resources,
+            &self.tables.effort,
         )
     }
 
@@ -223,6 +231,7 @@ impl Planner<'_> {
             return Ok(());
         }
 
+        self.tables.effort.add_steps(STEPS_PER_ENTRY * resources.footprint().entries);
         self.budget.spend(self.stage, leaf as usize, &resources.unreserved_scalars());
         self.tables.enter_offer(site, member, &resources, earlier.is_none())?;
         self.order.mark_stale(member, &self.tables);

@@ -62,10 +62,9 @@ impl<'a> World<'a> {
             heartbeat_interval: None,
             agent_ping_timeout: None,
             limits: Limits {
-                frameworks: usize::MAX,
                 completed_frameworks: 0,
                 completed_tasks_per_framework: 0,
-                ..Limits::default()
+                ..Limits::without_totals()
             },
             ..Config::default()
         };

@@ -52,6 +52,7 @@ impl Master {
             self.dismiss(old, "a new agent registered at its address", now);
         }
         let (key, past) = self.seat_agent(address, total, &call, now);
+        self.count_agent(key);
         self.attach_link(key, connection, now);
         self.send_missed_checkpoints(key, call.generation());
         if rejoins {
@@ -76,7 +77,7 @@ impl Master {
                 resources::from_messages(&call.total)?
             };
             resources::check_unique_volumes(total.volumes())?;
-
+            self.check_agent_fits(call, &total)?;
             Ok(total)
         };
         check().map_err(|message| link::Refused { message, start_afresh: false })

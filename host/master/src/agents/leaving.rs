@@ -127,6 +127,7 @@ impl Master {
         self.counters.total -= &self.allocator.agent(key).total().quantities();
         self.counters.agent_removals += 1;
         self.allocator.remove_agent(key);
+        self.totals_in_use.set_agent(key, None);
         self.agents.remove(&address.id);
         self.report_lost_agent(&address.id);
         self.announce(|_| events::agent_removed(&address.id));

@@ -1,5 +1,6 @@
 //! Agents, and the work that each framework has on them.
 
+mod awaited;
 mod joining;
 mod leaving;
 mod reconfiguring;
@@ -7,6 +8,7 @@ mod reconfiguring;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub(crate) use awaited::Awaited;
 use proffer_allocator::{AgentKey, FrameworkKey, Holder, Quantities, Resources};
 use proffer_mesos::link::{self, to_master::Message};
 use proffer_mesos::scheduler::event;
@@ -70,6 +72,8 @@ impl Agent {
 pub(crate) struct Work {
     pub tasks: BTreeSet<v1::TaskId>,
     pub executors: BTreeMap<v1::ExecutorId, Arc<Executor>>,
+    /// What they count for in the limits.
+    pub bytes: u64,
 }
 
 impl Master {

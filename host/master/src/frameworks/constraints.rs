@@ -11,14 +11,28 @@ use crate::refusal::ensure;
 /// Every round tests each of them against each agent, and the master compiles their patterns.
 const MAX_CONSTRAINTS: usize = 1000;
 
-pub(super) fn check_size(constraints: &OfferConstraints) -> Result<(), String> {
+fn each(constraints: &OfferConstraints) -> impl Iterator<Item = &AttributeConstraint> {
     let groups = constraints.role_constraints.values().flat_map(|role| &role.groups);
-    let count: usize = groups.map(|group| group.attribute_constraints.len()).sum();
+    groups.flat_map(|group| &group.attribute_constraints)
+}
+
+pub(crate) fn check_count(constraints: &OfferConstraints) -> Result<(), String> {
     ensure!(
-        count <= MAX_CONSTRAINTS,
+        each(constraints).count() <= MAX_CONSTRAINTS,
         "A framework may have at most {MAX_CONSTRAINTS} offer constraints"
     );
     Ok(())
+}
+
+/// One for each constraint, or the size of its pattern. An invalid one is refused when it is read.
+pub(crate) fn size(constraints: &OfferConstraints) -> u64 {
+    use predicate::Predicate::{TextMatches, TextNotMatches};
+    let size = |constraint: &AttributeConstraint| match &constraint.predicate.predicate {
+        Some(TextMatches(text)) => Pattern::size(&text.regex).unwrap_or(1),
+        Some(TextNotMatches(text)) => Pattern::size(&text.regex).unwrap_or(1),
+        _ => 1,
+    };
+    each(constraints).map(size).sum()
 }
 
 pub(super) fn read(role: Option<&RoleConstraints>) -> Result<Constraints, String> {

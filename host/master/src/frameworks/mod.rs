@@ -1,6 +1,6 @@
 //! Frameworks, from their first SUBSCRIBE to their removal.
 
-mod constraints;
+pub(crate) mod constraints;
 pub(crate) mod local_owner;
 mod terms;
 
@@ -13,6 +13,7 @@ use proffer_mesos::scheduler::{OfferConstraints, call, event};
 use proffer_mesos::v1::framework_info::capability::Type as Capability;
 use proffer_mesos::v1::task_status::Reason;
 use proffer_mesos::v1::{self, TaskState};
+use prost::Message;
 use rustc_hash::FxHashMap;
 pub(crate) use terms::{Terms, roles_of};
 
@@ -28,6 +29,8 @@ use crate::{Connection, Master, Refusal, Task, Time};
 pub(crate) struct Framework {
     pub id: v1::FrameworkId,
     pub info: Arc<v1::FrameworkInfo>,
+    /// The size of `info`.
+    pub info_bytes: u64,
     pub constraints: Arc<OfferConstraints>,
     pub stream: Option<Stream>,
     /// When it first and last subscribed. `None` while only its agents have told of it.
@@ -86,8 +89,6 @@ impl Master {
             if let Some(principal) = stored.and_then(|owner| owner.principal.as_ref()) {
                 terms::check_principal_kept(Some(principal), info)?;
             }
-            let most = self.config.limits.frameworks;
-            ensure!(self.frameworks.len() < most, "The master has its limit of {most} frameworks");
         }
         let is_named = info.id.is_some();
         self.counters.count_message(if is_named {
@@ -98,6 +99,7 @@ impl Master {
         if !is_named {
             info.id = Some(self.name_framework());
         }
+        self.check_terms_fit(known, info, call.offer_constraints.as_ref())?;
         let terms =
             Terms::new(call.framework_info, &call.suppressed_roles, call.offer_constraints)?;
         self.frameworks_named += u64::from(!is_named);
@@ -148,16 +150,18 @@ impl Master {
         }
         let framework = Framework {
             id: id.clone(),
+            info_bytes: info.encoded_len() as u64,
             info: info.into(),
             constraints: constraints.into(),
             stream: None,
             subscribed: None,
             tasks: FxHashMap::default(),
             unreachable: Recent::new(self.config.limits.unreachable_tasks_per_framework),
-            completed: History::new(self.config.limits.completed_tasks_per_framework),
+            completed: History::new(),
             agents: BTreeSet::new(),
         };
         self.frameworks.insert(id, key, framework);
+        self.count_terms(key);
         key
     }
 
@@ -190,8 +194,10 @@ impl Master {
         terms::check_update(&self.frameworks[key].info, &framework_info).map_err(|why| {
             Refusal::bad_request(format!("FrameworkInfo update is not valid: {why}"))
         })?;
-        let terms =
-            Terms::new(framework_info, &suppressed_roles, offer_constraints).map_err(|why| {
+        let terms = self
+            .check_terms_fit(Some(key), &framework_info, offer_constraints.as_ref())
+            .and_then(|()| Terms::new(framework_info, &suppressed_roles, offer_constraints))
+            .map_err(|why| {
                 Refusal::bad_request(format!("Supplied FrameworkInfo is not valid: {why}"))
             })?;
         let kept: BTreeSet<_> = roles_of(&terms.info).collect();
@@ -209,11 +215,13 @@ impl Master {
     fn change_terms(&mut self, key: FrameworkKey, terms: Terms, now: Time) {
         self.allocator.update_framework(key, terms.spec, now);
         let framework = &mut self.frameworks[key];
+        framework.info_bytes = terms.info.encoded_len() as u64;
         (framework.info, framework.constraints) = (terms.info.into(), terms.constraints.into());
         for &agent in &framework.agents {
             let update = link::UpdateFramework { framework: (*framework.info).clone() };
             self.outbox.tell_agent(self.agents[agent].link, update);
         }
+        self.count_terms(key);
     }
 
     /// Its tasks run on until its failover timeout.
@@ -271,6 +279,7 @@ impl Master {
         }
         self.forget_operations(key);
         self.allocator.remove_framework(key);
+        self.totals_in_use.remove_framework(key);
         self.frameworks.remove(&id);
         self.persist(Fact::RemovedFramework { id: id.value.clone(), at: now });
         self.keep_removed(id);

@@ -47,7 +47,6 @@ impl Terms {
                  the set of roles"
             );
         }
-        super::constraints::check_size(&constraints)?;
         let role_spec = |role: &str| {
             Ok(RoleSpec {
                 role: role.to_owned(),

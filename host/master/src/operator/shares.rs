@@ -67,22 +67,16 @@ fn list_quantities(amounts: &Quantities) -> String {
 
 impl Master {
     pub(crate) fn set_weight(&mut self, role: String, weight: f64) {
-        if !self.allocator.set_weight(&role, weight) {
-            tracing::warn!(
-                ?role,
-                "as in Mesos, a role whose frameworks are all in roles below it keeps its old \
-                 weight for now: set the same weight again to put it in force"
-            );
-        }
+        self.allocator.set_weight(&role, weight);
         Arc::make_mut(&mut self.weights).insert(role, weight);
     }
 
     pub(super) fn apply_weights(&mut self, weights: Vec<(String, f64)>, now: Time) {
         let named: BTreeMap<_, _> = weights.into_iter().collect();
-        let affects_offers = self
-            .frameworks
-            .iter()
-            .any(|(_, it)| roles_of(&it.info).any(|role| named.contains_key(role)));
+        let affects_offers = self.frameworks.iter().any(|(_, framework)| {
+            let mut roles = roles_of(&framework.info).flat_map(role::with_ancestors);
+            roles.any(|role| named.contains_key(role))
+        });
         named.into_iter().for_each(|(role, weight)| self.set_weight(role, weight));
         if affects_offers {
             self.rescind(self.offers_by_age(|_| true), now);

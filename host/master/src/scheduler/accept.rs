@@ -12,7 +12,7 @@ use crate::conversion::{Asker, Conversion};
 use crate::frameworks::local_owner;
 use crate::refusal::{ensure, present};
 use crate::tasks::Verdict;
-use crate::{Master, Time, resources};
+use crate::{Master, Time, Total, resources};
 
 /// An ACCEPT while its operations are applied.
 pub(super) struct Acceptance {
@@ -105,7 +105,9 @@ impl Master {
                 seconds = least.as_secs_f64();
             }
         }
-        if !refused.is_empty() {
+        // Without room for the filter, the resources may be offered to it again sooner than it asked.
+        let principal = self.totals_in_use.principal_of(offer.framework);
+        if !refused.is_empty() && self.check_room(principal, Total::FilterBytes, 1).is_ok() {
             self.allocator.refuse(&offer, refused, seconds, now);
         }
         self.schedule.handed_back(offer.agent);
@@ -188,7 +190,7 @@ impl Master {
             may_share: info.has_capability(Capability::SharedResources),
         };
         let conversion = read_conversion(operation, asker)?;
-        let Conversion { consumed, converted } = &conversion;
+        let Conversion { consumed, converted, .. } = &conversion;
         let refines = converted.iter().any(|resource| resource.reservations.len() > 1);
         ensure!(
             !refines || info.has_capability(Capability::ReservationRefinement),
@@ -252,7 +254,7 @@ fn merge(mut sum: Offer, next: Offer) -> Offer {
     sum
 }
 
-fn tasks_of(operation: &Operation) -> impl Iterator<Item = &v1::TaskInfo> {
+pub(crate) fn tasks_of(operation: &Operation) -> impl Iterator<Item = &v1::TaskInfo> {
     let tasks = match operation.r#type() {
         Type::Launch => operation.launch.as_ref().map(|it| &it.task_infos),
         Type::LaunchGroup => operation.launch_group.as_ref().map(|it| &it.task_group.tasks),

@@ -14,7 +14,7 @@ use crate::frameworks::local_owner;
 use crate::refusal::ensure;
 use crate::resources::{self, Format};
 use crate::tasks::Verdict;
-use crate::{Master, Task, Time};
+use crate::{Master, Task, Time, limits};
 
 /// What an executor of task groups must have for itself.
 const GROUP_EXECUTOR_MINIMUMS: [(&str, f64); 3] = [("cpus", 0.01), ("mem", 32.0), ("disk", 0.001)];
@@ -96,6 +96,7 @@ impl Master {
         let available = acceptance.remainder.non_shared() + &acceptance.shared;
         let parts = executor.iter().map(|it| &it.resources).chain([&resources]);
         check_fit(parts, &available, "task and its executor is")?;
+        self.check_launch_fits(offer, std::slice::from_ref(task), executor.as_ref())?;
         Ok((resources, executor))
     }
 
@@ -147,6 +148,7 @@ impl Master {
         let each = each.collect::<Result<Vec<_>, _>>()?;
         let parts = new_executor.iter().map(|it| &it.resources).chain(&each);
         check_fit(parts, &acceptance.remainder, "task group and its executor are")?;
+        self.check_launch_fits(offer, &task_group.tasks, new_executor.as_ref())?;
         Ok((each, new_executor))
     }
 
@@ -276,7 +278,9 @@ impl Master {
         acceptance.remainder -= &resources;
         acceptance.launched = true;
         self.counters.tasks_launched += 1;
-        self.add_task(framework, agent, Task::new(message, role.clone(), resources, now), now);
+        let mut kept = Task::new(message, role.clone(), resources, now);
+        kept.bytes = limits::launch::kept_bytes(task) as u64;
+        self.add_task(framework, agent, kept, now);
     }
 }
 

@@ -4,6 +4,7 @@ mod accept;
 mod launch;
 mod reconcile;
 
+pub(crate) use accept::tasks_of;
 use proffer_allocator::FrameworkKey;
 use proffer_mesos::link;
 use proffer_mesos::scheduler::call::{self, Type};
@@ -12,7 +13,7 @@ use proffer_mesos::v1;
 
 use crate::frameworks::{Stream, local_owner, roles_of};
 use crate::refusal::{ensure, present};
-use crate::{Connection, Master, Refusal, Time, resources};
+use crate::{Connection, Master, Refusal, Time, limits, resources};
 
 /// What a request's headers say of its sender.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,7 +52,7 @@ fn check_parts(call: &Call) -> Result<(), String> {
         Ok(())
     };
     match call.r#type() {
-        Type::Accept => has(call.accept.is_some(), "accept"),
+        Type::Accept => limits::launch::check_accept(present(call.accept.as_ref(), "accept")?),
         Type::Decline => has(call.decline.is_some(), "decline"),
         Type::Kill => has(call.kill.is_some(), "kill"),
         Type::Shutdown => has(call.shutdown.is_some(), "shutdown"),
@@ -111,6 +112,8 @@ impl Master {
         now: Time,
     ) -> Result<(), Refusal> {
         validate_call(&call)?;
+        let known = call.framework_id.as_ref().and_then(|id| self.frameworks.key(id));
+        known.map_or(Ok(()), |key| self.check_backlog(key, &call))?;
         let mut call = present(call.subscribe, "subscribe").map_err(invalid)?;
         settle_principal(&mut call.framework_info, caller)?;
         self.settle_owner(&mut call.framework_info)?;
@@ -131,6 +134,7 @@ impl Master {
     pub fn handle_call(&mut self, call: Call, caller: Caller, now: Time) -> Result<u16, Refusal> {
         validate_call(&call)?;
         let key = self.identify(&call, caller)?;
+        self.check_backlog(key, &call)?;
         self.schedule.wake(now);
         let kind = call.r#type();
         match kind {
@@ -231,13 +235,10 @@ impl Master {
     fn request(&mut self, key: FrameworkKey, call: &call::Request) -> Result<(), Refusal> {
         let mut demand = proffer_allocator::Quantities::default();
         for request in &call.requests {
-            demand += &resources::from_messages(&request.resources).map_err(invalid)?.quantities();
-            if demand.iter().count() > resources::MAX_RESOURCES {
-                return Err(invalid(format!(
-                    "At most {} resources may be named",
-                    resources::MAX_RESOURCES
-                )));
-            }
+            let wanted = resources::from_messages(&request.resources).map_err(invalid)?;
+            demand += &wanted.quantities();
+            limits::framework::check_names("A REQUEST", demand.uncommon_names())
+                .map_err(invalid)?;
         }
         self.allocator.request(key, &demand);
         Ok(())

@@ -133,7 +133,7 @@ fn after_a_restart_only_its_own_principal_can_take_up_a_framework() {
 
 #[test]
 fn the_store_forgets_the_oldest_of_the_frameworks_that_never_return() {
-    let mut cluster = Cluster::with(|it| it.limits.frameworks = 2);
+    let mut cluster = Cluster::with(|it| it.limits.cluster[proffer_master::Total::Frameworks] = 2);
     let mut keys = Vec::new();
     for _ in 0..5 {
         keys.push(format!("framework/{}", cluster.subscribe(json!({"principal": "ann"})).id));
@@ -221,8 +221,8 @@ fn each_framework_gets_and_may_use_the_resource_format_that_it_knows() {
 #[test]
 fn frameworks_and_their_history_are_bounded() {
     let mut cluster = Cluster::with(|it| {
-        (it.limits.frameworks, it.limits.completed_frameworks, it.limits.removed_frameworks) =
-            (1, 2, 3);
+        it.limits.cluster[proffer_master::Total::Frameworks] = 1;
+        (it.limits.completed_frameworks, it.limits.removed_frameworks) = (2, 3);
     });
     for _ in 0..5 {
         let framework = cluster.subscribe(json!({}));

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use proffer_allocator::{Resource, Resources, is_within};
+use proffer_master::Total;
 use proffer_master::resources::from_messages;
 use proffer_mesos::link::{self, to_agent::Message as Frame};
 use proffer_mesos::to_json_value;
@@ -324,23 +325,32 @@ impl World {
         assert_eq!(self.cluster.master.rollout().totals().faults, 0);
     }
 
-    /// A role that has just been offered unreserved cpus must be within its limit. As in Mesos, the
-    /// roles below it count towards the limit without being bound by it, so what they were offered
-    /// in the same step is left out.
+    /// Once everything has left, nothing may still count against a limit.
+    fn check_totals_return_to_zero(mut self) {
+        self.frameworks.iter().for_each(|it| self.cluster.disconnect(it.stream));
+        for agent in &self.agents {
+            self.cluster
+                .operate("MARK_AGENT_GONE", json!({"agent_id": {"value": agent.id}}))
+                .unwrap();
+        }
+        assert_eq!(
+            Total::ALL.map(|total| self.cluster.master.in_use(total)),
+            [0; Total::ALL.len()]
+        );
+    }
+
+    /// A role that has just been offered unreserved cpus, or has such a role below it, must be
+    /// within its limit.
     fn check_limits(&self, new: &[String]) -> usize {
         let cpus = |it: &Resources| it.unreserved_scalars().get(&"cpus".into());
         let fresh = Vec::from_iter(new.iter().filter_map(|id| self.open.get(id)));
-        let bound = |role: &str| fresh.iter().any(|it| it.role == role && cpus(&it.resources) > 0);
+        let bound = |role: &str| {
+            fresh.iter().any(|it| is_within(&it.role, role) && cpus(&it.resources) > 0)
+        };
         let checked =
             self.limits.iter().filter(|(role, _)| bound(role)).inspect(|&(role, limit)| {
-                let counts = |id: &String, it: &OpenOffer| {
-                    it.role == *role || is_within(&it.role, role) && !new.contains(id)
-                };
-                let offered = self
-                    .open
-                    .iter()
-                    .filter(|(id, it)| counts(id, it))
-                    .map(|it| cpus(&it.1.resources));
+                let offered = self.open.values().filter(|it| is_within(&it.role, role));
+                let offered = offered.map(|it| cpus(&it.resources));
                 let used = self
                     .agents
                     .iter()
@@ -368,7 +378,11 @@ fn no_calls_and_no_policy_can_break_the_books() {
     for seed in 0..seeds {
         println!("seed {seed}");
         let mut world = World {
-            cluster: Cluster::under(Whims(seed), |it| it.seed = seed),
+            cluster: Cluster::under(Whims(seed), |it| {
+                it.seed = seed;
+                // Every third run has its rounds split.
+                it.allocator.round_steps = if seed % 3 == 0 { 1 } else { u64::MAX };
+            }),
             rng: StdRng::seed_from_u64(seed),
             agents: Vec::new(),
             frameworks: Vec::new(),
@@ -386,6 +400,7 @@ fn no_calls_and_no_policy_can_break_the_books() {
                 world.agents.iter().flat_map(holdings).filter(|it| it.1.has_shared()).count();
         }
         launches += world.cluster.master.counters().tasks_launched;
+        world.check_totals_return_to_zero();
     }
     assert!(
         launches > 300 && limits_checked > 50 && volumes_shared > 50,

@@ -17,7 +17,8 @@ fn user(name: &str) -> LocalOwner {
 fn subscribe(cluster: &mut Cluster, who: &str, info: Value) -> Result<Framework, Refusal> {
     let info = with(json!({"user": "", "name": "test", "failover_timeout": 600}), info);
     let body = json!({"framework_info": info});
-    let mut call: Call = decode(&json!({"type": "SUBSCRIBE", "framework_id": info["id"], "subscribe": body}));
+    let mut call: Call =
+        decode(&json!({"type": "SUBSCRIBE", "framework_id": info["id"], "subscribe": body}));
     call.subscribe.as_mut().unwrap().framework_info.local_owner = Some(user(who));
     let (stream, caller) = (cluster.connect(), Caller::default());
     cluster.master.handle_subscribe(stream, stream.0.to_string(), call, caller, cluster.now)?;
@@ -55,7 +56,9 @@ fn a_framework_names_its_own_user_or_none_and_stays_that_user() {
 
 #[test]
 fn no_command_of_a_task_an_executor_or_a_group_names_another_user() {
-    for (who, named, runs_as) in [("ann", "root", None), ("ann", "", Some("ann")), ("root", "bob", Some("bob"))] {
+    for (who, named, runs_as) in
+        [("ann", "root", None), ("ann", "", Some("ann")), ("root", "bob", Some("bob"))]
+    {
         for door in ["task", "executor", "member", "group's executor"] {
             let mut cluster = Cluster::new();
             let agent = cluster.agent("cpus:2;mem:128;disk:10");
@@ -78,7 +81,9 @@ fn no_command_of_a_task_an_executor_or_a_group_names_another_user() {
             cluster.accept(&framework, &[&offer], &[operation]);
             let sent = cluster.frames(&agent).into_iter().find_map(|frame| match frame {
                 Frame::Launch(it) => it.task.command.or_else(|| it.task.executor?.command),
-                Frame::LaunchGroup(it) => it.executor.command.or(it.task_group.tasks[0].command.clone()),
+                Frame::LaunchGroup(it) => {
+                    it.executor.command.or(it.task_group.tasks[0].command.clone())
+                }
                 _ => None,
             });
             assert_eq!(sent.as_ref().map(|it| it.user()), runs_as, "{who}'s {door}");
@@ -145,7 +150,8 @@ fn only_the_frameworks_of_root_and_the_masters_user_change_reservations_and_volu
         let framework = subscribe(&mut cluster, who, info).unwrap();
         let (offer, disk) = (cluster.offer(&framework), reserved("disk:5", "db"));
         let mut volume = disk.clone();
-        volume[0]["disk"] = json!({"persistence": {"id": "v"}, "volume": {"container_path": "v", "mode": "RW"}});
+        volume[0]["disk"] =
+            json!({"persistence": {"id": "v"}, "volume": {"container_path": "v", "mode": "RW"}});
         let operations = ["RESERVE", "CREATE", "DESTROY", "UNRESERVE"].map(|kind| {
             let body = json!({"resources": disk, "volumes": volume});
             json!({"type": kind, "id": {"value": kind}, kind.to_lowercase(): body})
@@ -156,4 +162,22 @@ fn only_the_frameworks_of_root_and_the_masters_user_change_reservations_and_volu
         let causes = failed.inspect(|it| assert_says(&it["status"], "only root"));
         assert_eq!(causes.count(), if may { 0 } else { 4 }, "{who}: {updates:?}");
     }
+}
+
+#[test]
+fn a_local_user_cannot_pass_its_limits_by_inventing_principals() {
+    let mut cluster =
+        Cluster::with(|config| config.limits.principal[proffer_master::Total::Frameworks] = 1);
+    subscribe(&mut cluster, "ann", json!({"principal": "one"})).unwrap();
+    subscribe(&mut cluster, "bob", json!({"principal": "one"})).unwrap();
+    let body = json!({"framework_info": {"user": "ann", "name": "test", "principal": "two"}});
+    let mut call: Call = decode(&json!({"type": "SUBSCRIBE", "subscribe": body}));
+    call.subscribe.as_mut().unwrap().framework_info.local_owner = Some(user("ann"));
+    let stream = cluster.connect();
+    cluster
+        .master
+        .handle_subscribe(stream, "s".into(), call, Caller::default(), cluster.now)
+        .unwrap();
+    cluster.pass(0.0);
+    assert_says(&cluster.events(stream, "ERROR")[0], "Principal \"ann\"");
 }

@@ -141,7 +141,8 @@ fn an_error_is_sent_once_and_wants_no_acknowledgement() {
 
 #[test]
 fn past_either_limit_the_oldest_status_is_forgotten() {
-    for (calls, label_bytes, kept) in [(101, 1, 10_000..10_001), (25, 2000, 1800..2100)] {
+    // Only a RESERVE's status holds the label, so 4 MiB is about 1,000 pairs.
+    for (calls, label_bytes, kept) in [(101, 1, 10_000..10_001), (25, 4000, 1800..2100)] {
         let (mut cluster, agent, framework, _) = reserving();
         let mut cpu = reserved("cpus:1", "web");
         let label = json!({"key": "k", "value": "x".repeat(label_bytes)});

@@ -113,6 +113,10 @@ impl Guest for Witnessed<'_> {
         Ok(())
     }
 
+    fn allow_reading(&mut self, bytes: u64) {
+        self.guest.allow_reading(bytes);
+    }
+
     fn rank(&mut self, what: Ranked, list: Span, ranks: u32) -> Result<(), Fault> {
         if self.witness.asking == Asking::AsGiven {
             self.guest.rank(what, list, ranks)?;

@@ -209,6 +209,10 @@ impl OtherHost<'_, Box<dyn Guest + '_>> {
 }
 
 impl Guest for OtherHost<'_, Box<dyn Guest + '_>> {
+    fn allow_reading(&mut self, bytes: u64) {
+        self.inner.allow_reading(bytes);
+    }
+
     fn claim(&mut self, bytes: usize) -> Result<u32, Fault> {
         self.inner.claim(bytes)
     }

@@ -1,7 +1,7 @@
 //! Sorts the master's outputs into mailboxes and the journal.
 
 use proffer_master::{Connection, Master, Output, Time};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::mailbox::{Outbox, Posted};
 use crate::Recorder;
@@ -11,13 +11,16 @@ pub(super) struct Dispatcher {
     outboxes: FxHashMap<Connection, Outbox>,
     /// Those whose readers have yet to be woken.
     fresh: Vec<Connection>,
+    /// The agents' links that the master has been told are congested.
+    congested: FxHashSet<Connection>,
     journal: Journal,
     recorder: Option<Recorder>,
 }
 
 impl Dispatcher {
     pub fn new(journal: Journal, recorder: Option<Recorder>) -> Self {
-        Dispatcher { outboxes: FxHashMap::default(), fresh: Vec::new(), journal, recorder }
+        let (outboxes, congested) = Default::default();
+        Dispatcher { outboxes, fresh: Vec::new(), congested, journal, recorder }
     }
 
     pub fn add(&mut self, connection: Connection, outbox: Outbox) {
@@ -38,10 +41,16 @@ impl Dispatcher {
                 | Output::Scheduler { to, .. }
                 | Output::Agent { to, .. }
                 | Output::Operator { to, .. } => {
-                    match self.outboxes.get(&to).map(|outbox| outbox.post(output, now)) {
-                        Some(Posted::First) => self.fresh.push(to),
-                        Some(Posted::Overflow) => self.disconnect(master, to, now),
-                        Some(Posted::Behind) | None => {}
+                    let Some(outbox) = self.outboxes.get(&to) else { continue };
+                    let is_link = matches!(output, Output::Agent { .. });
+                    let posted = outbox.post(output, now);
+                    if is_link && outbox.is_congested() && self.congested.insert(to) {
+                        master.set_congested(to, true);
+                    }
+                    match posted {
+                        Posted::First => self.fresh.push(to),
+                        Posted::Overflow => self.disconnect(master, to, now),
+                        Posted::Behind => {}
                     }
                 }
                 Output::Close(connection) => drop(self.outboxes.remove(&connection)),
@@ -53,6 +62,13 @@ impl Dispatcher {
                 }
             }
         }
+    }
+
+    /// Tells the master of the congested links that have drained or closed.
+    pub fn review_congestion(&mut self, master: &mut Master) {
+        let has_drained =
+            |link: &Connection| !self.outboxes.get(link).is_some_and(Outbox::is_congested);
+        self.congested.extract_if(has_drained).for_each(|link| master.set_congested(link, false));
     }
 
     /// If the journal has yet to write the framework on `connection`, gives its key, and keeps offers

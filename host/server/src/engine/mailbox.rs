@@ -90,6 +90,11 @@ impl Outbox {
         if queue.outputs.len() == 1 { Posted::First } else { Posted::Behind }
     }
 
+    /// Whether so much waits that the reader should be sent no more than it must.
+    pub fn is_congested(&self) -> bool {
+        self.mailbox.queue().bytes > self.max_bytes / 4
+    }
+
     pub fn wake(&self) {
         self.mailbox.changed.notify_one();
     }
@@ -181,6 +186,14 @@ mod tests {
         let dropped = [100, 130, 160, 161].map(|seconds| overflows(&outbox, seconds));
         assert_eq!(dropped, [false, false, false, true]);
         assert_eq!(outbox.mailbox.queue().bytes, 0);
+    }
+
+    #[test]
+    fn a_queue_is_congested_long_before_it_overflows() {
+        let max_bytes = 40 * size_of::<proffer_mesos::scheduler::Event>();
+        let outbox = Outbox { mailbox: Arc::default(), max_bytes };
+        let congested = (0..40).position(|_| !overflows(&outbox, 1) && outbox.is_congested());
+        assert_eq!(congested, Some(10));
     }
 
     #[test]

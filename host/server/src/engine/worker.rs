@@ -111,6 +111,7 @@ async fn run(
         if !lease.is_held() {
             return;
         }
+        state.dispatcher.review_congestion(&mut state.master);
         for job in jobs.drain(..) {
             let now = read_clock(&mut state);
             job(&mut state, now);

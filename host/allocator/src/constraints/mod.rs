@@ -1,11 +1,10 @@
 //! A framework's offer constraints: the agents that it wants to hear about.
 
-use regex::{Regex, RegexBuilder};
+mod pattern;
+
+pub use pattern::{Pattern, PatternError};
 
 use crate::AgentSpec;
-
-const MAX_PATTERN_BYTES: usize = 1024;
-const MAX_COMPILED_BYTES: usize = 256 << 10;
 
 /// Groups of constraints. An agent must meet all of any one group; with no groups, all agents do.
 #[derive(Clone, Debug, Default)]
@@ -42,41 +41,17 @@ pub enum Predicate {
     NotMatches(Pattern),
 }
 
-/// A regular expression that must match a whole value.
-#[derive(Clone, Debug)]
-pub struct Pattern(Regex);
-
-/// Why a pattern is refused.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs)]
-pub enum PatternError {
-    #[error("a regex may be at most {MAX_PATTERN_BYTES} bytes long")]
-    TooLong,
-    #[error(transparent)]
-    Invalid(#[from] regex::Error),
-}
-
-impl Pattern {
-    /// Compiles a pattern of bounded size.
-    pub fn new(pattern: &str) -> Result<Self, PatternError> {
-        if pattern.len() > MAX_PATTERN_BYTES {
-            return Err(PatternError::TooLong);
-        }
-        let compile = |text: &str| RegexBuilder::new(text).size_limit(MAX_COMPILED_BYTES).build();
-        // Alone first, or `a)(b` would be made valid by the brackets around it.
-        compile(pattern)?;
-        Ok(Self(compile(&format!(r"\A(?:{pattern})\z"))?))
-    }
-}
-
 impl Constraints {
-    pub(crate) fn admit(&self, agent: &AgentSpec) -> bool {
-        self.0.is_empty() || self.0.iter().any(|group| group.iter().all(|it| it.admits(agent)))
+    /// Adds the work that it took to `steps`.
+    pub(crate) fn admit(&self, agent: &AgentSpec, steps: &mut u64) -> bool {
+        self.0.is_empty()
+            || self.0.iter().any(|group| group.iter().all(|it| it.admits(agent, steps)))
     }
 }
 
 impl Constraint {
-    fn admits(&self, agent: &AgentSpec) -> bool {
+    fn admits(&self, agent: &AgentSpec, steps: &mut u64) -> bool {
+        *steps += 1 + agent.attributes.len() as u64 / 4;
         let (value, is_text) = match &self.selector {
             Selector::Hostname => (Some(&agent.name), true),
             Selector::Region => (agent.region.as_ref(), true),
@@ -92,8 +67,10 @@ impl Constraint {
             _ if !is_text => true,
             Predicate::Equals(text) => value == Some(text),
             Predicate::NotEquals(text) => value != Some(text),
-            Predicate::Matches(pattern) => value.is_some_and(|value| pattern.0.is_match(value)),
-            Predicate::NotMatches(pattern) => value.is_none_or(|value| !pattern.0.is_match(value)),
+            Predicate::Matches(pattern) => value.is_some_and(|value| pattern.matches(value, steps)),
+            Predicate::NotMatches(pattern) => {
+                value.is_none_or(|value| !pattern.matches(value, steps))
+            }
         }
     }
 }
@@ -114,7 +91,7 @@ mod tests {
             selector: Selector::Attribute(name.into()),
             predicate,
         }]])
-        .admit(&AgentSpec { attributes, ..Default::default() })
+        .admit(&AgentSpec { attributes, ..Default::default() }, &mut 0)
     }
 
     #[test]

@@ -113,7 +113,7 @@ struct Bounds {
     #[arg(long, alias = "slave-reregister-timeout", value_name = "DURATION")]
     #[arg(default_value = "10mins", value_parser = period)]
     agent_reregister_timeout: Duration,
-    /// How many frameworks may be registered
+    /// How many frameworks may be registered, unless --max-total says
     #[arg(long, value_name = "N", default_value_t = Limits::default().frameworks())]
     max_frameworks: usize,
     /// A limit on what the whole cluster may hold, such as tasks=3000000; may be repeated
@@ -269,13 +269,18 @@ impl Args {
             agent_ping_timeout: Some(bounds.agent_ping_timeout),
             max_agent_ping_timeouts: bounds.max_agent_ping_timeouts,
             agent_reregister_timeout: bounds.agent_reregister_timeout,
-            flags: self.shown_flags(hostname, election),
+            flags: self.shown_flags(hostname, election, &limits),
             ..Config::default()
         })
     }
 
     /// What `/state` and `/flags` show, under Mesos's names. No secret belongs here.
-    fn shown_flags(&self, hostname: &str, election: Option<&Election>) -> BTreeMap<String, String> {
+    fn shown_flags(
+        &self,
+        hostname: &str,
+        election: Option<&Election>,
+        limits: &Limits,
+    ) -> BTreeMap<String, String> {
         let Args { allocation, bounds, .. } = self;
         let excluded = &allocation.fair_sharing_excluded_resource_names;
         let durations = [
@@ -289,7 +294,7 @@ impl Args {
             ("max_agent_ping_timeouts", bounds.max_agent_ping_timeouts as usize),
             ("max_completed_frameworks", bounds.max_completed_frameworks),
             ("max_completed_tasks_per_framework", bounds.max_completed_tasks_per_framework),
-            ("max_frameworks", bounds.max_frameworks),
+            ("max_frameworks", limits.frameworks()),
             ("max_operator_event_stream_subscribers", bounds.max_operator_event_stream_subscribers),
             ("max_subscriber_backlog", bounds.max_subscriber_backlog.into()),
             ("max_unreachable_tasks_per_framework", bounds.max_unreachable_tasks_per_framework),
@@ -300,6 +305,8 @@ impl Args {
             ("filter_gpu_resources", allocation.filters_gpus().to_string()),
             ("hostname", hostname.to_owned()),
             ("ip", self.ip.to_string()),
+            ("max_per_principal", limits.principal.to_string()),
+            ("max_total", limits.cluster.to_string()),
             ("min_allocatable_resources", allocation.min_allocatable_resources.clone()),
             ("work_dir", self.work_dir.display().to_string()),
         ];

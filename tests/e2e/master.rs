@@ -321,3 +321,19 @@ fn sigterm_closes_streams_kills_no_task_and_keeps_the_agents() {
     master.restart();
     assert_eq!(master.get("/slaves").json()["recovered_slaves"][0]["id"], agent.id.value);
 }
+
+#[test]
+fn the_limits_in_force_are_shown_and_one_that_is_reached_is_logged() {
+    let mut master =
+        master(&["--max-total", "frameworks=5", "--max-per-principal", "frameworks=1"]);
+    let flags = master.get("/flags").json()["flags"].take();
+    assert_eq!(flags["max_frameworks"], "5");
+    assert!(flags["max_per_principal"].as_str().unwrap().starts_with("frameworks=1,roles=20000,"));
+    let _first = Scheduler::subscribe(&master, json!({"user": "", "principal": "ann"}));
+    let info = json!({"user": "", "name": "second", "principal": "ann"});
+    master.post(
+        "/api/v1/scheduler",
+        &json!({"type": "SUBSCRIBE", "subscribe": {"framework_info": info}}),
+    );
+    master.process.wait_for_output("Principal \"ann\" would pass its limit of 1 frameworks");
+}

@@ -52,6 +52,7 @@ fn metrics_count_offers_and_hold_nothing_that_users_name() {
         (r#"offers_ended_total{outcome="declined"}"#, 1.0),
         (r#"offers_ended_total{outcome="expired"}"#, 0.0),
         ("offers_open", 0.0),
+        (r#"tasks_ended_total{state="TASK_LOST"}"#, 0.0),
         ("tasks", 1.0),
         (r#"resources{resource="cpus",part="used"}"#, 0.1),
         (r#"resources{resource="mem",part="total"}"#, 1024.0),

@@ -59,12 +59,12 @@ pub fn attributes<'a>(attributes: impl IntoIterator<Item = &'a Attribute>) -> Va
     attributes.into_iter().map(entry).collect::<Map<_, _>>().into()
 }
 
-fn ranges_text(mut ranges: Vec<value::Range>) -> Value {
+pub(crate) fn ranges_text(mut ranges: Vec<value::Range>) -> Value {
     coalesce(&mut ranges);
     let parts: Vec<_> = ranges.iter().map(|r| format!("{}-{}", r.begin, r.end)).collect();
     format!("[{}]", parts.join(", ")).into()
 }
 
-fn set_text<'a>(items: impl IntoIterator<Item = &'a str>) -> Value {
+pub(crate) fn set_text<'a>(items: impl IntoIterator<Item = &'a str>) -> Value {
     format!("{{{}}}", Vec::from_iter(items).join(", ")).into()
 }

@@ -73,6 +73,22 @@ pub fn parse_domain(text: &str) -> Result<DomainInfo, ParseError> {
     Ok(DomainInfo { fault_domain: Some(FaultDomain { region, zone }) })
 }
 
+/// Resources as [`parse_resources`] reads them: `cpus:4;ports(web):[1-2]`.
+pub fn format_resources(resources: &[Resource]) -> String {
+    let part = |resource: &Resource| {
+        let role = resource.reserved_role().map(|role| format!("({role})")).unwrap_or_default();
+        let value = match resource {
+            Resource { ranges: Some(it), .. } => crate::legacy::ranges_text(it.range.clone()),
+            Resource { set: Some(it), .. } => {
+                crate::legacy::set_text(it.item.iter().map(|it| &**it))
+            }
+            Resource { scalar, .. } => scalar.unwrap_or_default().value.to_string().into(),
+        };
+        format!("{}{role}:{}", resource.name, value.as_str().unwrap_or_default())
+    };
+    resources.iter().map(part).collect::<Vec<_>>().join(";")
+}
+
 fn trim(text: &str) -> &str {
     text.trim_start_matches('\u{feff}').trim()
 }

@@ -108,7 +108,7 @@ impl Metrics {
         ];
         self.counters("offers_ended", "Offers that are no longer open", "outcome", outcomes);
         self.counter("tasks_launched", "Tasks sent to agents", counters.tasks_launched);
-        let ended = counters.tasks_ended.iter().map(|(state, count)| (state.as_str_name(), *count));
+        let ended = counters.every_end().map(|(state, count)| (state.as_str_name(), count));
         self.counters("tasks_ended", "Tasks that have ended", "state", ended);
 
         self.gauge("agents", "Registered agents", summary.agents as f64);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use proffer_mesos::v1::resource::reservation_info;
-use proffer_mesos::{legacy, link, v1};
+use proffer_mesos::{link, text, v1};
 
 use super::{Effect, Executor, Records, State, report};
 use crate::Error;
@@ -20,7 +20,7 @@ impl Records {
         if let Some(holding) = self.holding() {
             let before = match &self.identity.given[..] {
                 [] => "not given".to_owned(),
-                resources => legacy::resources(resources).to_string(),
+                resources => format!("'{}'", text::format_resources(resources)),
             };
             return Err(Error::ResourcesChanged { before, holding });
         }

@@ -50,3 +50,17 @@ fn the_agents_own_pause_is_not_held_against_an_executor_that_has_yet_to_subscrib
     tick_after(&mut state, 1);
     assert!(state.is_stopping());
 }
+
+#[test]
+fn changed_resources_are_refused_with_the_old_ones_as_they_can_be_typed() {
+    let typed = "cpus:8;mem(web):0.5;ports:[1-2, 4-9];cards:{a, b}";
+    let [old, new] = [typed, "cpus:9"].map(|it| proffer_mesos::text::parse_resources(it).unwrap());
+    let info =
+        |resources: &[_]| v1::AgentInfo { resources: resources.into(), ..Default::default() };
+    let mut records = Records::default();
+    records.adopt(info(&old), &old).unwrap();
+    let dynamic = Some(v1::resource::reservation_info::Type::Dynamic.into());
+    records.identity.total[1].reservations[0].r#type = dynamic;
+    let refusal = records.adopt(info(&new), &new).unwrap_err().to_string();
+    assert!(refusal.contains(&format!("--resources was '{typed}'")), "{refusal}");
+}

@@ -1,5 +1,6 @@
 //! How much of each total is in use, and whether there is room for more.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use proffer_allocator::{AgentKey, FrameworkKey};
@@ -18,6 +19,8 @@ pub(crate) struct TotalsInUse {
     principals: FxHashMap<Arc<str>, Principal>,
     frameworks: FxHashMap<FrameworkKey, (Arc<str>, Totals)>,
     agent_bytes: FxHashMap<AgentKey, u64>,
+    /// How often each total has been reached.
+    times_reached: [Cell<u64>; Total::ALL.len()],
 }
 
 #[derive(Default)]
@@ -138,10 +141,17 @@ impl Master {
         } else {
             return Ok(());
         };
-        Err(format!(
+        let why = format!(
             "{who} would pass its limit of {}. An operator can raise it with `{flag} {}=N`",
             total.describe(limit),
             total.name()
-        ))
+        );
+        let times = &self.totals_in_use.times_reached[total as usize];
+        times.update(|times| times + 1);
+        // Ever more rarely, so that a tenant at its limit cannot flood the log.
+        if times.get().is_power_of_two() {
+            tracing::warn!(principal, times = times.get(), "{why}");
+        }
+        Err(why)
     }
 }

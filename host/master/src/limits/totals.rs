@@ -1,5 +1,6 @@
 //! The sums that are limited, for the cluster and for each principal.
 
+use std::fmt;
 use std::ops::{Index, IndexMut};
 
 use super::{MIB, size};
@@ -105,6 +106,15 @@ pub struct Totals([u64; Total::ALL.len()]);
 impl Totals {
     pub(super) fn from_fn(amount: impl FnMut(Total) -> u64) -> Self {
         Self(Total::ALL.map(amount))
+    }
+}
+
+/// As the flags take them: `frameworks=10000,roles=50000`. A total without a limit is left out.
+impl fmt::Display for Totals {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let limited = Total::ALL.into_iter().filter(|total| self[*total] != u64::MAX);
+        let parts = limited.map(|total| format!("{}={}", total.name(), self[total] / total.unit()));
+        f.write_str(&parts.collect::<Vec<_>>().join(","))
     }
 }
 

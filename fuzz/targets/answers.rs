@@ -8,8 +8,8 @@ use std::time::Duration;
 use libfuzzer_sys::arbitrary::{Arbitrary, Unstructured};
 use proffer_allocator::guest::{Fault, Guest, Module, Ranked};
 use proffer_allocator::{
-    AgentSpec, Allocator, Ending, FrameworkKey, FrameworkSpec, Quota, Request, Resource, Resources,
-    RoleSpec, explain, plan,
+    AgentSpec, Allocator, Ending, FrameworkKey, FrameworkSpec, Planning, Quota, RoundInput, Resource, Resources,
+    RoleSpec, plan,
 };
 use proffer_master::resources::from_messages;
 use proffer_mesos::text::parse_resources;
@@ -151,17 +151,19 @@ libfuzzer_sys::fuzz_target!(|answers: &[u8]| {
     let (module, (mut allocator, watched)) = (Answers(answers), cluster());
     for second in 1..=2 {
         let now = Duration::from_secs(second);
-        let request = Request { now, seed: second, agents: None };
-        _ = explain(&allocator, &module, &request, watched);
-        let Ok(plan) = plan(&allocator, &module, &request) else { return };
+        let input = RoundInput::full(&allocator, now, second);
+        _ = Planning::new(&input, &module).explain(watched);
+        let Ok(plan) = plan(&input, &module) else { return };
         for (key, agent) in allocator.agents() {
             let offers = plan.offers.iter().filter(|offer| offer.agent == key);
             let offered: Resources = offers.flat_map(|offer| offer.resources.iter()).collect();
             assert!(agent.free().contains(&offered));
         }
         assert!(plan.offers.iter().all(|offer| !offer.resources.is_empty()));
-        for key in allocator.commit(&plan) {
-            let offer = allocator.end_offer(key, Ending::Declined, now).unwrap();
+        let commit = allocator.commit(plan, now);
+        assert!(commit.stale.is_empty());
+        for made in commit.offers {
+            let offer = allocator.end_offer(made.key, Ending::Declined, now).unwrap();
             allocator.refuse(&offer, offer.resources.clone(), 5.0, now);
         }
     }

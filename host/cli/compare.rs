@@ -13,8 +13,8 @@ use proffer_lab::{
     Cluster, Comparison, Contender, FrameworksBy, Options, STEPS_PER_RUN, Source, Study, Table,
     Timing,
 };
-use proffer_master::rollout::{Policy, PolicyId};
 use proffer_mesos::duration;
+use proffer_rollout::{LoadedPolicy, PolicyId};
 
 use crate::output;
 use crate::policy::local;
@@ -137,7 +137,7 @@ impl Args {
                 0 => typed.clone(),
                 earlier => format!("{typed} ({})", earlier + 1),
             };
-            Ok(Contender { label, policy: Policy { id, module: Arc::new(module) } })
+            Ok(Contender { label, policy: LoadedPolicy { id, module: Arc::new(module) } })
         };
         self.policies.iter().enumerate().map(contender).collect()
     }

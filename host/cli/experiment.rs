@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use proffer_master::rollout::{Arm, Finding};
 use proffer_mesos::duration;
+use proffer_rollout::{Arm, Finding};
 use proffer_server::documents::{ExperimentStatus, Plain, Promote, StartExperiment, Status};
 
 use crate::output::{self, span};

@@ -1,7 +1,7 @@
 //! `proffer explain`: why a framework has no offer from each agent.
 
 use proffer_client::{Client, segment};
-use proffer_master::explain::{Group, Report};
+use proffer_rollout::explain::{Group, Report};
 
 use crate::output::{self, span};
 use crate::policy::remote::Query;
@@ -28,7 +28,7 @@ pub async fn fetch(client: &Client, framework: &str, limit: usize) -> anyhow::Re
     Ok(client.get(&path).await?)
 }
 
-fn print(report: &Report) {
+pub fn print(report: &Report) {
     let last = report.seconds_since_offer.map(|it| format!("had its last offer {} ago", span(it)));
     output::line(format!(
         "{} ({}) {}, and has {} open. The policy is {}.",
@@ -38,6 +38,9 @@ fn print(report: &Report) {
         if report.open_offers == 0 { "none".into() } else { report.open_offers.to_string() },
         report.policy,
     ));
+    if let Some(fault) = &report.set_aside {
+        output::line(format!("It is set aside, because {fault}."));
+    }
     for limit in &report.quota_limits {
         output::line(format!("Quota: {}.", limit.text));
     }

@@ -31,7 +31,7 @@ pub fn json(document: &impl serde::Serialize) -> anyhow::Result<()> {
 pub fn error(error: &anyhow::Error) -> String {
     let shown = error.chain().map(|cause| {
         let has_lines = cause.is::<proffer_lab::InputError>()
-            || cause.is::<proffer_master::script::Failure>()
+            || cause.is::<proffer_harness::script::Failure>()
             || cause.is::<Listing>();
         if has_lines { lines(&cause.to_string()) } else { text(&cause.to_string()) }
     });
@@ -104,7 +104,7 @@ impl Write for JsonLog {
 
 /// A length of time, to about two figures.
 pub fn span(seconds: f64) -> String {
-    proffer_master::explain::span(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+    proffer_rollout::explain::span(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }
 
 /// Seconds since the epoch, as a date and time in UTC.

@@ -18,7 +18,6 @@ mod interruptions;
 mod master;
 mod observability;
 mod quirks;
-mod reports;
 mod rollout;
 mod run;
 mod sandbox;

@@ -6,7 +6,7 @@ use proffer_mesos::text;
 use proffer_mesos::v1::TaskState;
 
 use crate::harness::*;
-use crate::reports::reconfiguration::looping;
+use crate::sandbox::specimens::looping;
 
 fn scrape(master: &Daemon) -> BTreeMap<String, f64> {
     let reply = master.get("/metrics");

@@ -3,13 +3,15 @@
 #[path = "../../host/runtime/tests/sandbox/specimens.rs"]
 pub mod specimens;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use proffer_runtime::{ChildCompiler, Compiler, Refusal, Runtime};
+use proffer_rollout::MAX_SET_ASIDE;
+use proffer_runtime::{AdmissionError, ChildCompiler, Compiler, Runtime};
 use specimens::{VICTIM, hostile, non_policies, slow_bomb, swelling_bomb};
 use tempfile::NamedTempFile;
 
-use crate::harness::{Daemon, FakeAgent, Process, Scheduler, Value, json, master, proffer};
+use crate::harness::*;
 
 /// A module on disk, deleted when this is dropped.
 pub struct File(NamedTempFile);
@@ -44,29 +46,35 @@ fn decline_both_agents(scheduler: &mut Scheduler) {
 
 #[test]
 fn offers_keep_flowing_through_each_kind_of_fault_until_the_policy_is_ejected() {
-    let (master, _agents) = cluster();
+    let master = master(&["--allocation-interval", "20ms", "--offer-timeout", "50ms"]);
+    let _agents = [(); 2].map(|()| FakeAgent::start(&master, "cpus:1;mem:128"));
     for module in hostile() {
         master.run(&["policy", "activate", File::new(&module.wasm).path()]).success();
         assert_eq!(status(&master)["active"]["name"], module.name);
 
-        let mut victim = Scheduler::subscribe(&master, json!({"name": VICTIM}));
-        for _ in 0..4 {
-            decline_both_agents(&mut victim);
-        }
-        victim.call("TEARDOWN", Value::Null);
+        // They are too many to set aside, so the faults count.
+        let subscribe = |_| Scheduler::subscribe(&master, json!({"name": VICTIM}));
+        let mut victims = Vec::from_iter((0..=MAX_SET_ASIDE).map(subscribe));
+        victims[0].offer();
+        wait_until("the ejection", || status(&master)["active"]["name"] == "drf");
+        victims.iter().for_each(|victim| victim.call("TEARDOWN", Value::Null));
 
         let status = status(&master);
-        let faults = status["faults"].as_array().unwrap();
-        let own: Vec<_> = faults.iter().filter(|it| it["policy"]["name"] == module.name).collect();
+        let faults = status["faults"].as_array().unwrap().iter();
+        let own = faults.filter(|it| it["policy"]["name"] == module.name && it["counts"] == true);
+        let own = Vec::from_iter(own);
         assert_eq!(own.len(), 3, "{}: {status}", module.name);
         assert_eq!(own[0]["kind"], module.kind, "{}", own[0]);
         assert!(own[0]["message"].as_str().unwrap().contains(module.says), "{}", own[0]);
-        assert_eq!(status["active"]["name"], "drf");
     }
 
     let log = master.log();
     let flood = log.lines().filter(|line| line.contains(r#"policy="log-flood"}: policy: "#));
-    assert_eq!(flood.count(), 3 * 16, "{log}");
+    let rounds = flood.map(|line| line.split_once("round{").unwrap().1.split(' ').next());
+    let mut lines_by_round = BTreeMap::new();
+    rounds.for_each(|round| *lines_by_round.entry(round).or_insert(0) += 1);
+    // A round that sets a framework aside is planned twice.
+    assert!(matches!(lines_by_round.into_values().max(), Some(16..=32)), "{log}");
     assert!(!log.contains("\x1b[2J") && !log.contains("\nforged"), "{log}");
 }
 
@@ -131,5 +139,5 @@ fn a_compiler_that_takes_too_long_is_cut_off() {
     let mut child = ChildCompiler::new(env!("CARGO_BIN_EXE_proffer").into());
     (child.seconds, child.bytes) = (1, 4 << 30);
     let refusal = Runtime::new(Compiler::Child(child)).load(&slow_bomb()).unwrap_err();
-    assert_eq!(refusal, Refusal::CompileTime(Duration::from_secs(1)));
+    assert_eq!(refusal, AdmissionError::CompileTime(Duration::from_secs(1)));
 }

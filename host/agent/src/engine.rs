@@ -10,8 +10,8 @@ use tokio::sync::{mpsc, watch};
 
 use crate::Error;
 use crate::disk::Store;
-use crate::process::{Host, Outcome, Report, Stop, Watch, find_user};
-use crate::state::{Effect, Launch, Now, State};
+use crate::process::{Host, Report, Watch, find_user};
+use crate::state::{Effect, Launch, Now, Outcome, State, Stop};
 
 /// A master or executor that falls this many messages behind loses its connection.
 const QUEUE_LENGTH: usize = 16_384;

@@ -15,7 +15,9 @@ mod link;
 mod machine;
 mod process;
 mod service;
-mod state;
+// Public so that seeded runs can drive it beside a master.
+#[doc(hidden)]
+pub mod state;
 
 pub use config::Config;
 pub use error::Error;

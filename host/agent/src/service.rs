@@ -104,6 +104,7 @@ async fn start(
         subscription_timeout: config.executor_registration_timeout,
         shutdown_grace: config.executor_shutdown_grace_period,
         first_retry: config.update_retry_interval,
+        new_uuid: Box::new(uuid::Uuid::new_v4),
     };
     let processes = work_dir.processes();
     let supervisors = Supervisors::open(processes.clone()).map_err(Error::at(&processes))?;

@@ -9,6 +9,17 @@ pub trait Module: Send + Sync {
 
     /// A fresh instance, for one round.
     fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault>;
+
+    /// Says whether [`Self::instantiate`] would answer at once. If not, the compiling that it would
+    /// wait for is started on another thread.
+    fn prepare(&self) -> bool {
+        true
+    }
+
+    /// Whether it must be given every agent from the start, because it cannot ask for them.
+    fn needs_all_agents(&self) -> bool {
+        false
+    }
 }
 
 /// One instance of a module. After any `Err` it is not called again.
@@ -34,6 +45,9 @@ pub trait Guest {
     /// Calls `proffer_filter`, and returns its answer unchecked.
     fn filter(&mut self, offers: Span, verdict: u32) -> Result<u32, Fault>;
 
+    /// The round has been planned before, so what the policy logs would be a repeat.
+    fn mute(&mut self) {}
+
     /// The fuel that the instance has used so far.
     fn fuel_used(&self) -> u64;
 }
@@ -53,9 +67,16 @@ pub enum Fault {
     /// It looped, or did too much work.
     #[error("it ran out of fuel: look for an endless loop, or do less work in each hook")]
     OutOfFuel,
-    /// It had fuel left but took too long, which may be the machine's fault.
+    /// It had fuel left, but took too much of the processor's time.
     #[error("it missed its deadline")]
     Deadline,
+    /// It gave a plan, but used far more fuel for it than a policy needs.
+    #[error(
+        "it is slow: it used {fuel} fuel for {questions} questions, and a round of that size may \
+         use {allowed}. Do less work in each hook"
+    )]
+    #[allow(missing_docs)]
+    Slow { fuel: u64, questions: u64, allowed: u64 },
     /// It asked for more memory than a module may have.
     #[error("it asked for more than its {0} MiB of memory")]
     OutOfMemory(u32),
@@ -74,26 +95,33 @@ pub enum Fault {
     /// The host could not make an instance, which is not the policy's fault.
     #[error("the host could not run it: {0}")]
     Host(String),
+    /// The plan is no longer wanted.
+    #[error("the round was cancelled")]
+    Cancelled,
 }
 
 impl Fault {
     /// The [`kind`](Self::kind) of a fault that says nothing about the policy.
     pub const HOST: &str = "host";
 
+    /// The [`kind`](Self::kind) of the one fault that does not cost a round its plan.
+    pub const SLOW: &str = "slow";
+
     /// Every value of [`Self::kind`].
-    pub const KINDS: [&str; 7] =
-        ["fuel", "deadline", "memory", "panic", "trap", "answer", Self::HOST];
+    pub const KINDS: [&str; 8] =
+        ["fuel", "deadline", Self::SLOW, "memory", "panic", "trap", "answer", Self::HOST];
 
     /// A short, fixed name, for metrics and JSON.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::OutOfFuel => "fuel",
             Self::Deadline => "deadline",
+            Self::Slow { .. } => Self::SLOW,
             Self::OutOfMemory(_) => "memory",
             Self::Failed(_) => "panic",
             Self::Trap(_) => "trap",
             Self::BadAnswer(_) | Self::NeedsAllAgents => "answer",
-            Self::Host(_) => Self::HOST,
+            Self::Host(_) | Self::Cancelled => Self::HOST,
         }
     }
 }
@@ -102,7 +130,7 @@ impl Fault {
 pub const MAX_TEXT: usize = 512;
 
 /// A module's text made safe to log and print: cut short, and with spaces for what is unprintable.
-pub fn tame(text: &[u8]) -> String {
+pub fn sanitize_guest_text(text: &[u8]) -> String {
     let kept = String::from_utf8_lossy(&text[..text.len().min(MAX_TEXT)]);
     kept.replace(crate::text::is_unprintable, " ")
 }

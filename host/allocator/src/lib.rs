@@ -1,14 +1,15 @@
 //! Resources, roles, quota, decline filters and the round. No I/O, no clock, no wasmtime.
 //!
-//! An [`Allocator`] keeps the books. [`plan`] reads its [`Cluster`] and asks a policy which offers
-//! to make; nothing changes until the [`Plan`] is [committed](Allocator::commit). A policy that
-//! fails half way, a shadow and an [explanation](explain) are all plans that are never committed.
+//! An [`Allocator`] keeps the books. A [`RoundInput`] is a snapshot of them, from which [`plan`] asks a
+//! policy which offers to make. Nothing changes until the [`Plan`] is [committed](Allocator::commit),
+//! which checks each offer against the books as they are by then. A policy that fails half way, a
+//! shadow and an [explanation](Planning::explain) are all plans that are never committed.
 
 mod allocator;
+pub mod capture;
 mod cluster;
 pub mod constraints;
 pub mod guest;
-#[cfg(any(test, feature = "native"))]
 pub mod native;
 pub mod prefetch;
 mod resources;
@@ -18,7 +19,7 @@ mod spec;
 mod tests;
 pub mod text;
 
-pub use allocator::{Allocator, Ending, Holder, Offer, OfferKey};
+pub use allocator::{Allocator, Commit, Ending, Holder, NewOffer, Offer, OfferKey};
 pub use cluster::{
     Agent, AgentKey, Cluster, DeclineFilter, FrameworkKey, Ledger, LimitUse, Member, PastUsage,
     RoleSummary,
@@ -29,9 +30,21 @@ pub use resources::{
     is_within, to_thousandths,
 };
 pub use round::{
-    Cause, Explanation, Plan, Planned, Request, Rival, explain, plan, roles_explained,
+    Cause, Explanation, Hook, NamedSubject, Plan, Planned, Planning, Rival, RoundFault, RoundInput,
+    Subject, plan, roles_explained,
 };
 pub use spec::{AgentSpec, Attribute, Config, FrameworkSpec, Limits, Quota, RoleSpec};
 
 /// A moment: the time since the Unix epoch, or since a simulation began.
 pub type Time = std::time::Duration;
+
+/// This crate's own source, which is copied into an author's crate to replay captures there.
+#[doc(hidden)]
+pub static SOURCE: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/src");
+
+/// The finaliser of SplitMix64, so that neighbouring seeds have nothing in common.
+pub fn scramble(mut bits: u64) -> u64 {
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}

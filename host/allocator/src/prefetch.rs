@@ -28,8 +28,14 @@ impl<'a, T> Step<'a, T> {
     /// it at 2 can be read at 1, to fetch what that points at.
     #[inline]
     pub fn ahead(&self, fetches: usize) -> Option<&'a T> {
-        self.from_item.get(fetches * LEAD)
+        ahead(self.from_item, fetches)
     }
+}
+
+/// Like [`Step::ahead`], for a loop that has these items still to do.
+#[inline]
+pub fn ahead<T>(remaining: &[T], fetches: usize) -> Option<&T> {
+    remaining.get(fetches * LEAD)
 }
 
 /// A step for each item, in order.

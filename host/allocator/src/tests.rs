@@ -39,13 +39,14 @@ fn framework(allocator: &mut Allocator, id: &str, role: &str) -> FrameworkKey {
     allocator.add_framework(FrameworkSpec { id: id.into(), roles, ..Default::default() }, at(0))
 }
 
-fn request(seconds: u64) -> Request<'static> {
-    Request { now: at(seconds), seed: seconds, agents: None }
+fn input(cluster: &Cluster, seconds: u64) -> RoundInput {
+    RoundInput::full(cluster, at(seconds), seconds)
 }
 
 fn round(allocator: &mut Allocator, module: &impl Module, seconds: u64) -> Vec<(OfferKey, Offer)> {
-    let keys = allocator.commit(&plan(allocator, module, &request(seconds)).unwrap());
-    keys.into_iter().map(|key| (key, allocator.offer(key).unwrap().clone())).collect()
+    let plan = plan(&input(allocator, seconds), module).unwrap();
+    let made = allocator.commit(plan, at(seconds)).offers;
+    made.into_iter().map(|it| (it.key, allocator.offer(it.key).unwrap())).collect()
 }
 
 fn decline(allocator: &mut Allocator, key: OfferKey, refuse_seconds: f64, seconds: u64) {
@@ -54,7 +55,7 @@ fn decline(allocator: &mut Allocator, key: OfferKey, refuse_seconds: f64, second
 }
 
 fn causes(allocator: &Allocator, module: &impl Module, framework: FrameworkKey) -> Vec<Cause> {
-    explain(allocator, module, &request(1), framework).unwrap().remove(0).causes
+    Planning::new(&input(allocator, 1), module).explain(framework).unwrap().remove(0).causes
 }
 
 fn guarantee(allocator: &mut Allocator, role: &str, amount: f64) {
@@ -177,7 +178,8 @@ fn a_rank_that_is_no_number_is_a_fault() {
     let mut allocator = Allocator::default();
     agent(&mut allocator, "a", cpus(1.0));
     ["f", "g"].into_iter().for_each(|id| _ = framework(&mut allocator, id, "*"));
-    assert!(matches!(plan(&allocator, &Native(NotANumber), &request(0)), Err(Fault::BadAnswer(_))));
+    let fault = plan(&input(&allocator, 0), &Native(NotANumber)).unwrap_err();
+    assert!(matches!(fault.cause, Fault::BadAnswer(_)) && fault.framework.is_some());
 }
 
 #[test]
@@ -187,8 +189,8 @@ fn a_snapshot_does_not_see_later_changes() {
     framework(&mut allocator, "f", "*");
     let snapshot = allocator.cluster().clone();
     round(&mut allocator, &Native(Drf), 0);
-    assert_eq!(plan(&snapshot, &Native(Drf), &request(0)).unwrap().offers.len(), 1);
-    assert_eq!(plan(&allocator, &Native(Drf), &request(0)).unwrap().offers.len(), 0);
+    assert_eq!(plan(&input(&snapshot, 0), &Native(Drf)).unwrap().offers.len(), 1);
+    assert_eq!(plan(&input(&allocator, 0), &Native(Drf)).unwrap().offers.len(), 0);
 }
 
 #[test]
@@ -238,11 +240,12 @@ fn a_round_that_has_done_its_work_leaves_whole_agents_to_the_next() {
         });
         let (mut left, mut rounds) = (Vec::from_iter(allocator.agents().map(|it| it.0)), 0);
         while !left.is_empty() {
-            let plan = plan(&allocator, &policy, &Request { agents: Some(&left), ..request(0) });
+            let plan =
+                plan(&RoundInput { agents: Some(left.clone()), ..input(&allocator, 0) }, &policy);
             let plan = plan.unwrap();
             assert!(plan.unplanned.len() < left.len());
             assert!(plan.offers.iter().all(|offer| !plan.unplanned.contains(&offer.agent)));
-            allocator.commit(&plan);
+            allocator.commit(plan.clone(), at(0));
             (left, rounds) = (plan.unplanned, rounds + 1);
         }
         assert!(rounds >= 8, "{rounds}");

@@ -4,12 +4,12 @@ mod case;
 pub mod load;
 mod measure;
 mod messages;
-mod rig;
+mod setup;
 mod stopwatch;
 
 pub use case::Case;
 pub use measure::{Measurement, measure};
-pub use rig::{Error, Rig, Size};
+pub use setup::{Error, Rig, Size};
 
 /// The value that `share` of the sorted values do not exceed.
 fn percentile<T: Copy + Default>(sorted: &[T], share: f64) -> T {

@@ -42,15 +42,6 @@ pub fn framework(index: usize, role: String) -> v1::FrameworkInfo {
     }
 }
 
-pub fn subscribe(framework_info: v1::FrameworkInfo) -> Call {
-    Call {
-        framework_id: framework_info.id.clone(),
-        r#type: Some(call::Type::Subscribe.into()),
-        subscribe: Some(call::Subscribe { framework_info, ..Default::default() }),
-        ..Default::default()
-    }
-}
-
 /// Launches tasks on an offer, or declines it if there are none.
 pub fn accept(offer: &v1::Offer, task_infos: Vec<v1::TaskInfo>, refuse_seconds: f64) -> Call {
     let launch = (!task_infos.is_empty()).then(|| Operation {

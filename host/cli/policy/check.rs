@@ -1,18 +1,27 @@
 //! `proffer policy check`: all that a master would check, and what it found.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anyhow::{Context, bail};
+use proffer_allocator::capture::Capture;
+use proffer_allocator::guest::Fault;
 use proffer_runtime::limits::FUEL_PER_ITEM;
-use proffer_runtime::{Manifest, Policy, Setting, Settings, Trial};
+use proffer_runtime::{Growth, Manifest, SandboxedPolicy, Setting, Settings, Trial};
 use serde_json::Value;
 
-use super::local;
+use super::status::field;
+use super::{capture, local};
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A stock policy's name or a .wasm file, with any settings after a colon
+    /// A stock policy's name or a .wasm file, with any settings after a colon. A capture stands for
+    /// the policy that was active in it
     policy: String,
+    /// Captured rounds that it must also plan without a fault
+    #[arg(value_name = "CAPTURE")]
+    captures: Vec<PathBuf>,
     /// A setting to check it with; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -32,36 +41,101 @@ struct Report<'a> {
     settings: &'a Settings,
     trial: Trial,
     fuel_allowed_per_item: u64,
+    growth: Vec<Growth>,
+    captures: Vec<CapturedRound>,
+    warnings: Vec<String>,
+}
+
+#[derive(serde::Serialize)]
+struct CapturedRound {
+    file: String,
+    offers: usize,
+    fuel: u64,
+    fuel_per_item: u64,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let policy = local::load(&args.policy, &args.set)?;
-    let report = Report::of(&policy)?;
+    let mut captures = args.captures;
+    let policy = if capture::is_capture(Path::new(&args.policy)) {
+        captures.insert(0, args.policy.clone().into());
+        let active = capture::restore(&capture::read(&captures[0])?.policy)?;
+        let mut settings = active.checked_settings().clone();
+        settings.extend(Settings::from_pairs(&args.set)?);
+        active.compiled().admit(&settings)?
+    } else {
+        local::load(&args.policy, &args.set)?
+    };
+    let mut report = Report::of(&policy)?;
+    for path in &captures {
+        let round = plan_capture(&policy, &capture::read(path)?, path.display().to_string());
+        report
+            .captures
+            .push(round.with_context(|| format!("it fails the round in {}", path.display()))?);
+    }
     match args.json {
         true => output::json(&report)?,
         false => report.print(),
     }
-    if report.trial.offers == 0 {
-        eprintln!("warning: it made no offer in the trial; is that what its settings ask for?");
-    }
-    if report.trial.fuel_per_item > FUEL_PER_ITEM {
-        eprintln!("warning: it uses more fuel than an item earns, so a large round will fail");
-    }
+    report.warnings.iter().for_each(|warning| eprintln!("warning: {}", output::text(warning)));
     Ok(ExitCode::SUCCESS)
 }
 
+/// Nobody is set aside, so a fault that a master would confine fails the check too.
+fn plan_capture(
+    policy: &SandboxedPolicy,
+    capture: &Capture,
+    file: String,
+) -> anyhow::Result<CapturedRound> {
+    let plan = match proffer_allocator::plan(&capture.input, policy) {
+        Err(fault) if matches!(fault.cause, Fault::Host(_)) => {
+            bail!("there is no result, because {fault}")
+        }
+        planned => planned?,
+    };
+    plan.slowness().map_or(Ok(()), Err)?;
+    let fuel_per_item = plan.fuel / plan.questions.max(1);
+    Ok(CapturedRound { file, offers: plan.offers.len(), fuel: plan.fuel, fuel_per_item })
+}
+
+fn warnings(trial: &Trial, growth: &[Growth]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if trial.offers == 0 {
+        warnings.push("it made no offer in the trial; is that what its settings ask for?".into());
+    }
+    if trial.fuel_per_item > FUEL_PER_ITEM {
+        warnings.push("it uses more fuel than an item earns, so a large round will fail".into());
+    }
+    for Growth { of, limit, fault, fuel_per_item, .. } in growth {
+        let Some(limit) = limit else { continue };
+        let grows =
+            fuel_per_item.first().zip(fuel_per_item.last()).is_some_and(|(a, b)| b.1 > 2 * a.1);
+        let cause = "its cost grows faster than its fuel";
+        let cure = "Work out what it needs of the whole cluster once a round, in a `Memo`";
+        warnings.push(match fault {
+            Some(fault) if grows => format!("{cause}: with about {limit} {of}, {fault}. {cure}"),
+            Some(fault) => format!("with {limit} {of}, {fault}"),
+            None => format!("{cause}: it would run out at about {limit} {of}. {cure}"),
+        });
+    }
+    warnings
+}
+
 impl<'a> Report<'a> {
-    fn of(policy: &'a Policy) -> anyhow::Result<Self> {
+    fn of(policy: &'a SandboxedPolicy) -> anyhow::Result<Self> {
         // Admission has shown the trial's log once already.
         let _quiet = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
         policy.check_batching()?;
+        let (trial, growth) = (policy.trial()?, policy.growth()?);
         Ok(Self {
+            warnings: warnings(&trial, &growth),
+            growth,
+            captures: Vec::new(),
             manifest: policy.manifest(),
             digest: policy.digest(),
             size: policy.compiled().size(),
             declared: policy.compiled().declared(),
             settings: policy.checked_settings(),
-            trial: policy.trial()?,
+            trial,
             fuel_allowed_per_item: FUEL_PER_ITEM,
         })
     }
@@ -80,10 +154,29 @@ impl<'a> Report<'a> {
              trial     passed: {offers} offers in {rounds} rounds\n\
              fuel      {fuel_per_item} for each item asked about, of {FUEL_PER_ITEM} allowed; \
                         {fuel} in all\n\
-             batching  its answers do not depend on it\n",
+             batching  its answers do not depend on it",
             self.digest,
             self.size as f64 / 1024.0,
         ));
+        for (line, Growth { of, fuel_per_item, .. }) in self.growth.iter().enumerate() {
+            let Some(((small, less), (large, more))) =
+                fuel_per_item.first().zip(fuel_per_item.last())
+            else {
+                continue;
+            };
+            let heading = if line == 0 { "growth" } else { "" };
+            field(
+                heading,
+                format!("{less} fuel an item with {small} {of}, and {more} with {large}"),
+            );
+        }
+        for CapturedRound { file, offers, fuel_per_item, .. } in &self.captures {
+            field(
+                "capture",
+                format!("{file} passed: {offers} offers, at {fuel_per_item} fuel an item"),
+            );
+        }
+        output::line("");
         match self.declared {
             None => output::print("It does not describe its settings."),
             Some([]) => output::print("It has no settings."),

@@ -7,19 +7,22 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use anyhow::{Context, anyhow, ensure};
-use proffer_runtime::{Compiler, MAX_MODULE_BYTES, Policy, Runtime, Settings, nearest};
+use proffer_runtime::{Compiler, MAX_MODULE_BYTES, Runtime, SandboxedPolicy, Settings, nearest};
 
 use crate::stock;
 
 /// Admits a stock policy or a file, with the settings after its colon and those of `--set`.
-pub fn load(policy: &str, set: &[String]) -> anyhow::Result<Policy> {
-    // In a child, as on a master: the same limits hold, and its memory is not this process's.
+pub fn load(policy: &str, set: &[String]) -> anyhow::Result<SandboxedPolicy> {
+    let (name, settings) = split(policy, set)?;
+    let compiled = runtime()?.load(&wasm(name)?).with_context(|| format!("cannot use {name}"))?;
+    Ok(compiled.admit(&settings)?)
+}
+
+/// It compiles in a child, as a master does: the same limits hold, and that memory is not this process's.
+pub fn runtime() -> anyhow::Result<&'static Runtime> {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     let compiler = Compiler::this_program()?;
-    let runtime = RUNTIME.get_or_init(|| Runtime::new(compiler));
-    let (name, settings) = split(policy, set)?;
-    let compiled = runtime.load(&wasm(name)?).with_context(|| format!("cannot use {name}"))?;
-    Ok(compiled.admit(&settings)?)
+    Ok(RUNTIME.get_or_init(|| Runtime::new(compiler)))
 }
 
 /// The name or path in `NAME:KEY=VALUE,...`, and those settings overridden by `set`.

@@ -2,11 +2,14 @@
 
 mod bench;
 mod build;
+mod capture;
+mod capture_test;
 mod check;
 pub mod local;
 mod modules;
 mod new;
 pub mod remote;
+mod replay;
 pub mod rollout;
 pub mod status;
 mod test;
@@ -31,6 +34,10 @@ pub enum Command {
     List(remote::Query),
     /// Remove a stored module that is not in use
     Remove(modules::RemoveArgs),
+    /// Save the next full round, or the latest that faulted, to a file
+    Capture(capture::Args),
+    /// Plan a captured round again, under the policy that was active or under others
+    Replay(replay::Args),
     /// Make a crate with a small policy, a unit test and a script
     New(new::Args),
     /// Compile a policy, and print the path of its module
@@ -53,6 +60,8 @@ impl Command {
             Self::History(args) => succeed(status::history(args)),
             Self::List(query) => succeed(modules::list(query)),
             Self::Remove(args) => succeed(modules::remove(args)),
+            Self::Capture(args) => succeed(capture::run(args)),
+            Self::Replay(args) => replay::run(args),
             Self::New(args) => args.run(),
             Self::Build(args) => args.run(),
             Self::Bench(args) => bench::run(args),

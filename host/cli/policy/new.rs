@@ -11,7 +11,6 @@ use crate::output;
 const FILES: &[(&str, &str)] = &[
     (".gitignore", "/target\n"),
     ("Cargo.toml", include_str!("template/policy.toml")),
-    ("proffer-sdk/Cargo.toml", include_str!("template/sdk.toml")),
     ("scripts/memory.json", include_str!("template/script.json")),
     ("src/lib.rs", include_str!("template/lib.rs")),
 ];
@@ -56,16 +55,24 @@ impl Args {
 }
 
 fn files(name: &str) -> Vec<(String, String)> {
-    let fill = |template: &str| {
-        template
-            .replace("{name}", name)
-            .replace("{version}", env!("CARGO_PKG_VERSION"))
-            .replace("{rust_version}", env!("CARGO_PKG_RUST_VERSION"))
-    };
-    let own = FILES.iter().map(|(path, template)| (path.to_string(), fill(template)));
-    let sdk = proffer_sdk::source::FILES.iter();
-    own.chain(sdk.map(|(path, text)| (format!("proffer-sdk/src/{path}"), text.to_string())))
+    let own = FILES.iter().map(|(path, template)| (path.to_string(), fill(template, name)));
+    own.chain(sdk_files()).collect()
+}
+
+/// The crate's copy of the SDK: each file's path, and its text.
+pub fn sdk_files() -> Vec<(String, String)> {
+    let source = proffer_sdk::source::FILES.iter();
+    let source = source.map(|(path, text)| (format!("proffer-sdk/src/{path}"), text.to_string()));
+    source
+        .chain([("proffer-sdk/Cargo.toml".into(), fill(include_str!("template/sdk.toml"), ""))])
         .collect()
+}
+
+pub fn fill(template: &str, name: &str) -> String {
+    template
+        .replace("{name}", name)
+        .replace("{version}", env!("CARGO_PKG_VERSION"))
+        .replace("{rust_version}", env!("CARGO_PKG_RUST_VERSION"))
 }
 
 fn create(path: &Path, text: &str) -> std::io::Result<()> {

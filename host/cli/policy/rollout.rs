@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use proffer_master::rollout::{Action, Entry};
 use proffer_mesos::duration;
+use proffer_rollout::{Action, Entry, OnFault};
 use proffer_server::documents::{Activate, Choice, Plain, StartShadow, Status};
 
 use super::remote::{self, Change};
-use super::status::{guard_line, named};
+use super::status::{guard_line, named, set_aside_line};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -26,6 +26,9 @@ pub struct ActivateArgs {
     /// End a guard that is watching, which otherwise goes on over a policy of the same name
     #[arg(long, conflicts_with = "guard")]
     no_guard: bool,
+    /// What a framework or an agent gets while the policy faults on it
+    #[arg(long, value_name = "WHAT", default_value = "fallback", value_parser = ["fallback", "withhold"])]
+    on_fault: String,
     #[command(flatten)]
     change: Change,
 }
@@ -51,8 +54,16 @@ pub async fn activate(args: ActivateArgs) -> anyhow::Result<()> {
     let [guard_seconds, stall_after_seconds] =
         [args.guard, args.stall_after].map(|it| it.map(|it| it.as_secs_f64()));
     let no_guard = args.no_guard;
-    let request =
-        Activate { policy, settings, guard_seconds, stall_after_seconds, no_guard, if_revision };
+    let on_fault = if args.on_fault == "withhold" { OnFault::Withhold } else { OnFault::Fallback };
+    let request = Activate {
+        policy,
+        settings,
+        guard_seconds,
+        stall_after_seconds,
+        no_guard,
+        on_fault,
+        if_revision,
+    };
     let status = client.post("/proffer/v1/policy/activate", &request).await?;
     args.change.query.show(&status, announce)
 }
@@ -112,5 +123,8 @@ pub fn announce(status: &Status) {
         output::line(format!("It is guarded {}.", guard_line(guard, status.now)));
     } else if let Some(Entry { action: Action::Activate, detail: Some(detail), .. }) = latest {
         output::line(format!("This {detail}."));
+    }
+    for aside in &status.set_aside {
+        output::line(format!("It faults on {}.", set_aside_line(aside, status)));
     }
 }

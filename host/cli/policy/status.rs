@@ -1,7 +1,7 @@
 //! `proffer policy status` and `history`.
 
-use proffer_master::rollout::{Balance, Entry, Guard, PolicyId, Shadow};
-use proffer_server::documents::Status;
+use proffer_rollout::{Balance, Entry, Guard, OnFault, PolicyId, Shadow};
+use proffer_server::documents::{SetAsideStatus, Status};
 
 use super::remote::{self, Query};
 use crate::output::{self, span};
@@ -57,6 +57,17 @@ pub fn guard_line(guard: &Guard, now: f64) -> String {
     format!("{time}: a fault, or a stall of {stall}, returns to {}", guard.previous)
 }
 
+pub fn set_aside_line(
+    SetAsideStatus { kind, id, name, .. }: &SetAsideStatus,
+    status: &Status,
+) -> String {
+    let outcome = match status.active.on_fault {
+        OnFault::Fallback => "which the fallback serves",
+        OnFault::Withhold => "which has no offers",
+    };
+    format!("{kind} {name} ({id}), {outcome}")
+}
+
 fn print_status(status: &Status) {
     if status.alarm {
         field("ALARM", "no policy could plan the last round, so nothing is being offered");
@@ -76,6 +87,10 @@ fn print_status(status: &Status) {
     }
     field("revision", status.revision.to_string());
     field("rounds", cost(status.rounds, status.fuel));
+    if status.active.on_fault == OnFault::Withhold {
+        field("on fault", "withhold");
+    }
+    status.set_aside.iter().for_each(|aside| field("set aside", set_aside_line(aside, status)));
     if let Some(guard) = &status.guard {
         field("guarded", guard_line(guard, status.now));
         guard.cannot_compare.iter().for_each(|why| field("", format!("it cannot compare: {why}")));
@@ -115,7 +130,12 @@ fn print_shadow(shadow: &Shadow, now: f64) {
     field("  active", &first.active);
     field("  shadow", &first.shadow);
 
-    let mut balances: Vec<_> = shadow.frameworks.iter().collect();
+    print_balances("UNDER THE SHADOW", &shadow.frameworks);
+}
+
+/// The frameworks that gain or lose the most offers.
+pub fn print_balances(heading: &str, balances: &[Balance]) {
+    let mut balances: Vec<_> = balances.iter().collect();
     balances.sort_by_key(|balance| -balance.offers.abs());
     let row = |balance: &&Balance| {
         let amounts = balance.resources.iter().map(|(name, amount)| format!("{name} {amount:+}"));
@@ -124,7 +144,7 @@ fn print_shadow(shadow: &Shadow, now: f64) {
     };
     if !balances.is_empty() {
         output::line("");
-        let headings = ["UNDER THE SHADOW", "OFFERS", "RESOURCES OFFERED", "ID"];
+        let headings = [heading, "OFFERS", "RESOURCES OFFERED", "ID"];
         output::table(&headings, balances.iter().take(MOST_LISTED).map(row));
     }
 }
@@ -134,6 +154,6 @@ fn cost(rounds: u64, fuel: u64) -> String {
         .map_or("none yet".into(), |each| format!("{rounds}, at {each} fuel each"))
 }
 
-fn field(name: &str, value: impl AsRef<str>) {
+pub fn field(name: &str, value: impl AsRef<str>) {
     output::line(format!("{name:<10}{}", value.as_ref()));
 }

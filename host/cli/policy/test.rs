@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use proffer_allocator::guest::Module;
-use proffer_master::script::{Failure, Problem, Script};
+use proffer_harness::script::{Failure, Problem, Script};
 use serde_json::json;
 
 use super::local;

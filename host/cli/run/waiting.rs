@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use proffer_client::Client;
-use proffer_master::explain::QuotaLimit;
 use proffer_mesos::v1;
+use proffer_rollout::explain::QuotaLimit;
 use serde_json::Value;
 
 use crate::explain;

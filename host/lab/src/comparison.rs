@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use proffer_stats::{Better, Block, Difference, Interval, MIN_SAMPLES, Verdict, mean};
+use proffer_stats::{Better, Block, Conclusion, Difference, Interval, MIN_SAMPLES, mean};
 use serde::{Serialize, Serializer};
 
 use crate::metrics::{self, Measure, Parts};
@@ -116,7 +116,7 @@ pub struct Change {
     pub difference: f64,
     pub interval: Option<Interval>,
     /// Absent where neither more nor less is good in itself.
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<Conclusion>,
     #[serde(skip)]
     leans_worse: bool,
 }
@@ -140,8 +140,8 @@ impl Comparison {
             let (label, change) = (&outcome.label, outcome.metric(metric)?.change?);
             match change.verdict? {
                 _ if outcome.fault.is_some() => Some(format!("{label} faulted")),
-                Verdict::Worse => Some(format!("{label} is worse on {metric}")),
-                Verdict::TooLittleData if change.leans_worse => Some(format!(
+                Conclusion::Worse => Some(format!("{label} is worse on {metric}")),
+                Conclusion::TooLittleData if change.leans_worse => Some(format!(
                     "{label} looks worse on {metric}, with too little data to rule that out"
                 )),
                 _ => None,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use proffer_master::rollout::Policy;
+use proffer_rollout::LoadedPolicy;
 use rayon::prelude::*;
 
 use crate::cluster::Cluster;
@@ -23,7 +23,7 @@ pub struct Contender {
     /// Tells it from the others, as in `backoff:longest=60`.
     pub label: String,
     /// What runs.
-    pub policy: Policy,
+    pub policy: LoadedPolicy,
 }
 
 /// All that a comparison depends on, apart from its inputs.
@@ -198,7 +198,7 @@ mod tests {
         let study =
             Study::new(Source::read("executor-deadlock", None).unwrap(), None, options).unwrap();
         let compare = |fault| {
-            let policy = Policy { id: <_>::default(), module: Arc::new(Failing(fault)) };
+            let policy = LoadedPolicy { id: <_>::default(), module: Arc::new(Failing(fault)) };
             study.compare(&[Contender { label: "p".into(), policy }], &|_| {})
         };
         assert!(compare(Fault::OutOfFuel).unwrap().policies[0].fault.is_some());

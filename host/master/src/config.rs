@@ -65,7 +65,7 @@ pub enum Rounds {
         /// For how long a policy that depends on time is given the chance to change its mind.
         patience: Duration,
     },
-    /// Only [`Master::run_round`](crate::Master::run_round) makes offers.
+    /// Only [`Master::start_full_round`](crate::Master::start_full_round) starts one.
     Manual,
 }
 

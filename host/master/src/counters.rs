@@ -27,6 +27,8 @@ pub struct Counters {
     /// Also those withdrawn from a framework that left.
     pub offers_rescinded: u64,
     pub offers_expired: u64,
+    /// Planned, but not made, because the books had changed by the time of the commit.
+    pub offers_stale: u64,
     pub tasks_launched: u64,
     /// By last state, tasks that were turned down included.
     pub tasks_ended: BTreeMap<TaskState, u64>,

@@ -65,7 +65,8 @@ pub(crate) struct Owner {
 
 /// In thousandths. A limit of zero is a limit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Quota {
+#[allow(missing_docs)]
+pub struct Quota {
     pub guarantees: BTreeMap<String, i64>,
     pub limits: BTreeMap<String, i64>,
 }

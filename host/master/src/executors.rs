@@ -10,8 +10,10 @@ use prost::Message;
 use crate::resources::{self, Format};
 use crate::{Master, Time};
 
+/// An executor that the master charges for.
 #[derive(Debug)]
-pub(crate) struct Executor {
+#[allow(missing_docs)]
+pub struct Executor {
     /// Without its resources, whose order must not tell two executors apart.
     info: v1::ExecutorInfo,
     pub agent_id: v1::AgentId,
@@ -22,7 +24,7 @@ pub(crate) struct Executor {
 }
 
 impl Executor {
-    pub fn new(
+    pub(crate) fn new(
         info: &v1::ExecutorInfo,
         agent_id: v1::AgentId,
         role: Arc<str>,
@@ -36,11 +38,11 @@ impl Executor {
         Self { info, agent_id, role, resources, bytes }
     }
 
-    pub fn id(&self) -> &v1::ExecutorId {
+    pub(crate) fn id(&self) -> &v1::ExecutorId {
         &self.info.executor_id
     }
 
-    pub fn is_same(&self, other: &Self) -> bool {
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
         self.info == other.info
             && self.resources == other.resources
             && (self.role == other.role || self.resources.is_empty())

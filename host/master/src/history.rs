@@ -10,7 +10,7 @@ const CHUNK: usize = 64;
 
 /// A queue whose copies share chunks, so that a snapshot does not touch each entry.
 #[derive(Clone)]
-pub(crate) struct History<T> {
+pub struct History<T> {
     chunks: VecDeque<Arc<VecDeque<T>>>,
     len: usize,
 }

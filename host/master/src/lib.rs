@@ -1,13 +1,14 @@
 //! The master as a state machine: frameworks, agents, offers and tasks, with no I/O and no clock.
 //!
-//! A driver, which is the live server or the simulator, repeats three steps:
+//! A driver, which is the live server or the simulator, repeats four steps:
 //!
 //! 1. Pass on what happened, with [`Master::handle_subscribe`], [`Master::handle_call`],
 //!    [`Master::handle_agent_message`], [`Master::handle_disconnect`], and [`Master::prepare`]
 //!    followed by [`Master::apply`]. If the driver was held up, [`Master::handle_pause`] comes first.
-//! 2. Call [`Master::handle_timeout`] if [`Master::next_deadline`] has come. Rounds run only
-//!    there, so all that was passed on before shares one round.
-//! 3. Carry out each [`Output`] from [`Master::poll_output`], in order.
+//! 2. Call [`Master::handle_timeout`] if [`Master::next_deadline`] has come.
+//! 3. Take any round that is due from [`Master::poll_round`], have it planned, and give the plan to
+//!    [`Master::commit`]. The master runs no policy, and goes on with the other steps meanwhile.
+//! 4. Carry out each [`Output`] from [`Master::poll_output`], in order.
 //!
 //! The same inputs give the same outputs. To read the state, take a [`Snapshot`].
 
@@ -17,7 +18,6 @@ mod conversion;
 mod counters;
 mod durable;
 mod executors;
-pub mod explain;
 mod frameworks;
 mod history;
 mod limits;
@@ -32,11 +32,9 @@ pub mod recording;
 mod refusal;
 pub mod resources;
 mod role;
-pub mod rollout;
 mod rounds;
 mod scheduler;
-pub mod script;
-mod snapshot;
+pub mod snapshot;
 mod table;
 mod tasks;
 mod timers;
@@ -46,16 +44,17 @@ pub use agents::AgentAddress;
 pub use config::{Config, Rounds, master_info};
 pub use counters::Counters;
 pub use durable::{Change, Record, framework_key};
+pub use executors::Executor;
+pub use frameworks::roles_of;
 pub use limits::{Limits, Total, Totals};
 pub use master::Master;
-pub use offers::{Offer, offers_event};
+pub use offers::{Offer, Recipient, offers_event};
 pub use operator::{Prepared, Query, Reply};
 pub use output::{Connection, Observation, Output};
 pub use proffer_allocator::Time;
-pub use refusal::Refusal;
+pub use refusal::RefusedCall;
 pub use role::validate as validate_role;
-pub use rollout::Rollout;
 pub use scheduler::{Caller, validate_call};
-pub use snapshot::{Document, Snapshot, TaskQuery, listing, version};
+pub use snapshot::Snapshot;
 pub use tasks::Task;
 pub use usage::UsageSaver;

@@ -6,7 +6,7 @@ use proffer_allocator::{AgentKey, Allocator, FrameworkKey};
 use proffer_mesos::v1;
 use rustc_hash::FxHashMap;
 
-use crate::agents::{Agent, Awaited, Seat};
+use crate::agents::{Agent, AgentEndpoint, Awaited};
 use crate::durable::{KnownAgent, Owner, Quota};
 use crate::frameworks::Framework;
 use crate::history::Recent;
@@ -19,7 +19,7 @@ use crate::rounds::Schedule;
 use crate::snapshot::FrameworkView;
 use crate::table::Table;
 use crate::timers::{Timer, Timers};
-use crate::{Config, Connection, Counters, Observation, Output, Record, Refusal, Rollout, Time};
+use crate::{Config, Connection, Counters, Observation, Output, Record, RefusedCall, Time};
 
 const NAMES_IN_A_HINT: usize = 10;
 
@@ -32,7 +32,6 @@ pub struct Master {
     pub(crate) id: Arc<str>,
     pub(crate) started: Time,
     pub(crate) allocator: Allocator,
-    pub(crate) rollout: Rollout,
     pub(crate) schedule: Schedule,
     pub(crate) timers: Timers,
     pub(crate) pauses: Pauses,
@@ -55,7 +54,7 @@ pub struct Master {
 
     pub(crate) agents: Table<v1::AgentId, AgentKey, Agent>,
     /// The agents without a link, by where they ran.
-    pub(crate) vacated: FxHashMap<Seat, AgentKey>,
+    pub(crate) vacated: FxHashMap<AgentEndpoint, AgentKey>,
     /// Stored agents that have yet to return after a restart.
     pub(crate) awaited: Awaited,
     /// Agents that are unreachable or gone.
@@ -77,7 +76,7 @@ pub(crate) enum Peer {
 
 impl Master {
     /// Starts a master from the records in its store, of which a new cluster has none.
-    pub fn new(config: Config, rollout: Rollout, stored: Vec<Record>, now: Time) -> Self {
+    pub fn new(config: Config, stored: Vec<Record>, now: Time) -> Self {
         let schedule = Schedule::new(&config, now);
         let interval = schedule.interval();
         let mut master = Self {
@@ -87,7 +86,6 @@ impl Master {
                 interval,
                 ..config.allocator.clone()
             }),
-            rollout,
             schedule,
             timers: Timers::default(),
             pauses: Pauses::default(),
@@ -126,21 +124,14 @@ impl Master {
         }
     }
 
-    /// When to call [`Self::handle_timeout`]. A time in the past means at once.
+    /// When to call [`Self::handle_timeout`] and [`Self::poll_round`]. A time in the past means at once.
     pub fn next_deadline(&self) -> Option<Time> {
-        let deadlines = [
-            self.timers.next(),
-            self.schedule.next(),
-            self.allocator.next_expiry(),
-            self.rollout.next_deadline(),
-        ];
+        let deadlines = [self.timers.next(), self.schedule.next(), self.allocator.next_expiry()];
         deadlines.into_iter().flatten().min()
     }
 
-    /// Acts on the timers that are due, and then runs a round if one is due.
+    /// Acts on the timers that are due.
     pub fn handle_timeout(&mut self, now: Time) {
-        let is_whole = self.awaited.is_empty();
-        self.rollout.advance(self.allocator.cluster(), is_whole, &self.counters, now);
         while let Some(timer) = self.timers.pop_due(now) {
             match timer {
                 Timer::Heartbeat(connection) => self.beat(connection, now),
@@ -154,7 +145,6 @@ impl Master {
             }
         }
         self.expire(now);
-        self.run_due_round(now);
     }
 
     /// The next thing for the driver to do.
@@ -177,21 +167,16 @@ impl Master {
         &self.allocator
     }
 
-    /// The policies in play.
-    pub fn rollout(&self) -> &Rollout {
-        &self.rollout
-    }
-
-    /// For changing the policy. Call [`Self::handle_timeout`] afterwards.
-    pub fn rollout_mut(&mut self) -> &mut Rollout {
-        &mut self.rollout
+    /// Whether any stored agent has yet to return after a restart.
+    pub fn awaits_agents(&self) -> bool {
+        !self.awaited.is_empty()
     }
 
     /// Finds the framework with this id, or else the only one with this name.
     pub fn find_framework(
         &self,
         id_or_name: &str,
-    ) -> Result<(FrameworkKey, &v1::FrameworkInfo), Refusal> {
+    ) -> Result<(FrameworkKey, &v1::FrameworkInfo), RefusedCall> {
         if let Some(key) = self.frameworks.key(&id_or_name.into()) {
             return Ok((key, &self.frameworks[key].info));
         }
@@ -208,14 +193,14 @@ impl Master {
                     _ => format!("those here include {}", some.join(", ")),
                 };
                 let text = format!("no framework has the id or name {id_or_name:?}: {hint}");
-                Err(Refusal::new(404, text))
+                Err(RefusedCall::new(404, text))
             }
             [(_, one), ..] => {
                 let (count, id) = (named.len(), &one.id);
                 let text = format!(
                     "{count} frameworks are named {id_or_name:?}: give an id, such as {id}"
                 );
-                Err(Refusal::new(409, text))
+                Err(RefusedCall::new(409, text))
             }
         }
     }

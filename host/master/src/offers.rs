@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use proffer_allocator::{Ending, FrameworkKey, OfferKey, Plan, Planned, Resources, prefetch};
+use proffer_allocator::{AgentKey, Ending, FrameworkKey, NewOffer, OfferKey, Resources};
 use proffer_mesos::scheduler::{self, event};
 use proffer_mesos::v1::{self, framework_info::capability::Type as Capability};
-use rustc_hash::FxHashMap;
 
 use crate::output::SchedulerEvent;
 use crate::resources::{self, Format};
@@ -16,28 +15,34 @@ use crate::{AgentAddress, Master, Output, Time};
 #[allow(missing_docs)]
 pub struct Offer {
     pub key: OfferKey,
-    pub framework: Arc<v1::FrameworkInfo>,
+    pub to: Arc<Recipient>,
     pub agent: Arc<AgentAddress>,
-    pub role: Arc<str>,
     pub resources: Resources,
     /// The framework's executors on the agent.
-    pub executors: Vec<v1::ExecutorId>,
-    pub(crate) made: Time,
-    pub(crate) expires: Option<Time>,
+    pub executors: Box<[v1::ExecutorId]>,
+}
+
+/// What all of a round's offers to one framework in one role have in common.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Recipient {
+    pub framework: Arc<v1::FrameworkInfo>,
+    pub role: Arc<str>,
     master: Arc<str>,
 }
 
 impl Offer {
     /// What the framework calls it.
     pub fn id(&self) -> v1::OfferId {
-        offer_id(&self.master, self.key)
+        offer_id(&self.to.master, self.key)
     }
 
     /// The offer in the format that its framework reads.
     pub fn to_message(&self) -> v1::Offer {
-        let refined = self.framework.has_capability(Capability::ReservationRefinement);
+        let Recipient { framework, role, .. } = &*self.to;
+        let refined = framework.has_capability(Capability::ReservationRefinement);
         let format = if refined { Format::Refined } else { Format::Legacy };
-        let role = self.framework.has_capability(Capability::MultiRole).then_some(&*self.role);
+        let role = framework.has_capability(Capability::MultiRole).then_some(&**role);
         let AgentAddress { id, info, ip, .. } = &*self.agent;
         let address = v1::Address {
             hostname: Some(info.hostname.clone()),
@@ -46,7 +51,7 @@ impl Offer {
         };
         v1::Offer {
             id: self.id(),
-            framework_id: self.framework.id.clone().unwrap_or_default(),
+            framework_id: framework.id.clone().unwrap_or_default(),
             agent_id: id.clone(),
             hostname: info.hostname.clone(),
             url: Some(v1::Url {
@@ -58,7 +63,7 @@ impl Offer {
             domain: info.domain.clone(),
             resources: resources::write(&self.resources, role, format),
             attributes: info.attributes.clone(),
-            executor_ids: self.executors.clone(),
+            executor_ids: self.executors.to_vec(),
             allocation_info: role.map(resources::allocation_info),
         }
     }
@@ -73,15 +78,34 @@ fn offer_id(master: &str, key: OfferKey) -> v1::OfferId {
     format!("{master}-O{}", key.0).into()
 }
 
-/// The position of each offer, in the low half of a number whose high half is the position of its
-/// framework's first. They are sorted.
-fn by_framework(offers: &[Planned]) -> Vec<u64> {
-    let mut firsts = FxHashMap::default();
-    let pack =
-        |(at, offer): (u64, &Planned)| *firsts.entry(offer.framework).or_insert(at) << 32 | at;
-    let mut packed: Vec<_> = (0..).zip(offers).map(pack).collect();
-    packed.sort_unstable();
-    packed
+/// A round's offers by framework, in the order of each framework's first.
+struct Batches {
+    batches: Vec<(FrameworkKey, Vec<Offer>)>,
+    /// By framework: the position of its batch, if it has one.
+    positions: Vec<Option<u32>>,
+}
+
+impl Batches {
+    /// Empty, with room for these offers.
+    fn new(offers: &[NewOffer]) -> Self {
+        let frameworks = offers.iter().map(|offer| offer.framework.index() + 1).max().unwrap_or(0);
+        let (mut positions, mut sizes) = (vec![None; frameworks], Vec::new());
+        for NewOffer { framework, .. } in offers {
+            let position = positions[framework.index()].get_or_insert_with(|| {
+                sizes.push((*framework, 0));
+                sizes.len() as u32 - 1
+            });
+            sizes[*position as usize].1 += 1;
+        }
+        let batches =
+            sizes.into_iter().map(|(framework, size)| (framework, Vec::with_capacity(size)));
+        Self { batches: batches.collect(), positions }
+    }
+
+    #[inline]
+    fn of(&mut self, framework: FrameworkKey) -> &mut Vec<Offer> {
+        &mut self.batches[self.positions[framework.index()].unwrap_or(0) as usize].1
+    }
 }
 
 impl Master {
@@ -89,61 +113,66 @@ impl Master {
     pub(crate) fn find_offer(
         &self,
         id: &v1::OfferId,
-    ) -> Option<(OfferKey, &proffer_allocator::Offer)> {
+    ) -> Option<(OfferKey, proffer_allocator::Offer)> {
         let number = id.value.strip_prefix(&*self.id)?.strip_prefix("-O")?;
         let key = OfferKey(number.parse().ok()?);
         Some((key, self.allocator.offer(key)?))
     }
 
-    pub(crate) fn describe_offer(&self, key: OfferKey) -> Option<(FrameworkKey, Offer)> {
-        let offer = self.allocator.offer(key)?;
-        Some((offer.framework, self.describe(key, offer.clone())))
+    /// An open offer as its framework was sent it, but for the executors, which are today's.
+    pub fn describe_offer(&self, key: OfferKey, offer: proffer_allocator::Offer) -> Offer {
+        let to = self.recipient(offer.framework, offer.role);
+        self.describe(key, to, offer.framework, offer.agent, offer.resources)
+    }
+
+    fn recipient(&self, framework: FrameworkKey, role: Arc<str>) -> Arc<Recipient> {
+        let framework = self.frameworks[framework].info.clone();
+        Arc::new(Recipient { framework, role, master: self.id.clone() })
     }
 
     #[inline]
-    fn describe(&self, key: OfferKey, offer: proffer_allocator::Offer) -> Offer {
-        let agent = &self.agents[offer.agent];
-        let work = agent.work.get(&offer.framework);
+    fn describe(
+        &self,
+        key: OfferKey,
+        to: Arc<Recipient>,
+        framework: FrameworkKey,
+        agent: AgentKey,
+        resources: Resources,
+    ) -> Offer {
+        let agent = &self.agents[agent];
+        let executors =
+            agent.work.get(&framework).map(|work| work.executors.keys().cloned().collect());
         Offer {
             key,
-            framework: self.frameworks[offer.framework].info.clone(),
+            to,
             agent: agent.address.clone(),
-            role: offer.role,
-            resources: offer.resources,
-            executors: work
-                .map(|work| work.executors.keys().cloned().collect())
-                .unwrap_or_default(),
-            made: offer.made,
-            expires: offer.expires,
-            master: self.id.clone(),
+            resources,
+            executors: executors.unwrap_or_default(),
         }
     }
 
-    /// Commits a plan, and sends each framework its new offers in one event.
-    pub(crate) fn make_offers(&mut self, plan: &Plan, now: Time) {
-        let keys = self.allocator.commit(plan);
-        self.counters.offers_made += keys.len() as u64;
-        let order = by_framework(&plan.offers);
-        let planned = |packed: &u64| &plan.offers[*packed as u32 as usize];
-        let mut steps = prefetch::steps(&order);
-        for positions in order.chunk_by(|a, b| a >> 32 == b >> 32) {
-            let offers = steps.by_ref().take(positions.len()).map(|step| {
-                step.ahead(3).map(planned).into_iter().for_each(prefetch::value);
-                if let Some(planned) = step.ahead(2).map(planned) {
-                    planned.resources.prefetch();
-                    self.agents.prefetch(planned.agent);
-                }
-                if let Some(planned) = step.ahead(1).map(planned) {
-                    prefetch::counts(&self.agents[planned.agent].address);
-                }
-                let key = keys[*step.item as u32 as usize];
-                self.describe(key, self.allocator.offer_as_planned(key, planned(step.item), now))
-            });
-            let offers = offers.collect();
-            if let Some(to) = self.frameworks[planned(&positions[0]).framework].connection() {
+    /// Sends each framework its new offers in one event, and returns those frameworks.
+    pub(crate) fn send_offers(&mut self, offers: Vec<NewOffer>) -> Vec<FrameworkKey> {
+        self.counters.offers_made += offers.len() as u64;
+        let mut batches = Batches::new(&offers);
+        let mut offers = offers.into_iter();
+        while let Some(offer) = offers.next() {
+            self.agents.prefetch_for(offers.as_slice(), |it| it.agent, |agent| &agent.address);
+            let batch = batches.of(offer.framework);
+            let role = offer.role(&self.allocator);
+            let to = match batch.last() {
+                Some(last) if Arc::ptr_eq(&last.to.role, role) => last.to.clone(),
+                _ => self.recipient(offer.framework, role.clone()),
+            };
+            batch.push(self.describe(offer.key, to, offer.framework, offer.agent, offer.resources));
+        }
+        let send = |(framework, offers): (FrameworkKey, _)| {
+            if let Some(to) = self.frameworks[framework].connection() {
                 self.outbox.push(Output::Offers { to, offers });
             }
-        }
+            framework
+        };
+        batches.batches.into_iter().map(send).collect()
     }
 
     /// Ends an offer, if it is still open. Its resources are then free.

@@ -3,14 +3,14 @@ use std::fmt::Display;
 /// Why a call was turned down, as its HTTP answer. A refused call changes nothing.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub struct Refusal {
+pub struct RefusedCall {
     /// The HTTP status.
     pub status: u16,
     /// The body, in plain text.
     pub message: String,
 }
 
-impl Refusal {
+impl RefusedCall {
     pub(crate) fn new(status: u16, message: impl Into<String>) -> Self {
         Self { status, message: message.into() }
     }

@@ -81,7 +81,7 @@ pub(crate) fn quantities(amounts: &BTreeMap<String, i64>) -> Quantities {
 }
 
 /// Thousandths in a resource's own units.
-pub(crate) fn amount(thousandths: i64) -> f64 {
+pub fn amount(thousandths: i64) -> f64 {
     thousandths as f64 / 1000.0
 }
 
@@ -235,7 +235,7 @@ fn read_volume(message: &v1::Resource, disk: &resource::DiskInfo) -> Result<Volu
 
 /// How a message shows reservations.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Format {
+pub enum Format {
     /// `role` and `reservation`, for frameworks that lack RESERVATION_REFINEMENT.
     Legacy,
     /// `reservations`.
@@ -244,19 +244,13 @@ pub(crate) enum Format {
     Endpoint,
 }
 
-pub(crate) fn write(
-    resources: &Resources,
-    role: Option<&str>,
-    format: Format,
-) -> Vec<v1::Resource> {
+/// Resources as messages, allocated to `role` if there is one.
+pub fn write(resources: &Resources, role: Option<&str>, format: Format) -> Vec<v1::Resource> {
     resources.iter().map(|resource| write_resource(&resource, role, format)).collect()
 }
 
-pub(crate) fn write_resource(
-    resource: &Resource,
-    role: Option<&str>,
-    format: Format,
-) -> v1::Resource {
+/// One entry of [`write()`].
+pub fn write_resource(resource: &Resource, role: Option<&str>, format: Format) -> v1::Resource {
     let name = resource.name.as_str();
     let mut message = match &resource.value {
         Value::Scalar(thousandths) => proffer_mesos::scalar(name, amount(*thousandths)),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use proffer_allocator::{AgentKey, Request};
+use proffer_allocator::{AgentKey, FrameworkKey, Plan, RoundInput, scramble};
 
 use crate::{Config, Master, Rounds, Time};
 
@@ -21,10 +21,23 @@ pub(crate) struct Schedule {
     agents: Vec<AgentKey>,
     /// The agents that the last full round has yet to reach, having done as much work as one may.
     unplanned: Vec<AgentKey>,
+    /// The round that is being planned. What happens meanwhile waits for the next.
+    in_flight: Option<Scope>,
+    last_scope: Scope,
     last_warning: Option<Time>,
     /// The next timed round.
     tick: Option<Time>,
     last_event: Time,
+}
+
+/// Which agents a round is about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scope {
+    All,
+    /// Those that events have affected.
+    Affected,
+    /// Those that a full round has left over.
+    Unplanned,
 }
 
 impl Schedule {
@@ -38,6 +51,8 @@ impl Schedule {
             all_agents: false,
             agents: Vec::new(),
             unplanned: Vec::new(),
+            in_flight: None,
+            last_scope: Scope::All,
             last_warning: None,
             tick: None,
             last_event: now,
@@ -88,7 +103,8 @@ impl Schedule {
 
     pub fn next(&self) -> Option<Time> {
         let is_due = self.all_agents || !self.agents.is_empty() || !self.unplanned.is_empty();
-        if is_due { Some(self.last_event) } else { self.tick }
+        let next = if is_due { Some(self.last_event) } else { self.tick };
+        next.filter(|_| self.in_flight.is_none())
     }
 
     /// Ticks lie on a fixed grid, so skipping some does not move the others.
@@ -109,82 +125,97 @@ impl Schedule {
     }
 }
 
-#[derive(Default)]
-struct Outcome {
-    made_offers: bool,
-    unplanned: Vec<AgentKey>,
-}
-
 impl Master {
-    /// Runs a round over all agents now, whatever [`Config::rounds`] says, and then as many more as
-    /// it takes to reach every one.
-    pub fn run_round(&mut self, now: Time) {
-        self.start_full_round(now);
-        while !self.schedule.unplanned.is_empty() {
-            let agents = std::mem::take(&mut self.schedule.unplanned);
-            self.schedule.unplanned = self.allocate(Some(&agents), now).unplanned;
-        }
+    /// Makes a round over all agents due, as when another policy decides.
+    pub fn request_full_round(&mut self, now: Time) {
+        self.schedule.wake(now);
+        self.schedule.all_agents();
+        self.schedule.unplanned.clear();
     }
 
-    fn start_full_round(&mut self, now: Time) {
+    /// The input of the round that is due, if one is and none is in flight. [`Self::commit`] must
+    /// follow.
+    pub fn poll_round(&mut self, now: Time) -> Option<RoundInput> {
+        let schedule = &mut self.schedule;
+        if schedule.in_flight.is_some() {
+            return None;
+        }
+        for agents in [&mut schedule.agents, &mut schedule.unplanned] {
+            agents.sort_unstable();
+            agents.dedup();
+            agents.retain(|agent| self.agents.get(*agent).is_some());
+        }
+        let (has_affected, has_unplanned) =
+            (!schedule.agents.is_empty(), !schedule.unplanned.is_empty());
+        let tick_is_due = schedule.tick.is_some_and(|at| at <= now);
+        let every_agent = has_affected && schedule.agents.len() == self.agents.len();
+        // Starting again before the last agent is reached would starve those that a policy ranks last.
+        if !has_unplanned && (tick_is_due || schedule.all_agents || every_agent) {
+            return Some(self.start_full_round(now));
+        }
+        // What events have freed and what was left over take turns, so that neither waits for long.
+        let (scope, agents) = match schedule.last_scope {
+            Scope::Affected if has_unplanned => (Scope::Unplanned, &mut schedule.unplanned),
+            _ if has_affected => (Scope::Affected, &mut schedule.agents),
+            _ if has_unplanned => (Scope::Unplanned, &mut schedule.unplanned),
+            _ => return None,
+        };
+        let agents = std::mem::take(agents);
+        Some(self.start_round(scope, Some(agents), now))
+    }
+
+    /// Like [`Self::poll_round`], for a round over all agents, whatever [`Config::rounds`] says. No
+    /// other may be in flight.
+    pub fn start_full_round(&mut self, now: Time) -> RoundInput {
         self.expire(now);
         self.schedule.all_agents = false;
         self.schedule.agents.clear();
-        let Outcome { made_offers, unplanned } = self.allocate(None, now);
-        self.schedule.unplanned = unplanned;
-        self.schedule.plan_tick(made_offers, now);
+        self.schedule.unplanned.clear();
+        self.start_round(Scope::All, None, now)
     }
 
-    pub(crate) fn run_due_round(&mut self, now: Time) {
-        if self.rollout.take_changed() {
-            self.schedule.wake(now);
-            self.schedule.all_agents();
-        }
-        let [agents, unplanned] =
-            [&mut self.schedule.agents, &mut self.schedule.unplanned].map(|list| {
-                let mut agents = std::mem::take(list);
-                agents.sort_unstable();
-                agents.dedup();
-                agents.retain(|agent| self.agents.get(*agent).is_some());
-                agents
-            });
-        let tick_is_due = self.schedule.tick.is_some_and(|at| at <= now);
-        let every_agent = !agents.is_empty() && agents.len() == self.agents.len();
-        // Starting again before the last agent is reached would starve those that a policy ranks last.
-        if unplanned.is_empty() && (tick_is_due || self.schedule.all_agents || every_agent) {
-            return self.start_full_round(now);
-        }
-        // What an event has freed does not wait behind what was left over.
-        if !agents.is_empty() {
-            let left = self.allocate(Some(&agents), now).unplanned;
-            self.schedule.agents.extend(left);
+    /// Whether the last full round has left agents to further rounds.
+    pub fn has_unplanned_agents(&self) -> bool {
+        !self.schedule.unplanned.is_empty()
+    }
+
+    /// Ends the round in flight, with its plan if it has one. Each offer is checked against the books
+    /// as they are now, and the agent of one that is stale is planned again. Returns the frameworks
+    /// that were offered anything.
+    pub fn commit(&mut self, plan: Option<Plan>, now: Time) -> Vec<FrameworkKey> {
+        let Some(scope) = self.schedule.in_flight.take() else { return Vec::new() };
+        let (mut offered, mut unplanned) = (Vec::new(), Vec::new());
+        if let Some(mut plan) = plan {
+            unplanned = std::mem::take(&mut plan.unplanned);
+            let commit = self.allocator.commit(plan, now);
+            self.counters.offers_stale += commit.stale.len() as u64;
+            commit.stale.into_iter().for_each(|agent| self.schedule.agent(agent));
+            offered = self.send_offers(commit.offers);
         }
         if !unplanned.is_empty() {
-            self.schedule.unplanned = self.allocate(Some(&unplanned), now).unplanned;
-        }
-    }
-
-    fn allocate(&mut self, agents: Option<&[AgentKey]>, now: Time) -> Outcome {
-        let seed = scramble(scramble(self.config.seed).wrapping_add(self.counters.rounds));
-        self.counters.rounds += 1;
-        self.allocator.set_unreported(self.awaited.capacity().clone());
-        let _span = tracing::info_span!(
-            "round",
-            number = self.counters.rounds,
-            agents = agents.map_or(self.agents.len(), <[_]>::len),
-            policy = self.rollout.state().deciding().name,
-        )
-        .entered();
-        let request = Request { now, seed, agents };
-        let Some(plan) = self.rollout.plan(self.allocator.cluster(), &request) else {
-            return Outcome::default();
-        };
-        tracing::debug!(offers = plan.offers.len(), fuel = plan.fuel, "planned");
-        self.make_offers(&plan, now);
-        if !plan.unplanned.is_empty() {
             self.warn_of_split_round(now);
         }
-        Outcome { made_offers: !plan.offers.is_empty(), unplanned: plan.unplanned }
+        match scope {
+            Scope::Affected => self.schedule.agents.extend(unplanned),
+            Scope::All | Scope::Unplanned => self.schedule.unplanned = unplanned,
+        }
+        if scope == Scope::All {
+            self.schedule.plan_tick(!offered.is_empty(), now);
+        }
+        offered
+    }
+
+    fn start_round(
+        &mut self,
+        scope: Scope,
+        agents: Option<Vec<AgentKey>>,
+        now: Time,
+    ) -> RoundInput {
+        let seed = scramble(scramble(self.config.seed).wrapping_add(self.counters.rounds));
+        self.counters.rounds += 1;
+        (self.schedule.in_flight, self.schedule.last_scope) = (Some(scope), scope);
+        self.allocator.set_unreported(self.awaited.capacity().clone());
+        RoundInput { cluster: self.allocator.cluster().clone(), now, seed, agents }
     }
 
     fn warn_of_split_round(&mut self, now: Time) {
@@ -199,11 +230,4 @@ impl Master {
              with nothing to run suppress offers, or tear the costliest down"
         );
     }
-}
-
-/// The finaliser of SplitMix64, so that neighbouring seeds and rounds have nothing in common.
-pub(crate) fn scramble(mut bits: u64) -> u64 {
-    bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    bits ^ (bits >> 31)
 }

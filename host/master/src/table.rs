@@ -1,5 +1,6 @@
 use std::hash::Hash;
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
 
 use proffer_allocator::{AgentKey, FrameworkKey, prefetch};
 use rustc_hash::FxHashMap;
@@ -52,9 +53,17 @@ impl<Id: Eq + Hash, Key: Slot, T> Table<Id, Key, T> {
         Some(&self.records.get(key.slot())?.as_ref()?.1)
     }
 
+    /// For a loop that has these items still to do, and will clone one `Arc` in each one's record.
     #[inline]
-    pub fn prefetch(&self, key: Key) {
-        self.records.get(key.slot()).into_iter().for_each(prefetch::value);
+    pub fn prefetch_for<Item, Shared>(
+        &self,
+        remaining: &[Item],
+        key: impl Fn(&Item) -> Key,
+        shared: impl Fn(&T) -> &Arc<Shared>,
+    ) {
+        let ahead = |fetches| prefetch::ahead(remaining, fetches).map(&key);
+        ahead(2).and_then(|key| self.records.get(key.slot())).into_iter().for_each(prefetch::value);
+        ahead(1).and_then(|key| self.get(key)).map(shared).into_iter().for_each(prefetch::counts);
     }
 
     pub fn len(&self) -> usize {

@@ -74,7 +74,8 @@ impl Task {
         task
     }
 
-    pub(crate) fn to_message(&self) -> v1::Task {
+    /// The task as the APIs show it.
+    pub fn to_message(&self) -> v1::Task {
         v1::Task {
             name: self.name.clone(),
             task_id: self.id.clone(),
@@ -89,11 +90,12 @@ impl Task {
     }
 
     /// Its message without the fields that it has itself, or its statuses.
-    pub(crate) fn details(&self) -> v1::Task {
+    pub fn details(&self) -> v1::Task {
         self.rest.unpack()
     }
 
-    pub(crate) fn statuses(&self) -> impl Iterator<Item = v1::TaskStatus> {
+    /// Those that are kept, oldest first.
+    pub fn statuses(&self) -> impl Iterator<Item = v1::TaskStatus> {
         self.statuses.iter().map(|(_, status)| status.unpack())
     }
 
@@ -102,7 +104,7 @@ impl Task {
         let state = self.forwarded.as_ref().map_or(self.state, |(state, _)| *state);
         let last = self.statuses.last().map(|(_, status)| status.unpack()).unwrap_or_default();
         let verdict =
-            Verdict::new(state, Reason::Reconciliation, "Reconciliation: Latest task state");
+            MasterStatus::new(state, Reason::Reconciliation, "Reconciliation: Latest task state");
         v1::TaskStatus {
             executor_id: self.details().executor_id,
             healthy: last.healthy,
@@ -112,7 +114,8 @@ impl Task {
         }
     }
 
-    pub(crate) fn holds_resources(&self) -> bool {
+    /// Whether its resources count as used.
+    pub fn holds_resources(&self) -> bool {
         !self.state.is_terminal() && self.state != TaskState::TaskUnreachable
     }
 
@@ -148,14 +151,14 @@ impl Task {
 
 /// What the master itself has to say about tasks.
 #[derive(Clone, Copy)]
-pub(crate) struct Verdict<'a> {
+pub(crate) struct MasterStatus<'a> {
     state: TaskState,
     reason: Reason,
     message: &'a str,
     unreachable_since: Option<Time>,
 }
 
-impl<'a> Verdict<'a> {
+impl<'a> MasterStatus<'a> {
     pub fn new(state: TaskState, reason: Reason, message: &'a str) -> Self {
         let message = &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)];
         Self { state, reason, message, unreachable_since: None }
@@ -306,7 +309,7 @@ impl Master {
         key: FrameworkKey,
         agent: AgentKey,
         id: &v1::TaskId,
-        verdict: Verdict,
+        verdict: MasterStatus,
         now: Time,
     ) {
         let framework = &self.frameworks[key];
@@ -330,7 +333,7 @@ impl Master {
         &mut self,
         framework: FrameworkKey,
         task: &Task,
-        mut verdict: Verdict,
+        mut verdict: MasterStatus,
         now: Time,
     ) {
         verdict.state = self.frameworks[framework].understood(verdict.state);
@@ -346,7 +349,7 @@ impl Master {
         framework: FrameworkKey,
         task: &v1::TaskId,
         agent: Option<&v1::AgentId>,
-        mut verdict: Verdict,
+        mut verdict: MasterStatus,
         now: Time,
     ) {
         verdict.state = self.frameworks[framework].understood(verdict.state);

@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
-use proffer_allocator::guest::tame;
+use proffer_allocator::guest::sanitize_guest_text;
 use wasmtime::{Engine, Module};
 
-use crate::Refusal;
+use crate::AdmissionError;
 use crate::engine::{self, Layout};
 
 /// The child's exit status when its output is the reason that the module is invalid.
@@ -57,7 +57,7 @@ impl Compiler {
         Ok(Self::Child(ChildCompiler::new(program)))
     }
 
-    pub(crate) fn compile(&self, engine: &Engine, wasm: &[u8]) -> Result<Module, Refusal> {
+    pub(crate) fn compile(&self, engine: &Engine, wasm: &[u8]) -> Result<Module, AdmissionError> {
         let Self::Child(child) = self else {
             return Module::from_binary(engine, wasm).map_err(|error| invalid(&error));
         };
@@ -65,8 +65,9 @@ impl Compiler {
         // SAFETY: the bytes are the whole output of our own compiler, which exited with success,
         // and they came through a pipe that nobody else holds.
         #[allow(unsafe_code)]
-        unsafe { Module::deserialize(engine, code) }
-            .map_err(|error| Refusal::Host(format!("cannot load the compiled module: {error:#}")))
+        unsafe { Module::deserialize(engine, code) }.map_err(|error| {
+            AdmissionError::Host(format!("cannot load the compiled module: {error:#}"))
+        })
     }
 }
 
@@ -76,30 +77,30 @@ impl ChildCompiler {
         Self { program, seconds: 20, bytes: 1 << 30 }
     }
 
-    fn compile(&self, wasm: &[u8]) -> Result<Vec<u8>, Refusal> {
-        let cannot_run = |error| Refusal::Host(format!("cannot run the compiler: {error}"));
+    fn compile(&self, wasm: &[u8]) -> Result<Vec<u8>, AdmissionError> {
+        let cannot_run = |error| AdmissionError::Host(format!("cannot run the compiler: {error}"));
         let time = Duration::from_secs(self.seconds);
         let mut child = self.spawn().map_err(cannot_run)?;
         let output = exchange(&mut child, wasm, time * PATIENCE);
         let status = child.wait().map_err(cannot_run)?;
         let Some(output) = output.map_err(cannot_run)? else {
-            return Err(Refusal::CompileTime(time));
+            return Err(AdmissionError::CompileTime(time));
         };
         match (status.code(), status.signal().and_then(|signal| Signal::try_from(signal).ok())) {
             (Some(0), _) => output.map_err(cannot_run),
             (Some(code), _) if code == i32::from(INVALID) => {
-                Err(Refusal::Invalid(tame(&output.map_err(cannot_run)?)))
+                Err(AdmissionError::Invalid(sanitize_guest_text(&output.map_err(cannot_run)?)))
             }
-            (_, Some(Signal::SIGXCPU)) => Err(Refusal::CompileTime(time)),
+            (_, Some(Signal::SIGXCPU)) => Err(AdmissionError::CompileTime(time)),
             // Rust aborts when an allocation fails.
             (_, Some(Signal::SIGABRT)) if self.has_its_memory() => {
-                Err(Refusal::CompileMemory(self.bytes))
+                Err(AdmissionError::CompileMemory(self.bytes))
             }
-            (_, Some(Signal::SIGABRT)) => Err(Refusal::Host(
+            (_, Some(Signal::SIGABRT)) => Err(AdmissionError::Host(
                 "this machine leaves the compiler too little memory: raise `ulimit -v` and `ulimit -d`"
                     .into(),
             )),
-            _ => Err(Refusal::Host(format!("the compiler stopped ({status}): is this machine short of threads or memory?"))),
+            _ => Err(AdmissionError::Host(format!("the compiler stopped ({status}): is this machine short of threads or memory?"))),
         }
     }
 
@@ -178,6 +179,6 @@ pub fn compile_for_parent(seconds: u64, bytes: u64) -> io::Result<ExitCode> {
     stdout.flush().map(|()| status)
 }
 
-fn invalid(error: &wasmtime::Error) -> Refusal {
-    Refusal::Invalid(tame(error.root_cause().to_string().as_bytes()))
+fn invalid(error: &wasmtime::Error) -> AdmissionError {
+    AdmissionError::Invalid(sanitize_guest_text(error.root_cause().to_string().as_bytes()))
 }

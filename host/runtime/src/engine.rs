@@ -10,7 +10,7 @@ use wasmtime::{
     Strategy, WasmBacktraceDetails, WasmFeatures,
 };
 
-use crate::Refusal;
+use crate::AdmissionError;
 use crate::limits::{MAX_MEMORY, MAX_STACK, MAX_TABLE_ELEMENTS};
 
 /// The stack for a thread that runs policies. A module recurses on its caller's stack, and if that
@@ -23,7 +23,7 @@ pub fn thread(name: impl Into<String>) -> std::thread::Builder {
 }
 
 /// How often the epoch advances.
-pub(crate) const TICK: Duration = Duration::from_millis(100);
+const TICK: Duration = Duration::from_millis(100);
 
 /// WebAssembly 2.0 without `externref`, and two later additions that compilers emit.
 const PROPOSALS: WasmFeatures = WasmFeatures::WASM2
@@ -58,10 +58,12 @@ impl Layout {
 }
 
 /// The engine that runs every module.
-pub(crate) fn shared() -> Result<&'static Engine, Refusal> {
+pub(crate) fn shared() -> Result<&'static Engine, AdmissionError> {
     static ENGINE: LazyLock<Result<Engine, String>> =
         LazyLock::new(|| start().map_err(|error| format!("{error:#}")));
-    ENGINE.as_ref().map_err(|error| Refusal::Host(format!("cannot start the sandbox: {error}")))
+    ENGINE
+        .as_ref()
+        .map_err(|error| AdmissionError::Host(format!("cannot start the sandbox: {error}")))
 }
 
 fn start() -> wasmtime::Result<Engine> {

@@ -1,6 +1,6 @@
 //! The three functions that a module may import.
 
-use proffer_allocator::guest::{Fault, tame};
+use proffer_allocator::guest::{Fault, sanitize_guest_text};
 use wasmtime::{Caller, Engine, Linker, Memory, Trap};
 
 use crate::interface::MODULE;
@@ -36,7 +36,7 @@ fn log_line(mut caller: Caller<State>, address: u32, len: u32) -> wasmtime::Resu
 fn fail(mut caller: Caller<State>, address: u32, len: u32) -> wasmtime::Result<()> {
     let message = match text(&mut caller, address, len)?.0 {
         [] => "it failed without saying why".to_owned(),
-        message => tame(message),
+        message => sanitize_guest_text(message),
     };
     Err(Fault::Failed(message).into())
 }

@@ -2,7 +2,7 @@
 //!
 //! Function bodies are not validated here: that can take far longer, so it is the compiler's job.
 
-use proffer_allocator::guest::tame;
+use proffer_allocator::guest::sanitize_guest_text;
 use proffer_sdk::abi::MANIFEST_SECTION;
 use wasmparser::{
     BinaryReaderError, Export, ExternalKind, FuncType, FunctionBody, Import, MemoryType, Parser,
@@ -14,7 +14,7 @@ use crate::limits::{
     MAX_FUNCTION_BYTES, MAX_FUNCTIONS, MAX_GLOBALS, MAX_LOCALS, MAX_MEMORY, MAX_MODULE_BYTES,
     MAX_OWN_MEMORY, MAX_TABLE_ELEMENTS,
 };
-use crate::{Manifest, Refusal};
+use crate::{AdmissionError, Manifest};
 
 /// A function's name, and how many `i32`s it takes and returns.
 type Signature = (&'static str, usize, usize);
@@ -29,7 +29,7 @@ const EXPORTS: [Signature; 6] = [
     (DESCRIBE, 0, 1),
 ];
 
-pub(crate) fn inspect(wasm: &[u8]) -> Result<Manifest, Refusal> {
+pub(crate) fn inspect(wasm: &[u8]) -> Result<Manifest, AdmissionError> {
     check_format(wasm)?;
     let mut outline = Outline::default();
     let read = Parser::new(0).parse_all(wasm).try_for_each(|payload| outline.note(payload?));
@@ -37,21 +37,21 @@ pub(crate) fn inspect(wasm: &[u8]) -> Result<Manifest, Refusal> {
     let manifest = outline.manifest.map(Manifest::parse).transpose()?;
     read.map_err(|error| malformed(&error, wasm))?;
     outline.check_imports()?;
-    let manifest = manifest.ok_or(Refusal::NoManifest)?;
+    let manifest = manifest.ok_or(AdmissionError::NoManifest)?;
     outline.check_exports()?;
     outline.check_sizes()?;
     outline.memories.iter().try_for_each(check_memory)?;
     Ok(manifest)
 }
 
-fn check_format(wasm: &[u8]) -> Result<(), Refusal> {
+fn check_format(wasm: &[u8]) -> Result<(), AdmissionError> {
     const HEADER: &[u8] = b"\0asm\x01\0\0\0";
     Err(match wasm {
-        [] => Refusal::Empty,
-        _ if Parser::is_component(wasm) => Refusal::Component,
-        _ if HEADER.starts_with(wasm) && wasm != HEADER => Refusal::CutShort(wasm.len()),
-        _ if !wasm.starts_with(&HEADER[..4]) => Refusal::NotWasm(other_format(wasm)),
-        _ if wasm.len() > MAX_MODULE_BYTES => Refusal::TooLarge,
+        [] => AdmissionError::Empty,
+        _ if Parser::is_component(wasm) => AdmissionError::Component,
+        _ if HEADER.starts_with(wasm) && wasm != HEADER => AdmissionError::CutShort(wasm.len()),
+        _ if !wasm.starts_with(&HEADER[..4]) => AdmissionError::NotWasm(other_format(wasm)),
+        _ if wasm.len() > MAX_MODULE_BYTES => AdmissionError::TooLarge,
         _ => return Ok(()),
     })
 }
@@ -79,14 +79,14 @@ fn other_format(bytes: &[u8]) -> &'static str {
     }
 }
 
-fn malformed(error: &BinaryReaderError, wasm: &[u8]) -> Refusal {
+fn malformed(error: &BinaryReaderError, wasm: &[u8]) -> AdmissionError {
     // A section that is whole but ends too soon inside gives the same message, and is damaged.
     let sections_are_whole = Parser::new(0).parse_all(wasm).all(|payload| payload.is_ok());
     let ends_early = ["unexpected end", "code section is absent", "data section is absent"];
     if !sections_are_whole && ends_early.iter().any(|words| error.message().contains(words)) {
-        return Refusal::CutShort(wasm.len());
+        return AdmissionError::CutShort(wasm.len());
     }
-    Refusal::Invalid(tame(error.to_string().as_bytes()))
+    AdmissionError::Invalid(sanitize_guest_text(error.to_string().as_bytes()))
 }
 
 /// What a module declares, short of its code and data.
@@ -140,31 +140,33 @@ impl<'a> Outline<'a> {
         Ok(())
     }
 
-    fn check_imports(&self) -> Result<(), Refusal> {
+    fn check_imports(&self) -> Result<(), AdmissionError> {
         if let Some(import) = self.imports.iter().find(|it| it.module.starts_with("wasi")) {
-            return Err(Refusal::Wasi(tame(import.name.as_bytes())));
+            return Err(AdmissionError::Wasi(sanitize_guest_text(import.name.as_bytes())));
         }
         self.imports.iter().try_for_each(|import| {
             let Import { module, name, ty } = *import;
             match IMPORTS.iter().find(|known| module == MODULE && name == known.0) {
                 Some(known) => self.check_type(*known, type_index(ty)),
-                None => Err(Refusal::UnknownImport(tame(format!("{module}.{name}").as_bytes()))),
+                None => Err(AdmissionError::UnknownImport(sanitize_guest_text(
+                    format!("{module}.{name}").as_bytes(),
+                ))),
             }
         })
     }
 
-    fn check_exports(&self) -> Result<(), Refusal> {
+    fn check_exports(&self) -> Result<(), AdmissionError> {
         let export = |name| self.exports.iter().find(|export| export.name == name);
         for signature in EXPORTS {
             match export(signature.0) {
                 Some(export) => self.check_type(signature, self.type_of(export))?,
                 None if signature.0 == DESCRIBE => {}
-                None => return Err(Refusal::MissingExport(signature.0)),
+                None => return Err(AdmissionError::MissingExport(signature.0)),
             }
         }
         match export("memory") {
             Some(Export { kind: ExternalKind::Memory, .. }) => Ok(()),
-            _ => Err(Refusal::MissingExport("memory")),
+            _ => Err(AdmissionError::MissingExport("memory")),
         }
     }
 
@@ -175,18 +177,18 @@ impl<'a> Outline<'a> {
         functions.nth(export.index as usize).filter(|_| export.kind == ExternalKind::Func)
     }
 
-    fn check_type(&self, signature: Signature, index: Option<u32>) -> Result<(), Refusal> {
+    fn check_type(&self, signature: Signature, index: Option<u32>) -> Result<(), AdmissionError> {
         let (name, params, results) = signature;
         let expected = FuncType::new(vec![ValType::I32; params], vec![ValType::I32; results]);
         let found = match index.and_then(|index| self.types.get(index as usize)) {
             Some(found) if *found == expected => return Ok(()),
-            Some(found) => tame(found.to_string().as_bytes()),
+            Some(found) => sanitize_guest_text(found.to_string().as_bytes()),
             None => "not a function".to_owned(),
         };
-        Err(Refusal::Mistyped { name, expected: expected.to_string(), found })
+        Err(AdmissionError::Mistyped { name, expected: expected.to_string(), found })
     }
 
-    fn check_sizes(&self) -> Result<(), Refusal> {
+    fn check_sizes(&self) -> Result<(), AdmissionError> {
         let sizes = [
             ("functions", self.functions.len() as u64, MAX_FUNCTIONS),
             ("bytes in one function", self.largest_body, MAX_FUNCTION_BYTES),
@@ -197,15 +199,15 @@ impl<'a> Outline<'a> {
             ("table elements", self.table_elements, MAX_TABLE_ELEMENTS),
         ];
         match sizes.into_iter().find(|&(_, found, limit)| found > limit as u64) {
-            Some((what, found, limit)) => Err(Refusal::TooMany { what, found, limit }),
+            Some((what, found, limit)) => Err(AdmissionError::TooMany { what, found, limit }),
             None => Ok(()),
         }
     }
 }
 
-fn check_memory(memory: &MemoryType) -> Result<(), Refusal> {
+fn check_memory(memory: &MemoryType) -> Result<(), AdmissionError> {
     let mib = |pages: u64| pages.div_ceil(((1 << 20) / PAGE) as u64);
-    Err(Refusal::Memory(match *memory {
+    Err(AdmissionError::Memory(match *memory {
         MemoryType { shared: true, .. } => "is shared, and a policy has no threads".to_owned(),
         MemoryType { memory64: true, .. } => "is 64-bit; build it for wasm32".to_owned(),
         MemoryType { initial, .. } if initial > (MAX_OWN_MEMORY / PAGE) as u64 => {

@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use proffer_allocator::guest::{Fault, Guest, Ranked, tame};
+use nix::time::ClockId;
+use proffer_allocator::guest::{Fault, Guest, Ranked, sanitize_guest_text};
 use proffer_sdk::abi::{self, Span};
-use wasmtime::{InstancePre, Memory, Store, Trap, TypedFunc};
+use wasmtime::{InstancePre, Memory, Store, Trap, TypedFunc, UpdateDeadline};
 
-use crate::engine::TICK;
 use crate::fuel::{Bucket, ITEMS_PER_CALL};
 use crate::imports::State;
 use crate::interface::{BEGIN, DESCRIBE, FILTER, PAGE, RANKS};
@@ -24,6 +24,8 @@ pub(crate) struct Instance {
     store: Store<State>,
     instance: wasmtime::Instance,
     memory: Memory,
+    /// Where the memory lay when it last grew. Asking the store each time takes 5% of a large round.
+    bytes: *mut [u8],
     ranks: [TypedFunc<(u32, u32, u32), ()>; 3],
     filter: TypedFunc<(u32, u32, u32), u32>,
     bucket: Bucket,
@@ -49,16 +51,26 @@ impl Instance {
     ) -> wasmtime::Result<Self> {
         store.limiter(|state| &mut state.limiter);
         store.set_fuel(FUEL_AT_START)?;
-        // The first tick may be due at once.
-        store.set_epoch_deadline(deadline.div_duration_f64(TICK).ceil() as u64 + 1);
+        store.set_epoch_deadline(1);
+        // Counting from the first tick spares a usual round any look at the clock.
+        let mut began = None;
+        store.epoch_deadline_callback(move |_| {
+            let now = Duration::from(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?);
+            match now.saturating_sub(*began.get_or_insert(now)) < deadline {
+                true => Ok(UpdateDeadline::Continue(1)),
+                false => Err(Trap::Interrupt.into()),
+            }
+        });
         let instance = module.instantiate(&mut store)?;
 
         let memory = instance.get_memory(&mut store, "memory");
         store.data_mut().memory = memory;
+        store.data_mut().limiter.has_grown = true;
         let [agents, roles, frameworks] =
             RANKS.map(|name| instance.get_typed_func(&mut store, name));
         Ok(Self {
             memory: memory.ok_or_else(|| wasmtime::format_err!("it exports no memory"))?,
+            bytes: &mut [],
             ranks: [agents?, roles?, frameworks?],
             filter: instance.get_typed_func(&mut store, FILTER)?,
             bucket: Bucket::new(),
@@ -148,8 +160,20 @@ impl Guest for Instance {
         Ok(address as u32)
     }
 
+    #[allow(unsafe_code)]
     fn memory(&mut self) -> &mut [u8] {
-        self.memory.data_mut(&mut self.store)
+        if std::mem::take(&mut self.store.data_mut().limiter.has_grown) {
+            let (start, len) =
+                (self.memory.data_ptr(&self.store), self.memory.data_size(&self.store));
+            self.bytes = std::ptr::slice_from_raw_parts_mut(start, len);
+        }
+        // SAFETY: a memory moves or changes its size only by growing, which the limiter hears of first.
+        // The borrow of `self` keeps the store alive, and keeps the module from running meanwhile.
+        unsafe { &mut *self.bytes }
+    }
+
+    fn mute(&mut self) {
+        self.store.data_mut().log.is_muted = true;
     }
 
     fn begin(&mut self, round: u32, records: usize) -> Result<(), Fault> {
@@ -211,8 +235,8 @@ fn fault(error: wasmtime::Error, place: &str) -> Fault {
             let cause = trap.to_string();
             Fault::Trap(format!("{} in {place}", cause.trim_start_matches("wasm trap: ")))
         }
-        None => error
-            .downcast()
-            .unwrap_or_else(|error| Fault::Host(tame(format!("{error:#}").as_bytes()))),
+        None => error.downcast().unwrap_or_else(|error| {
+            Fault::Host(sanitize_guest_text(format!("{error:#}").as_bytes()))
+        }),
     }
 }

@@ -1,6 +1,6 @@
 //! Admits a WebAssembly policy and runs its hooks within limits.
 //!
-//! A module's bytes become a [`Compiled`] through [`Runtime::load`], and that becomes a [`Policy`]
+//! A module's bytes become a [`Compiled`] through [`Runtime::load`], and that becomes a [`SandboxedPolicy`]
 //! once it has [`Settings`]. The planner makes a fresh instance of a policy for each round.
 //! `docs/sandbox.md` says what the sandbox promises, and `docs/abi.md` what a module must do.
 //!
@@ -9,6 +9,7 @@
 
 mod compiler;
 mod engine;
+mod error;
 mod fuel;
 mod imports;
 mod inspect;
@@ -19,17 +20,16 @@ mod log;
 mod manifest;
 mod memory;
 mod policy;
-mod refusal;
 mod runtime;
 mod settings;
 mod trial;
 
 pub use compiler::{ChildCompiler, Compiler, compile_for_parent};
 pub use engine::{STACK_SIZE, thread};
+pub use error::{AdmissionError, nearest};
 pub use limits::MAX_MODULE_BYTES;
 pub use manifest::Manifest;
-pub use policy::{Compiled, Policy};
-pub use refusal::{Refusal, nearest};
+pub use policy::{Compiled, SandboxedPolicy};
 pub use runtime::{Runtime, digest};
 pub use settings::{Kind, Setting, Settings};
-pub use trial::Trial;
+pub use trial::{Growth, Trial};

@@ -37,7 +37,7 @@ pub const FUEL_PER_ITEM: u64 = 20_000;
 pub const FUEL_PER_BYTE: u64 = 64;
 /// What a call of `log_line` costs, whether or not the line is kept.
 pub const FUEL_PER_LOG_LINE: u64 = 200;
-/// How long an instance may live.
+/// How much of the processor's time a round may take. Time spent waiting for it does not count.
 pub const DEADLINE: Duration = Duration::from_secs(10);
 
 /// The lines that are kept from one round.

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use proffer_allocator::guest::tame;
+use proffer_allocator::guest::sanitize_guest_text;
 
 use crate::limits::{LOG_LINES_PER_ROUND, LOG_LINES_PER_SECOND};
 
@@ -50,21 +50,25 @@ impl Second {
 pub(crate) struct RoundLog {
     log: Arc<Log>,
     lines: u64,
+    pub is_muted: bool,
 }
 
 impl RoundLog {
     pub fn new(log: Arc<Log>) -> Self {
-        Self { log, lines: 0 }
+        Self { log, lines: 0, is_muted: false }
     }
 
     pub fn write(&mut self, line: &[u8]) {
+        if self.is_muted {
+            return;
+        }
         self.lines += 1;
         if self.lines > LOG_LINES_PER_ROUND.into() {
             return;
         }
         let Some(dropped) = self.log.second().admit(Instant::now()) else { return };
         let dropped_before = (dropped > 0).then_some(dropped);
-        tracing::info!(target: "policy", policy = self.log.policy, dropped_before, "{}", tame(line));
+        tracing::info!(target: "policy", policy = self.log.policy, dropped_before, "{}", sanitize_guest_text(line));
     }
 }
 

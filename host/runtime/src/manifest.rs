@@ -1,12 +1,12 @@
 //! What a module says of itself, in a section that can be read without running anything.
 
-use proffer_allocator::guest::tame;
+use proffer_allocator::guest::sanitize_guest_text;
 use proffer_sdk::abi;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::limits::MAX_DOCUMENT_BYTES;
-use crate::{Refusal, inspect};
+use crate::{AdmissionError, inspect};
 
 const LONGEST_WORD: usize = 64;
 
@@ -25,13 +25,13 @@ pub struct Manifest {
 
 impl Manifest {
     /// The manifest of a module that looks like a policy. Nothing is compiled or run.
-    pub fn read(wasm: &[u8]) -> Result<Self, Refusal> {
+    pub fn read(wasm: &[u8]) -> Result<Self, AdmissionError> {
         inspect::inspect(wasm)
     }
 
     /// Reads `KEY=VALUE` entries, each ended by a zero byte. Unknown keys are for later hosts.
-    pub(crate) fn parse(section: &[u8]) -> Result<Self, Refusal> {
-        let bad = |problem: &str| Refusal::BadManifest(problem.to_owned());
+    pub(crate) fn parse(section: &[u8]) -> Result<Self, AdmissionError> {
+        let bad = |problem: &str| AdmissionError::BadManifest(problem.to_owned());
         if section.len() > MAX_DOCUMENT_BYTES {
             return Err(bad(&format!("is over {} KiB", MAX_DOCUMENT_BYTES >> 10)));
         }
@@ -45,7 +45,7 @@ impl Manifest {
             return Err(bad("needs an ABI version, such as `abi=1`"));
         };
         if abi > abi::VERSION {
-            return Err(Refusal::TooNew { needed: abi, supported: abi::VERSION });
+            return Err(AdmissionError::TooNew { needed: abi, supported: abi::VERSION });
         }
         let (name, version) = (value("name"), value("version"));
         if name.is_empty() || name.starts_with('-') || !is_word(name, "-_") {
@@ -54,7 +54,7 @@ impl Manifest {
         if !is_word(version, "-_.+") {
             return Err(bad("needs a version of up to 64 letters, digits, `.`, `+`, `-` and `_`"));
         }
-        let description = tame(value("description").trim().as_bytes());
+        let description = sanitize_guest_text(value("description").trim().as_bytes());
         Ok(Self { abi, name: name.to_owned(), version: version.to_owned(), description })
     }
 }

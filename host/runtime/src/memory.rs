@@ -10,6 +10,8 @@ use crate::limits::{MAX_OWN_MEMORY, MAX_TABLE_ELEMENTS};
 pub(crate) struct Limiter {
     /// The bytes that the host has added for records, which do not count against the module.
     pub claimed: usize,
+    /// Set whenever the memory is about to grow, and so perhaps to move.
+    pub has_grown: bool,
 }
 
 impl ResourceLimiter for Limiter {
@@ -22,6 +24,7 @@ impl ResourceLimiter for Limiter {
         if desired > self.claimed + MAX_OWN_MEMORY {
             return Err(Fault::OutOfMemory((MAX_OWN_MEMORY >> 20) as u32).into());
         }
+        self.has_grown = true;
         Ok(true)
     }
 

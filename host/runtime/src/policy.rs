@@ -11,7 +11,7 @@ use crate::imports::{self, State};
 use crate::instance::Instance;
 use crate::limits::DEADLINE;
 use crate::log::Log;
-use crate::{Manifest, Refusal, Setting, Settings, Trial, trial};
+use crate::{AdmissionError, Manifest, Setting, Settings, Trial, trial};
 
 /// A module that has been checked and compiled. Cheap to clone.
 #[derive(Clone)]
@@ -32,17 +32,17 @@ impl Compiled {
         manifest: Manifest,
         digest: String,
         size: usize,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, AdmissionError> {
         let module = imports::linker(module.engine())
             .and_then(|linker| linker.instantiate_pre(module))
-            .map_err(|error| Refusal::Host(format!("cannot link the module: {error:#}")))?;
+            .map_err(|error| AdmissionError::Host(format!("cannot link the module: {error:#}")))?;
         let log = Log::new(&manifest.name);
         let mut instance = Instance::new(&module, log.clone(), DEADLINE)
-            .map_err(|fault| Refusal::of(fault, Refusal::Start))?;
+            .map_err(|fault| AdmissionError::of(fault, AdmissionError::Start))?;
         let declared = instance
             .describe()
             .and_then(|json| json.map(Setting::parse_all).transpose())
-            .map_err(|fault| Refusal::of(fault, Refusal::Describe))?;
+            .map_err(|fault| AdmissionError::of(fault, AdmissionError::Describe))?;
         Ok(Self(Arc::new(Code { module, manifest, digest, size, declared, log })))
     }
 
@@ -72,16 +72,16 @@ impl Compiled {
     }
 
     /// Checks the settings, gives each its declared type, and plays the trial rounds.
-    pub fn admit(&self, settings: &Settings) -> Result<Policy, Refusal> {
+    pub fn admit(&self, settings: &Settings) -> Result<SandboxedPolicy, AdmissionError> {
         let policy = self.restore(&settings.checked(&self.manifest().name, self.declared())?);
         policy.trial()?;
         Ok(policy)
     }
 
-    /// A policy that was admitted before, from its [`Policy::checked_settings`]. Nothing is checked
+    /// A policy that was admitted before, from its [`SandboxedPolicy::checked_settings`]. Nothing is checked
     /// again, so that a stricter release cannot lock out what an earlier one stored.
-    pub fn restore(&self, settings: &Settings) -> Policy {
-        Policy {
+    pub fn restore(&self, settings: &Settings) -> SandboxedPolicy {
+        SandboxedPolicy {
             compiled: self.clone(),
             json: settings.to_json().into(),
             settings: Arc::new(settings.clone()),
@@ -98,14 +98,14 @@ impl fmt::Debug for Compiled {
 
 /// A module with its settings, ready to decide rounds. Cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Policy {
+pub struct SandboxedPolicy {
     compiled: Compiled,
     settings: Arc<Settings>,
     json: Arc<str>,
     deadline: Duration,
 }
 
-impl Policy {
+impl SandboxedPolicy {
     /// Its module.
     pub fn compiled(&self) -> &Compiled {
         &self.compiled
@@ -133,18 +133,24 @@ impl Policy {
     }
 
     /// Plans a few rounds on a small, varied cluster.
-    pub fn trial(&self) -> Result<Trial, Refusal> {
+    pub fn trial(&self) -> Result<Trial, AdmissionError> {
         trial::run(self)
+    }
+
+    /// Plans ever larger clusters, to see how its cost grows.
+    pub fn growth(&self) -> Result<Vec<crate::Growth>, AdmissionError> {
+        trial::measure_growth(self)
+            .map_err(|fault| AdmissionError::of(fault, AdmissionError::Start))
     }
 
     /// Plays the trial again, asking about one item at a time and in another order, and refuses a
     /// policy whose answers change.
-    pub fn check_batching(&self) -> Result<(), Refusal> {
+    pub fn check_batching(&self) -> Result<(), AdmissionError> {
         trial::check_batching(self)
     }
 }
 
-impl Module for Policy {
+impl Module for SandboxedPolicy {
     fn settings(&self) -> &[u8] {
         self.json.as_bytes()
     }

@@ -1,11 +1,11 @@
 //! Loads modules, and remembers the last few by digest.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use sha2::{Digest, Sha256};
 
-use crate::{Compiled, Compiler, Manifest, Policy, Refusal, Settings, engine};
+use crate::{AdmissionError, Compiled, Compiler, Manifest, SandboxedPolicy, Settings, engine};
 
 /// How many compiled modules are kept beyond those in use, and how much native code.
 const CACHED_MODULES: usize = 32;
@@ -22,8 +22,8 @@ pub struct Runtime(Arc<Shared>);
 
 struct Shared {
     compiler: Compiler,
-    /// Held while compiling, so that the compiler's limits bound all uploads together.
-    compiling: Mutex<()>,
+    /// By digest, a lock that is held while that module is compiled. No module waits for another.
+    compiling: Mutex<HashMap<String, Arc<Mutex<()>>>>,
     /// The most recently used first.
     cache: Mutex<VecDeque<Compiled>>,
 }
@@ -35,13 +35,14 @@ impl Runtime {
     }
 
     /// Checks a module's form, compiles it, and asks what settings it has.
-    pub fn load(&self, wasm: &[u8]) -> Result<Compiled, Refusal> {
+    pub fn load(&self, wasm: &[u8]) -> Result<Compiled, AdmissionError> {
         let manifest = Manifest::read(wasm)?;
         let digest = digest(wasm);
         if let Some(compiled) = self.cached(&digest) {
             return Ok(compiled);
         }
-        let _turn = lock(&self.0.compiling);
+        let turn = self.turn_to_compile(&digest);
+        let _turn = lock(&turn);
         if let Some(compiled_meanwhile) = self.cached(&digest) {
             return Ok(compiled_meanwhile);
         }
@@ -57,13 +58,27 @@ impl Runtime {
     }
 
     /// [`load`](Self::load), then [`Compiled::admit`].
-    pub fn admit(&self, wasm: &[u8], settings: &Settings) -> Result<Policy, Refusal> {
+    pub fn admit(
+        &self,
+        wasm: &[u8],
+        settings: &Settings,
+    ) -> Result<SandboxedPolicy, AdmissionError> {
         self.load(wasm)?.admit(settings)
     }
 
     /// [`load`](Self::load), then [`Compiled::restore`].
-    pub fn restore(&self, wasm: &[u8], settings: &Settings) -> Result<Policy, Refusal> {
+    pub fn restore(
+        &self,
+        wasm: &[u8],
+        settings: &Settings,
+    ) -> Result<SandboxedPolicy, AdmissionError> {
         Ok(self.load(wasm)?.restore(settings))
+    }
+
+    fn turn_to_compile(&self, digest: &str) -> Arc<Mutex<()>> {
+        let mut compiling = lock(&self.0.compiling);
+        compiling.retain(|_, turn| Arc::strong_count(turn) > 1);
+        compiling.entry(digest.into()).or_default().clone()
     }
 
     fn cached(&self, digest: &str) -> Option<Compiled> {

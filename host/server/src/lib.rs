@@ -4,32 +4,22 @@
 //! leadership, which starts from the store and shares nothing with any earlier term.
 
 mod api;
-mod app;
-mod body;
 mod cluster;
-mod contend;
 mod dashboard;
-pub mod documents;
 pub mod election;
 mod engine;
-mod failure;
-mod journal;
-mod lock_file;
+mod http;
 mod metrics;
-mod openapi;
 mod policies;
-mod record;
-mod refusal;
-mod routes;
 mod server;
-pub mod signing;
 pub mod store;
 mod term;
 mod threads;
 
-pub use contend::Election;
-pub use failure::Failure;
-pub use policies::PolicyOptions;
-pub use record::Recorder;
+pub use api::legacy::{Legacy, TaskQuery};
+pub use election::lifecycle::Election;
+pub use engine::recorder::Recorder;
+pub use http::json_error::JsonError;
+pub use policies::{PolicyOptions, documents, signing};
 pub use server::{Error, Options, run};
 use threads::{blocking, giving_way};

@@ -7,29 +7,29 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use proffer_allocator::guest::Fault;
-use proffer_master::listing::Summary;
-use proffer_master::rollout::{PolicyId, Shadow, Totals};
 use proffer_master::{Counters, Master, Time};
+use proffer_rollout::{PolicyId, Rollout, Shadow, Totals};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
-use crate::app::App;
 use crate::cluster::MAIN_RESOURCES;
-use crate::documents::Status;
-use crate::failure::Failure;
+use crate::cluster::listing::Summary;
+use crate::http::app::App;
+use crate::http::json_error::JsonError;
+use crate::policies::documents::Status;
 
 /// Monitors ask each master, so a standby answers for itself.
-pub(crate) async fn scrape(State(app): State<App>) -> Result<impl IntoResponse, Failure> {
+pub(crate) async fn scrape(State(app): State<App>) -> Result<impl IntoResponse, JsonError> {
     let term = app.term();
     let mut metrics = Metrics(Registry::with_prefix("proffer"));
     let version = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];
     metrics.gauges("build_info", "This master's release", [(version, 1.0)]);
     metrics.gauge("leading", "Whether this master leads", term.is_some());
     if let Some(term) = term {
-        let reading = term.engine.call(Reading::take).await?;
+        let reading = term.engine.with_rollout(Reading::take).await?;
         let times = term.engine.round_times().await?.all;
         metrics.0.register("round_duration_seconds", "Time to plan and commit a round", times);
         metrics.add_policies(&reading.status, &reading.totals);
@@ -37,7 +37,7 @@ pub(crate) async fn scrape(State(app): State<App>) -> Result<impl IntoResponse, 
     }
     let mut text = String::new();
     prometheus_text::encode(&mut text, &metrics.0)
-        .map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+        .map_err(|error| JsonError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
 }
 
@@ -49,11 +49,11 @@ struct Reading {
 }
 
 impl Reading {
-    fn take(master: &mut Master, now: Time) -> Self {
+    fn take(rollout: &mut Rollout, master: &Master, now: Time) -> Self {
         Self {
-            status: Status::of(master.rollout(), now),
-            totals: master.rollout().totals(),
-            summary: master.summary(),
+            status: Status::of(rollout, now),
+            totals: rollout.totals(),
+            summary: Summary::of(master),
             counters: master.counters().clone(),
         }
     }
@@ -75,6 +75,12 @@ impl Metrics {
         self.gauges("policy_info", "The policy that decides, and any in shadow", in_play);
         self.gauge("policy_revision", "Rises with each change", status.revision as f64);
         self.gauge("policy_alarm", "Whether every policy failed the latest round", status.alarm);
+        let set_aside = status.set_aside.len() as f64;
+        self.gauge(
+            "policy_set_aside",
+            "Frameworks and agents on which the policy faults",
+            set_aside,
+        );
         self.gauge("policy_guarded", "Whether a guard is watching", status.guard.is_some());
         let cannot_compare = status.guard.as_ref().is_some_and(|it| it.cannot_compare.is_some());
         self.gauge("policy_guard_cannot_compare", "Whether a guard is held up", cannot_compare);
@@ -83,7 +89,7 @@ impl Metrics {
 
         self.counter("policy_fuel", "Fuel used by the plans that were committed", totals.fuel);
         let faults = Fault::KINDS.into_iter().zip(totals.faults_by_kind);
-        self.counters("policy_faults", "Plans dropped", "kind", faults);
+        self.counters("policy_faults", "Faults of policies", "kind", faults);
         let rounds = [("planned", totals.rounds), ("failed", totals.failed_rounds)];
         self.counters("policy_rounds", "Rounds in which a policy was asked", "outcome", rounds);
         if let Some(shadow) = shadow.map(Shadow::totals) {
@@ -100,6 +106,8 @@ impl Metrics {
 
     fn add_cluster(&mut self, summary: &Summary, counters: &Counters) {
         self.counter("offers_made", "Offers sent to frameworks", counters.offers_made);
+        let stale = "Offers that were planned, and dropped because the cluster had changed";
+        self.counter("offers_stale", stale, counters.offers_stale);
         let outcomes = [
             ("accepted", counters.offers_accepted),
             ("declined", counters.offers_declined),

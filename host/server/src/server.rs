@@ -9,12 +9,13 @@ use proffer_master::{Config, master_info};
 use proffer_mesos::v1;
 use tokio::sync::oneshot;
 
-use crate::app::{App, Leadership};
-use crate::contend::{Contender, Election};
+use crate::election::lifecycle::{Contender, Election};
 use crate::election::{ElectionError, Lease};
+use crate::http::app::{App, Leadership};
+use crate::http::routes;
 use crate::store::{Store, StoreError, WorkDir};
 use crate::term::Term;
-use crate::{PolicyOptions, blocking, routes};
+use crate::{PolicyOptions, blocking};
 
 /// How to run a master.
 pub struct Options {
@@ -64,7 +65,7 @@ pub enum Error {
     #[error(transparent)]
     Election(#[from] ElectionError),
     #[error("cannot use the policy: {0}")]
-    Policy(crate::Failure),
+    Policy(crate::JsonError),
     #[error("cannot start a thread: {0}")]
     Thread(io::Error),
     #[error("this master is no longer the leader")]

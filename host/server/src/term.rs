@@ -11,8 +11,8 @@ use tokio::task::JoinHandle;
 use crate::cluster::Utilisation;
 use crate::election::Lease;
 use crate::engine::{Clock, Engine, Stopped, Worker};
-use crate::journal::{self, Journal};
 use crate::policies::{Background, Policies};
+use crate::store::journal::{self, Journal};
 use crate::store::{Store, StoreError};
 use crate::{Error, Options, blocking, giving_way, policies};
 
@@ -60,11 +60,11 @@ impl Term {
         let observe = options.recorder.is_some();
         let config = Config { info: info.clone(), seed, observe, ..options.master.clone() };
         let clock = Clock::start();
-        let master = Master::new(config, rollout, records, clock.now());
+        let master = Master::new(config, records, clock.now());
         let (journal, writer) = Journal::start(store);
         let (background, watch) = Background::new();
         let (engine, worker) =
-            Engine::start(master, clock, journal.clone(), lease, options, watch)?;
+            Engine::start((master, rollout), clock, journal.clone(), lease, options, watch)?;
         background.start(&engine, policies.clone());
 
         let running = Running { engine: engine.clone(), worker, journal: journal.clone(), writer };

@@ -34,7 +34,7 @@ pub enum Better {
 /// What the data says of a candidate, against the baseline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum Conclusion {
     /// The whole interval is on the good side of zero.
     Better,
     /// The whole interval is on the bad side of zero.
@@ -45,7 +45,7 @@ pub enum Verdict {
     TooLittleData,
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for Conclusion {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(match self {
             Self::Better => "better",
@@ -187,15 +187,15 @@ impl Difference {
     }
 
     /// Whether the candidate is better.
-    pub fn verdict(&self, better: Better) -> Verdict {
+    pub fn verdict(&self, better: Better) -> Conclusion {
         match self.interval {
             None if self.identical || (self.difference == 0.0 && self.samples >= MIN_SAMPLES) => {
-                Verdict::NoClearDifference
+                Conclusion::NoClearDifference
             }
-            None => Verdict::TooLittleData,
-            Some(interval) if interval.contains(0.0) => Verdict::NoClearDifference,
-            Some(_) if self.leans_worse(better) => Verdict::Worse,
-            Some(_) => Verdict::Better,
+            None => Conclusion::TooLittleData,
+            Some(interval) if interval.contains(0.0) => Conclusion::NoClearDifference,
+            Some(_) if self.leans_worse(better) => Conclusion::Worse,
+            Some(_) => Conclusion::Better,
         }
     }
 

@@ -1,6 +1,6 @@
 //! The intervals agree with worked examples, and cover the truth about 95% of the time.
 
-use proffer_stats::{BLOCKS, Better, Block, Difference, Verdict};
+use proffer_stats::{BLOCKS, Better, Block, Conclusion, Difference};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -98,9 +98,9 @@ fn the_sleep_data_gives_its_textbook_intervals() {
         let interval = found.interval.unwrap();
         assert!((interval.low - low).abs() + (interval.high - high).abs() < 1e-3, "{interval:?}");
     }
-    assert_eq!(paired.verdict(Better::Higher), Verdict::Better);
-    assert_eq!(paired.verdict(Better::Lower), Verdict::Worse);
-    assert_eq!(apart.verdict(Better::Higher), Verdict::NoClearDifference);
+    assert_eq!(paired.verdict(Better::Higher), Conclusion::Better);
+    assert_eq!(paired.verdict(Better::Lower), Conclusion::Worse);
+    assert_eq!(apart.verdict(Better::Higher), Conclusion::NoClearDifference);
 }
 
 #[test]
@@ -108,7 +108,10 @@ fn one_result_repeated_is_no_certainty() {
     for found in
         [Difference::paired(&[0.1; 7], &[0.3; 7]), Difference::two_sample(&[0.1; 7], &[0.3; 7])]
     {
-        assert_eq!((found.interval, found.verdict(Better::Lower)), (None, Verdict::TooLittleData));
+        assert_eq!(
+            (found.interval, found.verdict(Better::Lower)),
+            (None, Conclusion::TooLittleData)
+        );
     }
 }
 
@@ -117,7 +120,7 @@ fn few_samples_give_no_interval() {
     for count in 0..3 {
         let (a, b) = (&[1.0, 2.0][..count], &[50.0, 70.0][..count]);
         for found in [Difference::paired(a, b), Difference::two_sample(a, b)] {
-            assert_eq!(found.verdict(Better::Lower), Verdict::TooLittleData);
+            assert_eq!(found.verdict(Better::Lower), Conclusion::TooLittleData);
             assert!(found.difference.is_finite());
         }
     }
@@ -132,6 +135,6 @@ fn equal_results_show_no_clear_difference() {
         Difference::two_sample(&[0.0; 3], &[0.0; 4]),
         Difference::over_blocks(&blocks, &blocks),
     ] {
-        assert_eq!(found.verdict(Better::Lower), Verdict::NoClearDifference);
+        assert_eq!(found.verdict(Better::Lower), Conclusion::NoClearDifference);
     }
 }

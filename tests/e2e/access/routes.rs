@@ -37,6 +37,7 @@ pub const MASTER: &[Route] = &[
     ["read", "GET", "/proffer/v1/modules/{module}"],
     ["read", "GET", "/proffer/v1/explanation"],
     ["read", "GET", "/proffer/v1/filters"],
+    ["operate", "GET", "/proffer/v1/policy/capture"],
     ["operate", "POST", "/proffer/v1/policy/activate"],
     ["operate", "POST", "/proffer/v1/policy/rollback"],
     ["operate", "POST", "/proffer/v1/shadow/start"],

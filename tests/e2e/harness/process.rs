@@ -3,6 +3,7 @@
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -67,6 +68,10 @@ impl Process {
     pub fn signal(&mut self, signal: Signal) {
         if self.is_running() {
             kill(self.pid(), signal).unwrap();
+            if signal == Signal::SIGSTOP {
+                // On a busy machine its threads run on for a moment.
+                waitid(Id::Pid(self.pid()), WaitPidFlag::WSTOPPED).unwrap();
+            }
         }
     }
 

@@ -9,7 +9,7 @@ mod trust;
 
 use crate::harness::*;
 use crate::sandbox::File;
-use crate::sandbox::specimens::{VICTIM, hostile};
+use crate::sandbox::specimens::{VICTIM, ejectable};
 
 fn status(master: &Daemon) -> Value {
     master.run(&["policy", "status", "--json"]).json()
@@ -26,7 +26,7 @@ fn history(master: &Daemon) -> Vec<String> {
 
 /// A module that passes its trial, and faults in any round that has a framework named `victim`.
 fn faulty_module() -> File {
-    File::new(&hostile().into_iter().find(|module| module.name == "failure").unwrap().wasm)
+    File::new(&ejectable())
 }
 
 #[track_caller]

@@ -18,7 +18,7 @@ use proffer_mesos::executor::{Call, call};
 use proffer_mesos::{Encoding, MediaTypeError, recordio};
 use tokio::net::TcpListener;
 
-use super::Refusal;
+use super::TextError;
 use crate::engine::Agent;
 use crate::process::procfs;
 use crate::state::{CallError, Kind};
@@ -57,7 +57,7 @@ pub async fn call(
     ConnectInfo(peer): ConnectInfo<Peer>,
     headers: HeaderMap,
     body: Bytes,
-) -> Result<Response, Refusal> {
+) -> Result<Response, TextError> {
     let (call, run) = read(&agent, &headers, &body)?;
     if !peer.belongs_to(&agent, &run).await {
         return Err(refuse(CallError::Impostor));
@@ -85,12 +85,12 @@ pub async fn misdirected(
     State(agent): State<Arc<Agent>>,
     headers: HeaderMap,
     body: Bytes,
-) -> Refusal {
+) -> TextError {
     read(&agent, &headers, &body).err().unwrap_or_else(|| refuse(CallError::Impostor))
 }
 
 /// The call, and the run of the executor that it names.
-fn read(agent: &Agent, headers: &HeaderMap, body: &[u8]) -> Result<(Call, String), Refusal> {
+fn read(agent: &Agent, headers: &HeaderMap, body: &[u8]) -> Result<(Call, String), TextError> {
     let encoding = Encoding::from_content_type(header(headers, CONTENT_TYPE));
     let call = encoding.map_err(bad_media_type)?.decode::<Call>(body);
     let call = call.map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?;
@@ -105,11 +105,11 @@ fn header(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
 }
 
-fn bad_media_type(error: MediaTypeError) -> Refusal {
+fn bad_media_type(error: MediaTypeError) -> TextError {
     (StatusCode::from_u16(error.status()).unwrap_or(StatusCode::BAD_REQUEST), error.to_string())
 }
 
-fn refuse(error: CallError) -> Refusal {
+fn refuse(error: CallError) -> TextError {
     let status = match error {
         CallError::Invalid(_) | CallError::Unknown => StatusCode::BAD_REQUEST,
         CallError::NotSubscribed | CallError::Impostor | CallError::ForeignTask => {

@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
-use super::Refusal;
+use super::TextError;
 use crate::disk::SANDBOX_DEPTH;
 use crate::engine::Agent;
 
@@ -41,7 +41,7 @@ pub struct Part {
 pub async fn debug(
     State(agent): State<Arc<Agent>>,
     caller: Caller,
-) -> Result<Json<BTreeMap<PathBuf, PathBuf>>, Refusal> {
+) -> Result<Json<BTreeMap<PathBuf, PathBuf>>, TextError> {
     let (reader, mut paths) = (confinement(&caller)?, BTreeMap::new());
     for sandbox in
         agent.read(|state| Vec::from_iter(state.listed_executors().map(|e| e.sandbox.clone())))
@@ -61,7 +61,7 @@ pub async fn browse(
     State(agent): State<Arc<Agent>>,
     caller: Caller,
     Query(part): Query<Part>,
-) -> Result<Json<Vec<Value>>, Refusal> {
+) -> Result<Json<Vec<Value>>, TextError> {
     let found = Found::locate(&agent, &caller, &part.path)?;
     if !found.metadata.is_dir() {
         return Ok(Json(Vec::new()));
@@ -77,7 +77,7 @@ pub async fn read(
     State(agent): State<Arc<Agent>>,
     caller: Caller,
     Query(part): Query<Part>,
-) -> Result<Json<Value>, Refusal> {
+) -> Result<Json<Value>, TextError> {
     let (mut file, size) = Found::locate(&agent, &caller, &part.path)?.open()?;
     let offset = number(part.offset, "offset")?.unwrap_or(size).min(size);
     let length =
@@ -93,7 +93,7 @@ pub async fn download(
     State(agent): State<Arc<Agent>>,
     caller: Caller,
     Query(part): Query<Part>,
-) -> Result<impl IntoResponse, Refusal> {
+) -> Result<impl IntoResponse, TextError> {
     let (mut file, size) = Found::locate(&agent, &caller, &part.path)?.open()?;
     let offset = number(part.offset, "offset")?.unwrap_or(0).min(size);
     file.seek(SeekFrom::Start(offset)).map_err(failed)?;
@@ -115,7 +115,7 @@ struct Found {
 }
 
 impl Found {
-    fn locate(agent: &Agent, caller: &Caller, asked: &Path) -> Result<Found, Refusal> {
+    fn locate(agent: &Agent, caller: &Caller, asked: &Path) -> Result<Found, TextError> {
         let reader = confinement(caller)?;
         let (sandbox, rest) = Found::split(agent, asked).ok_or_else(missing)?;
         match reader {
@@ -141,7 +141,7 @@ impl Found {
         sandbox.starts_with(&agents).then(|| (sandbox, PathBuf::from_iter(rest)))
     }
 
-    fn find_for(reader: LocalUser, sandbox: &Path, path: &Path) -> Result<Found, Refusal> {
+    fn find_for(reader: LocalUser, sandbox: &Path, path: &Path) -> Result<Found, TextError> {
         let foreign = || {
             let text = format!(
                 "This belongs to another user than {reader}: \
@@ -181,7 +181,7 @@ impl Found {
     }
 
     /// The file and its size.
-    fn open(self) -> Result<(File, u64), Refusal> {
+    fn open(self) -> Result<(File, u64), TextError> {
         if !self.metadata.is_file() {
             return Err((StatusCode::BAD_REQUEST, "Only a regular file can be read".into()));
         }
@@ -189,7 +189,7 @@ impl Found {
     }
 }
 
-fn confinement(caller: &Caller) -> Result<Option<LocalUser>, Refusal> {
+fn confinement(caller: &Caller) -> Result<Option<LocalUser>, TextError> {
     caller.confined_to().map_err(|denied| (denied.status(), denied.to_string()))
 }
 
@@ -221,15 +221,15 @@ fn describe(path: &Path, metadata: &Metadata) -> Value {
 }
 
 /// Clients send -1 for a number that they leave open.
-fn number(given: Option<i64>, name: &str) -> Result<Option<u64>, Refusal> {
+fn number(given: Option<i64>, name: &str) -> Result<Option<u64>, TextError> {
     let negative = |_| (StatusCode::BAD_REQUEST, format!("Negative {name} provided"));
     given.filter(|number| *number != -1).map(u64::try_from).transpose().map_err(negative)
 }
 
-fn missing() -> Refusal {
+fn missing() -> TextError {
     (StatusCode::NOT_FOUND, "No such file in a sandbox".into())
 }
 
-fn failed(error: io::Error) -> Refusal {
+fn failed(error: io::Error) -> TextError {
     (StatusCode::INTERNAL_SERVER_ERROR, format!("Cannot read the file: {error}"))
 }

@@ -23,7 +23,7 @@ const EXECUTOR_API: &str = "/api/v1/executor";
 const MAX_CALL: usize = 16 << 20;
 
 /// A status, and the reason for it in plain text.
-type Refusal = (StatusCode, String);
+type TextError = (StatusCode, String);
 
 /// What operators and frameworks reach, at the agent's own address.
 pub fn public(agent: Arc<Agent>) -> Router {

@@ -3,7 +3,8 @@
 //! The supervisor is the command's parent and adopts its orphans, so it alone learns the exit
 //! status and can end every descendant. The agent reaches it through a socket in the work
 //! directory, and exchanges lines of JSON with it. A supervisor may be older than the agent that
-//! finds it, so the types here may only gain optional fields.
+//! finds it, so the types here, and the [`Stop`] and [`Outcome`] that they carry, may only gain
+//! optional fields.
 
 mod archive;
 mod download;
@@ -28,6 +29,7 @@ use serde::{Deserialize, Serialize};
 use tokio::net::UnixStream;
 use tokio_util::codec::{Framed, LinesCodec};
 
+use crate::state::{Cause, Outcome, Stop};
 pub use spec::{Host, find_user};
 pub use watch::{Supervisors, Watch};
 
@@ -86,15 +88,6 @@ struct Uri {
     output_file: Option<String>,
 }
 
-/// An order to end a command. After a [`Spec`], these are all that an agent sends.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Stop {
-    /// Whether to send SIGTERM now.
-    pub terminate: bool,
-    /// The time until SIGKILL.
-    pub grace: Duration,
-}
-
 /// All that a supervisor knows. It is sent on each connection and after each change.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -108,29 +101,6 @@ pub struct Report {
     pub pid: Option<u32>,
     /// Set once none of its processes is.
     pub outcome: Option<Outcome>,
-}
-
-/// How a command ended.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Outcome {
-    /// As from `wait(2)`.
-    pub wait_status: Option<i32>,
-    /// Why it was stopped, if it did not end by itself.
-    pub cause: Option<Cause>,
-    /// Why it never ran.
-    pub launch_error: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Cause {
-    Ordered,
-    TimedOut,
-    /// The agent was away for too long.
-    Abandoned,
-    /// The supervisor left no report.
-    Vanished,
 }
 
 /// A connection between an agent and a supervisor.

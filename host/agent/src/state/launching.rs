@@ -6,7 +6,7 @@ use proffer_mesos::v1::{self, TaskState, executor_info, task_status::Reason};
 use proffer_mesos::{link, validate_id};
 
 use super::records::Fate;
-use super::{Effect, Executor, Key, Kind, State, Task, TaskKey, new_id};
+use super::{Effect, Executor, Key, Kind, State, Task, TaskKey};
 
 /// A process to start.
 pub struct Launch {
@@ -39,7 +39,8 @@ impl State {
         let built_in = launch.executor.r#type() == executor_info::Type::Default;
         let kind = if built_in { Kind::Group } else { Kind::Custom };
         let (reuses, tasks) = (launch.reuses_executor(), launch.task_group.tasks);
-        self.launch(launch.framework, kind, launch.executor, reuses, tasks, Some(new_id()));
+        let group = Some(self.new_id());
+        self.launch(launch.framework, kind, launch.executor, reuses, tasks, group);
     }
 
     fn launch(
@@ -59,9 +60,10 @@ impl State {
             let message = format!("The agent still holds an earlier task {}", task.task_id);
             Fate::new(TaskState::TaskDropped, Reason::TaskInvalid, message)
         });
+        let new_run = self.new_id();
         let running = self.find_executor(&framework_id, &info.executor_id);
         let running = running.filter(|executor| kind != Kind::Command && !executor.disowned);
-        let (run, is_new) = running.map_or_else(|| (new_id(), true), |e| (e.run.clone(), false));
+        let (run, is_new) = running.map_or((new_run, true), |e| (e.run.clone(), false));
         let too_late = (reuses_executor && is_new).then(|| {
             let message = "Its executor ended while the task was on its way";
             Fate::new(TaskState::TaskDropped, Reason::ExecutorTerminated, message)
@@ -87,7 +89,7 @@ impl State {
         for info in tasks {
             let key = key(&info);
             tracing::info!(framework = key.0.value, task = key.1.value, "launching a task");
-            let process = if kind == Kind::Group { new_id() } else { run.clone() };
+            let process = if kind == Kind::Group { self.new_id() } else { run.clone() };
             let (framework_id, run, group) = (framework_id.clone(), run.clone(), group.clone());
             let task = Task { framework_id, info, run, process, group, ..Task::default() };
             self.records.tasks.insert(key.clone(), task);

@@ -3,6 +3,7 @@
 //! The caller calls [`State::set_time`] and then a method, stores the records named by
 //! [`State::take_changes`], and then carries out [`State::take_effects`] in order.
 
+mod commands;
 mod executor_api;
 mod launching;
 mod membership;
@@ -21,12 +22,11 @@ use std::time::{Duration, Instant};
 use proffer_mesos::link::{self, to_agent};
 use proffer_mesos::{executor, v1};
 
+pub use commands::{Cause, Outcome, Stop};
 pub use executor_api::CallError;
 pub use launching::Launch;
 pub use outcomes::{EXIT_CODE_LABEL, SIGNAL_LABEL};
 pub use records::{Executor, Identity, Key, Kind, Records, Task, TaskKey};
-
-use crate::process::Stop;
 
 /// How many ended tasks, and how many ended executors, `/state` goes on listing.
 const COMPLETED_KEPT: usize = 1000;
@@ -80,6 +80,8 @@ pub struct Settings {
     pub subscription_timeout: Duration,
     pub shutdown_grace: Duration,
     pub first_retry: Duration,
+    /// The only source of chance, so that a test can make a run repeat.
+    pub new_uuid: Box<dyn FnMut() -> uuid::Uuid + Send>,
 }
 
 pub struct State {
@@ -184,6 +186,10 @@ impl State {
         running.filter(|e| e.kind() != Kind::Command).min_by_key(|e| e.disowned)
     }
 
+    fn new_id(&mut self) -> String {
+        (self.settings.new_uuid)().to_string()
+    }
+
     fn tell_master(&mut self, message: impl Into<link::ToMaster>) {
         self.effects.push(Effect::ToMaster(Box::new(message.into())));
     }
@@ -238,8 +244,4 @@ fn keep<T>(completed: &mut VecDeque<T>, item: T) {
         completed.pop_front();
     }
     completed.push_back(item);
-}
-
-fn new_id() -> String {
-    uuid::Uuid::new_v4().to_string()
 }

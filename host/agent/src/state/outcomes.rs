@@ -8,8 +8,7 @@ use proffer_mesos::v1::{self, TaskState, task_status::Reason};
 
 use super::records::Fate;
 use super::updates::executor_status;
-use super::{Effect, Executor, Kind, State, TaskKey};
-use crate::process::{Cause, Outcome};
+use super::{Cause, Effect, Executor, Kind, Outcome, State, TaskKey};
 
 /// On the last status of a command that exited: its exit code.
 pub const EXIT_CODE_LABEL: &str = "exit_code";

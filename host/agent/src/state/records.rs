@@ -189,7 +189,7 @@ impl Task {
 }
 
 /// Everything that is stored.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Records {
     pub identity: Identity,
     pub executors: BTreeMap<String, Executor>,

@@ -7,8 +7,7 @@ use proffer_mesos::v1::framework_info::capability::Type::TaskKillingState;
 use proffer_mesos::v1::{self, TaskState, task_status::Reason};
 
 use super::records::{DEFAULT_GRACE, Fate};
-use super::{Effect, Executor, Kind, State, Task, TaskKey};
-use crate::process::Stop;
+use super::{Effect, Executor, Kind, State, Stop, Task, TaskKey};
 
 impl State {
     pub(super) fn kill(&mut self, key: &TaskKey, policy: Option<v1::KillPolicy>) {

@@ -8,6 +8,7 @@ fn state_with(records: Records) -> State {
         subscription_timeout: Duration::from_secs(60),
         shutdown_grace: Duration::ZERO,
         first_retry: Duration::ZERO,
+        new_uuid: Box::new(uuid::Uuid::new_v4),
     };
     State::new(settings, records, Now { instant: Instant::now(), epoch_seconds: 0.0 })
 }

@@ -41,11 +41,11 @@ impl State {
     }
 
     /// Queues a status, unless the task has already ended.
-    pub(super) fn report(&mut self, key: &TaskKey, status: TaskStatus) {
+    pub(super) fn report(&mut self, key: &TaskKey, mut status: TaskStatus) {
+        status.uuid.get_or_insert_with(|| (self.settings.new_uuid)().as_bytes().to_vec());
         let Some(task) = self.records.tasks.get(key).filter(|task| task.is_live()) else { return };
         let Some(executor) = self.records.executors.get(&task.run) else { return };
         let mut status = self.stamped(key, status);
-        status.uuid.get_or_insert_with(|| uuid::Uuid::new_v4().as_bytes().to_vec());
         status.executor_id = Some(executor.info.executor_id.clone());
         self.describe_container(task, executor, status.container_status.get_or_insert_default());
         if status.state().is_terminal() {

@@ -19,31 +19,36 @@ impl Allocator {
         let cluster = &mut self.cluster;
         cluster.count(&spec.total, |sum, amounts| sum.add_assign(amounts));
         cluster.agent_count += 1;
-        AgentKey(cluster.agents.insert(Agent::new(spec, &cluster.config).into()) as u32)
+        let version = cluster.next_version();
+        AgentKey(cluster.agents.insert(Agent::new(spec, &cluster.config, version)) as u32)
     }
 
     /// Gives an agent other attributes, names or resources, and lifts the filters on it. It must
     /// have no open offer, and the new total must hold all that is in use.
     pub fn update_agent(&mut self, key: AgentKey, spec: AgentSpec) {
         let cluster = &mut self.cluster;
-        let mut new = Agent::new(spec, &cluster.config);
+        let version = cluster.next_version();
+        let mut new = Agent::new(spec, &cluster.config, version);
         let old = cluster.agent_mut(key);
         new.free -= &old.used.non_shared();
         let (before, after) = (old.total.clone(), new.total.clone());
         *old = Agent {
             used: std::mem::take(&mut old.used),
-            standings: old.standings.take(),
+            framework_state: old.framework_state.take(),
             is_active: old.is_active,
             last_offer: old.last_offer,
             last_release: old.last_release,
             ..new
         };
-        let seats = Vec::from_iter(old.standings.iter().flat_map(|it| it.seats()));
+        let memberships =
+            Vec::from_iter(old.framework_state.iter().flat_map(|it| it.memberships()));
         cluster.count(&after, |sum, amounts| sum.add_assign(amounts));
         cluster.count(&before, |sum, amounts| sum.sub_assign(amounts));
         self.count_reservations(&before, &after);
-        for seat in seats {
-            self.edit_standing(key, seat, |standings| _ = standings.drop_filters(seat, |_| true));
+        for membership in memberships {
+            self.edit_state_on(key, membership, |state| {
+                _ = state.drop_filters(membership, |_| true)
+            });
         }
     }
 
@@ -83,13 +88,13 @@ impl Allocator {
 
     pub(super) fn forget_agent_if_done(&mut self, key: AgentKey) {
         let agent = self.agent(key);
-        let standings = || agent.standings.iter();
-        let mut counts = standings().flat_map(|it| it.counts.values());
+        let state = || agent.framework_state.iter();
+        let mut counts = state().flat_map(|it| it.counts.values());
         if !agent.has_left || counts.any(|it| it.tasks + it.executors > 0) {
             return;
         }
-        for seat in standings().flat_map(|it| it.seats()).collect::<Vec<_>>() {
-            self.edit_standing(key, seat, |standings| standings.forget(seat));
+        for membership in state().flat_map(|it| it.memberships()).collect::<Vec<_>>() {
+            self.edit_state_on(key, membership, |state| state.forget(membership));
         }
         self.cluster.agents.remove(key.index());
     }

@@ -1,9 +1,9 @@
-//! Decline filters, and the rest of a seat's standing on an agent.
+//! Decline filters, and what else an agent keeps about each framework.
 
 use std::time::Duration;
 
 use super::{Allocator, Offer};
-use crate::cluster::{Counts, Filter, SeatKey, Standings};
+use crate::cluster::{AgentFrameworkState, Counts, Filter, MembershipKey};
 use crate::{AgentKey, FrameworkKey, Resources, Time};
 
 const DEFAULT_REFUSAL: Duration = Duration::from_secs(5);
@@ -21,18 +21,22 @@ impl Allocator {
             _ => DEFAULT_REFUSAL,
         };
         let time = offer.refusal_at_most.map_or(asked, |longest| asked.min(longest));
-        let Some(seat) = self.find_seat(offer.framework, &offer.role) else { return };
-        if time.is_zero() || refused.is_empty() || self.seat(seat).subscription.is_none() {
+        let Some(membership) = self.find_membership(offer.framework, &offer.role) else { return };
+        if time.is_zero()
+            || refused.is_empty()
+            || self.membership(membership).subscription.is_none()
+        {
             return;
         }
         let until = now.saturating_add(time.max(self.config.interval));
-        self.edit_standing(offer.agent, seat, |standings| {
+        self.edit_state_on(offer.agent, membership, |state| {
             // One that blocks no more than the new one, and for no longer, adds nothing.
-            standings
-                .drop_filters(seat, |old| old.until <= until && refused.contains(&old.refused));
-            standings.add_filter(seat, Filter { refused, until });
-            if standings.filters_of(seat).len() > MAX_FILTERS_ON_AN_AGENT {
-                standings.drop_shortest_filter(seat);
+            state.drop_filters(membership, |old| {
+                old.until <= until && refused.contains(&old.refused)
+            });
+            state.add_filter(membership, Filter { refused, until });
+            if state.filters_of(membership).len() > MAX_FILTERS_ON_AN_AGENT {
+                state.drop_shortest_filter(membership);
             }
         });
     }
@@ -40,9 +44,9 @@ impl Allocator {
     /// Removes a framework's decline filters, and says how many there were.
     pub fn clear_filters(&mut self, framework: FrameworkKey) -> usize {
         let mut cleared = 0;
-        for seat in self.seats_of(framework).to_vec() {
-            self.edit_standings(seat, |standings| {
-                cleared += standings.drop_filters(seat, |_| true)
+        for membership in self.memberships_of(framework).to_vec() {
+            self.edit_state_everywhere(membership, |state| {
+                cleared += state.drop_filters(membership, |_| true)
             });
         }
         cleared
@@ -52,9 +56,11 @@ impl Allocator {
     /// such filters anyway.
     pub fn expire_filters(&mut self, now: Time) -> Vec<AgentKey> {
         let mut agents = Vec::new();
-        while let Some(&(_, agent, seat)) = self.filter_expiries.first().filter(|it| it.0 <= now) {
-            self.edit_standing(agent, seat, |standings| {
-                _ = standings.drop_filters(seat, |it| it.until <= now)
+        while let Some(&(_, agent, membership)) =
+            self.filter_expiries.first().filter(|it| it.0 <= now)
+        {
+            self.edit_state_on(agent, membership, |state| {
+                _ = state.drop_filters(membership, |it| it.until <= now)
             });
             agents.push(agent);
         }
@@ -69,45 +75,53 @@ impl Allocator {
     pub(super) fn edit_counts(
         &mut self,
         agent: AgentKey,
-        seat: SeatKey,
+        membership: MembershipKey,
         change: impl FnOnce(&mut Counts),
     ) {
-        self.edit_standing(agent, seat, |standings| standings.count(seat, change));
+        self.edit_state_on(agent, membership, |state| state.count(membership, change));
     }
 
-    /// Changes one seat's standing on an agent, and keeps the indexes true.
-    pub(super) fn edit_standing(
+    /// Changes what an agent keeps about one membership, and keeps the indexes true.
+    pub(super) fn edit_state_on(
         &mut self,
         agent: AgentKey,
-        seat: SeatKey,
-        change: impl FnOnce(&mut Standings),
+        membership: MembershipKey,
+        change: impl FnOnce(&mut AgentFrameworkState),
     ) {
-        let standings = self.cluster.agent_mut(agent).standings.get_or_insert_default();
-        let first_expiry = |it: &Standings| it.filters_of(seat).iter().map(|it| it.until).min();
-        let (had_standing, old_expiry) = (standings.has(seat), first_expiry(standings));
-        let bytes = |it: &Standings| it.filters_of(seat).iter().map(Filter::bytes).sum::<u64>();
-        let old_bytes = bytes(standings);
-        change(standings);
-        let (new_expiry, new_bytes) = (first_expiry(standings), bytes(standings));
-        for sum in [&mut self.filter_bytes, &mut self.indexes[seat.index()].filter_bytes] {
+        let state = self.cluster.agent_mut(agent).framework_state.get_or_insert_default();
+        let state = triomphe::Arc::make_mut(state);
+        let first_expiry =
+            |it: &AgentFrameworkState| it.filters_of(membership).iter().map(|it| it.until).min();
+        let (had_state, old_expiry) = (state.has(membership), first_expiry(state));
+        let bytes = |it: &AgentFrameworkState| {
+            it.filters_of(membership).iter().map(Filter::bytes).sum::<u64>()
+        };
+        let old_bytes = bytes(state);
+        change(state);
+        let (new_expiry, new_bytes) = (first_expiry(state), bytes(state));
+        for sum in [&mut self.filter_bytes, &mut self.indexes[membership.index()].filter_bytes] {
             *sum = *sum + new_bytes - old_bytes;
         }
-        match (had_standing, standings.has(seat)) {
-            (true, false) => _ = self.indexes[seat.index()].agents.remove(&agent),
-            (false, true) => _ = self.indexes[seat.index()].agents.insert(agent),
+        match (had_state, state.has(membership)) {
+            (true, false) => _ = self.indexes[membership.index()].agents.remove(&agent),
+            (false, true) => _ = self.indexes[membership.index()].agents.insert(agent),
             _ => {}
         }
         if old_expiry != new_expiry {
             if let Some(time) = old_expiry {
-                self.filter_expiries.remove(&(time, agent, seat));
+                self.filter_expiries.remove(&(time, agent, membership));
             }
-            self.filter_expiries.extend(new_expiry.map(|time| (time, agent, seat)));
+            self.filter_expiries.extend(new_expiry.map(|time| (time, agent, membership)));
         }
     }
 
-    pub(super) fn edit_standings(&mut self, seat: SeatKey, mut change: impl FnMut(&mut Standings)) {
-        for agent in self.indexes[seat.index()].agents.iter().copied().collect::<Vec<_>>() {
-            self.edit_standing(agent, seat, &mut change);
+    pub(super) fn edit_state_everywhere(
+        &mut self,
+        membership: MembershipKey,
+        mut change: impl FnMut(&mut AgentFrameworkState),
+    ) {
+        for agent in self.indexes[membership.index()].agents.iter().copied().collect::<Vec<_>>() {
+            self.edit_state_on(agent, membership, &mut change);
         }
     }
 }

@@ -11,7 +11,10 @@ impl Allocator {
 
     /// The bytes of one framework's decline filters.
     pub fn filter_bytes_of(&self, framework: FrameworkKey) -> u64 {
-        self.seats_of(framework).iter().map(|seat| self.indexes[seat.index()].filter_bytes).sum()
+        self.memberships_of(framework)
+            .iter()
+            .map(|membership| self.indexes[membership.index()].filter_bytes)
+            .sum()
     }
 
     /// The bytes of all dynamic reservations and volumes.

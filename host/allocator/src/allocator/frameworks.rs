@@ -1,11 +1,11 @@
-//! Frameworks take and leave their seats, and say whether they want offers.
+//! Frameworks join and leave roles, and say whether they want offers.
 
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Allocator, Ending};
-use crate::cluster::{Framework, History, Profile, Seat, SeatKey};
+use crate::cluster::{Framework, Membership, MembershipKey, Profile};
 use crate::{Cluster, FrameworkKey, FrameworkSpec, Quantities, Time};
 
 impl Allocator {
@@ -13,8 +13,12 @@ impl Allocator {
     pub fn add_framework(&mut self, spec: FrameworkSpec, now: Time) -> FrameworkKey {
         self.arrivals += 1;
         let profile = Arc::new(Profile::new(&spec, self.arrivals, Quantities::default()));
-        let framework =
-            Framework { profile, seats: Default::default(), has_left: false, is_active: true };
+        let framework = Framework {
+            profile,
+            memberships: Default::default(),
+            has_left: false,
+            is_active: true,
+        };
         let key = FrameworkKey(self.cluster.frameworks.insert(framework) as u32);
         self.update_framework(key, spec, now);
         key
@@ -25,27 +29,30 @@ impl Allocator {
     pub fn update_framework(&mut self, key: FrameworkKey, spec: FrameworkSpec, now: Time) {
         let old = &self.cluster.frameworks[key.index()].profile;
         self.set_profile(key, Profile::new(&spec, old.arrival, old.demand.clone()));
-        let seats = self.seats_of(key).iter();
-        let mut left: FxHashMap<_, _> = seats.map(|it| (self.role_of(*it).clone(), *it)).collect();
+        let memberships = self.memberships_of(key).iter();
+        let mut left: FxHashMap<_, _> =
+            memberships.map(|it| (self.role_of(*it).clone(), *it)).collect();
+        let version = self.cluster.next_version();
         for role in spec.roles {
             let known = left.remove(role.role.as_str());
-            let seat = known.unwrap_or_else(|| self.add_seat(key, &role.role, now));
-            if self.seat(seat).is_suppressed && !role.suppressed {
-                self.revive_seat(seat, now);
+            let membership = known.unwrap_or_else(|| self.add_membership(key, &role.role, now));
+            if self.membership(membership).is_suppressed && !role.suppressed {
+                self.revive_membership(membership, now);
             }
-            self.edit_seat(seat, |seat| {
-                seat.is_suppressed = role.suppressed;
-                seat.subscription = Some(role.into());
+            self.edit_membership(membership, |membership| {
+                membership.is_suppressed = role.suppressed;
+                membership.subscription = Some(role.into());
+                membership.described_in = version;
             });
         }
-        left.into_values().for_each(|seat| self.unsubscribe(seat));
+        left.into_values().for_each(|membership| self.unsubscribe(membership));
     }
 
     /// An inactive framework gets no offers, and loses its decline filters.
     pub fn set_framework_active(&mut self, key: FrameworkKey, is_active: bool) {
         self.cluster.frameworks[key.index()].is_active = is_active;
-        for seat in self.seats_of(key).to_vec() {
-            self.edit_seat(seat, |seat| seat.is_active = is_active);
+        for membership in self.memberships_of(key).to_vec() {
+            self.edit_membership(membership, |membership| membership.is_active = is_active);
         }
         if !is_active {
             self.clear_filters(key);
@@ -58,8 +65,8 @@ impl Allocator {
         for offer in self.offers_of(key).collect::<Vec<_>>() {
             self.end_offer(offer, Ending::Rescinded, Time::ZERO);
         }
-        for seat in self.seats_of(key).to_vec() {
-            self.unsubscribe(seat);
+        for membership in self.memberships_of(key).to_vec() {
+            self.unsubscribe(membership);
         }
         self.cluster.frameworks[key.index()].has_left = true;
         self.forget_framework_if_done(key);
@@ -67,15 +74,15 @@ impl Allocator {
 
     /// Stops offers in these roles, or in all if none is named.
     pub fn suppress(&mut self, key: FrameworkKey, roles: &[String]) {
-        for seat in self.seats_named(key, roles) {
-            self.edit_seat(seat, |seat| seat.is_suppressed = true);
+        for membership in self.memberships_named(key, roles) {
+            self.edit_membership(membership, |membership| membership.is_suppressed = true);
         }
     }
 
     /// Clears suppression and decline filters in these roles, or in all if none is named.
     pub fn revive(&mut self, key: FrameworkKey, roles: &[String], now: Time) {
-        for seat in self.seats_named(key, roles) {
-            self.revive_seat(seat, now);
+        for membership in self.memberships_named(key, roles) {
+            self.revive_membership(membership, now);
         }
     }
 
@@ -86,96 +93,85 @@ impl Allocator {
     }
 
     fn set_profile(&mut self, key: FrameworkKey, profile: Profile) {
-        let Cluster { frameworks, seats, .. } = &mut self.cluster;
+        let Cluster { frameworks, memberships, .. } = &mut self.cluster;
         let framework = &mut frameworks[key.index()];
         framework.profile = Arc::new(profile);
-        for seat in &framework.seats {
-            seats[seat.index()].profile = framework.profile.clone();
+        for membership in &framework.memberships {
+            memberships[membership.index()].profile = framework.profile.clone();
         }
     }
 
-    pub(super) fn add_seat(&mut self, key: FrameworkKey, role: &str, now: Time) -> SeatKey {
-        let Cluster { frameworks, seats, roles, ledger, .. } = &mut self.cluster;
-        let (framework, role) = (&mut frameworks[key.index()], roles.ensure(role, ledger));
-        let seat = SeatKey(seats.insert(Seat {
-            framework: key,
-            role,
-            account: ledger.open(roles[role].path().clone(), Some(framework.profile.payer.clone())),
-            profile: framework.profile.clone(),
-            subscription: None,
-            is_active: framework.is_active,
-            is_suppressed: false,
-            allocated: Default::default(),
-            used: Default::default(),
-            open_offers: 0,
-            tasks: 0,
-            executors: 0,
-            history: History::new(now.as_secs_f64()),
-        }) as u32);
-        framework.seats.push(seat);
-        roles.seat(role, framework.profile.id.clone(), seat);
-        if self.indexes.len() <= seat.index() {
-            self.indexes.resize_with(seat.index() + 1, Default::default);
+    pub(super) fn add_membership(
+        &mut self,
+        key: FrameworkKey,
+        role: &str,
+        now: Time,
+    ) -> MembershipKey {
+        let membership = self.cluster.add_membership(key, role, now);
+        if self.indexes.len() <= membership.index() {
+            self.indexes.resize_with(membership.index() + 1, Default::default);
         }
-        seat
+        membership
     }
 
-    /// A seat lasts while its framework is subscribed to the role or holds anything in it.
-    pub(super) fn remove_seat_if_vacant(&mut self, key: SeatKey) {
-        if !self.seat(key).is_vacant() {
+    /// A membership lasts while its framework is subscribed to the role or holds anything in it.
+    pub(super) fn remove_membership_if_vacant(&mut self, key: MembershipKey) {
+        if !self.membership(key).is_vacant() {
             return;
         }
-        self.edit_standings(key, |standings| standings.forget(key));
+        self.edit_state_everywhere(key, |state| state.forget(key));
         self.indexes[key.index()] = Default::default();
-        let Cluster { frameworks, seats, roles, ledger, .. } = &mut self.cluster;
-        let seat = seats.remove(key.index());
-        frameworks[seat.framework.index()].seats.retain(|other| *other != key);
-        roles.unseat(seat.role, seat.profile.id.clone(), key);
-        roles.prune(seat.role, ledger);
-        ledger.close(seat.account);
-        self.forget_framework_if_done(seat.framework);
+        let Cluster { frameworks, memberships, roles, ledger, .. } = &mut self.cluster;
+        let membership = memberships.remove(key.index());
+        frameworks[membership.framework.index()].memberships.retain(|other| *other != key);
+        roles.remove_membership(membership.role, membership.profile.id.clone(), key);
+        roles.prune(membership.role, ledger);
+        ledger.close(membership.account);
+        self.forget_framework_if_done(membership.framework);
     }
 
     fn forget_framework_if_done(&mut self, key: FrameworkKey) {
         let framework = &self.cluster.frameworks[key.index()];
-        if framework.has_left && framework.seats.is_empty() {
+        if framework.has_left && framework.memberships.is_empty() {
             self.cluster.frameworks.remove(key.index());
         }
     }
 
-    fn unsubscribe(&mut self, seat: SeatKey) {
-        self.edit_seat(seat, |seat| seat.subscription = None);
-        self.edit_standings(seat, |standings| _ = standings.drop_filters(seat, |_| true));
-        self.remove_seat_if_vacant(seat);
-    }
-
-    fn revive_seat(&mut self, seat: SeatKey, now: Time) {
-        self.edit_seat(seat, |seat| {
-            seat.is_suppressed = false;
-            seat.history.declines_in_a_row = 0;
-            seat.history.last_revive = now.as_secs_f64();
+    fn unsubscribe(&mut self, membership: MembershipKey) {
+        self.edit_membership(membership, |membership| membership.subscription = None);
+        self.edit_state_everywhere(membership, |state| {
+            _ = state.drop_filters(membership, |_| true)
         });
-        self.edit_standings(seat, |standings| {
-            standings.drop_filters(seat, |_| true);
-            standings.count(seat, |counts| counts.declines = 0);
+        self.remove_membership_if_vacant(membership);
+    }
+
+    fn revive_membership(&mut self, membership: MembershipKey, now: Time) {
+        self.edit_membership(membership, |membership| {
+            membership.is_suppressed = false;
+            membership.history.declines_in_a_row = 0;
+            membership.history.last_revive = now.as_secs_f64();
+        });
+        self.edit_state_everywhere(membership, |state| {
+            state.drop_filters(membership, |_| true);
+            state.count(membership, |counts| counts.declines = 0);
         });
     }
 
-    fn edit_seat(&mut self, key: SeatKey, change: impl FnOnce(&mut Seat)) {
-        let Cluster { seats, seats_wanting_offers, .. } = &mut self.cluster;
-        let seat = &mut seats[key.index()];
-        *seats_wanting_offers -= usize::from(seat.wants_offers());
-        change(seat);
-        *seats_wanting_offers += usize::from(seat.wants_offers());
+    fn edit_membership(&mut self, key: MembershipKey, change: impl FnOnce(&mut Membership)) {
+        let Cluster { memberships, memberships_wanting_offers, .. } = &mut self.cluster;
+        let membership = &mut memberships[key.index()];
+        *memberships_wanting_offers -= usize::from(membership.wants_offers());
+        change(membership);
+        *memberships_wanting_offers += usize::from(membership.wants_offers());
     }
 
-    fn seats_named(&self, key: FrameworkKey, roles: &[String]) -> Vec<SeatKey> {
+    fn memberships_named(&self, key: FrameworkKey, roles: &[String]) -> Vec<MembershipKey> {
         let roles: FxHashSet<_> = roles.iter().map(String::as_str).collect();
-        let is_named = |seat: &SeatKey| roles.contains(&**self.role_of(*seat));
-        self.seats_of(key)
+        let is_named = |membership: &MembershipKey| roles.contains(&**self.role_of(*membership));
+        self.memberships_of(key)
             .iter()
             .copied()
-            .filter(|seat| roles.is_empty() || is_named(seat))
+            .filter(|membership| roles.is_empty() || is_named(membership))
             .collect()
     }
 }

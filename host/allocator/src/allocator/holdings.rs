@@ -1,7 +1,7 @@
 //! What tasks and executors hold.
 
 use super::Allocator;
-use crate::cluster::{Entry, SeatKey, Tally};
+use crate::cluster::{Entry, MembershipKey, Tally};
 use crate::{AgentKey, Cluster, FrameworkKey, Resources, Time};
 
 /// What resources are held for.
@@ -24,17 +24,18 @@ impl Allocator {
         holder: Holder,
         now: Time,
     ) {
-        let key =
-            self.find_seat(framework, role).unwrap_or_else(|| self.add_seat(framework, role, now));
+        let key = self
+            .find_membership(framework, role)
+            .unwrap_or_else(|| self.add_membership(framework, role, now));
         let now = now.as_secs_f64();
-        let site = self.cluster.agent_mut(agent);
-        site.free.take(resources);
-        site.used += resources;
+        let books = self.cluster.agent_mut(agent);
+        books.free.take(resources);
+        books.used += resources;
         self.cluster.charge(key, agent, resources, true, now);
-        let seat = &mut self.cluster.seats[key.index()];
-        *holder.pick(&mut seat.tasks, &mut seat.executors) += 1;
+        let membership = &mut self.cluster.memberships[key.index()];
+        *holder.pick(&mut membership.tasks, &mut membership.executors) += 1;
         if holder == Holder::Task {
-            seat.history.last_launch = now;
+            membership.history.last_launch = now;
         }
         self.edit_counts(agent, key, |it| *holder.pick(&mut it.tasks, &mut it.executors) += 1);
     }
@@ -52,20 +53,20 @@ impl Allocator {
         failed: bool,
         now: Time,
     ) {
-        let Some(key) = self.find_seat(framework, role) else { return };
+        let Some(key) = self.find_membership(framework, role) else { return };
         let now = now.as_secs_f64();
-        let site = self.cluster.agent_mut(agent);
-        site.put_back(resources);
-        site.used -= resources;
-        site.last_release = now;
+        let books = self.cluster.agent_mut(agent);
+        books.put_back(resources);
+        books.used -= resources;
+        books.last_release = now;
         self.cluster.charge(key, agent, resources, false, now);
-        let seat = &mut self.cluster.seats[key.index()];
-        *holder.pick(&mut seat.tasks, &mut seat.executors) -= 1;
+        let membership = &mut self.cluster.memberships[key.index()];
+        *holder.pick(&mut membership.tasks, &mut membership.executors) -= 1;
         self.edit_counts(agent, key, |counts| {
             *holder.pick(&mut counts.tasks, &mut counts.executors) -= 1;
             counts.failures = counts.failures.saturating_add(failed.into());
         });
-        self.remove_seat_if_vacant(key);
+        self.remove_membership_if_vacant(key);
         self.forget_agent_if_done(agent);
     }
 }
@@ -80,17 +81,17 @@ impl Holder {
 }
 
 impl Cluster {
-    /// Enters the start or the end of some use in the books of a seat and of its roles.
+    /// Enters the start or the end of some use in the books of a membership and of its roles.
     fn charge(
         &mut self,
-        seat: SeatKey,
+        membership: MembershipKey,
         agent: AgentKey,
         resources: &Resources,
         starts: bool,
         now: f64,
     ) {
-        let Self { seats, roles, ledger, .. } = self;
-        let entry = Entry::new(agent, seats[seat.index()].role, resources);
+        let Self { memberships, roles, ledger, .. } = self;
+        let entry = Entry::new(agent, memberships[membership.index()].role, resources);
         let unreserved = resources.unreserved_scalars();
         let mut enter = |allocated: &mut Tally, used: &mut Tally, account| {
             let before = used.amounts.clone();
@@ -99,11 +100,11 @@ impl Cluster {
             }
             ledger.record(account, &before, &used.amounts, now);
         };
-        let seat = &mut seats[seat.index()];
-        enter(&mut seat.allocated, &mut seat.used, seat.account);
-        let own = &mut roles.get_mut(seat.role).own_share;
+        let membership = &mut memberships[membership.index()];
+        enter(&mut membership.allocated, &mut membership.used, membership.account);
+        let own = &mut roles.get_mut(membership.role).own_share;
         enter(&mut own.allocated, &mut own.used, own.account);
-        roles.climb(seat.role, |role| {
+        roles.climb(membership.role, |role| {
             enter(&mut role.share.allocated, &mut role.share.used, role.share.account);
             for sum in [&mut role.unreserved, &mut role.unreserved_used] {
                 if starts { *sum += &unreserved } else { *sum -= &unreserved }

@@ -1,6 +1,7 @@
 //! Every change to the books.
 
 mod agents;
+mod commit;
 mod filters;
 mod footprint;
 mod frameworks;
@@ -11,11 +12,12 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ops::Deref;
 use std::sync::Arc;
 
+pub use commit::{Commit, NewOffer};
 pub use holdings::Holder;
 pub use offers::{Ending, Offer, OfferKey};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::cluster::{Ledger, Role, SeatKey};
+use crate::cluster::{Ledger, MembershipKey, Role};
 use crate::{AgentKey, Cluster, Config, Quantities, Quota, Resources, Time};
 
 /// The books: a [`Cluster`], which it dereferences to, and indexes into it.
@@ -27,11 +29,11 @@ pub struct Allocator {
     cluster: Cluster,
     /// Where each open offer is.
     offers: FxHashMap<OfferKey, AgentKey>,
-    /// By seat. No round needs these, so a snapshot does not pay for them.
-    indexes: Vec<SeatIndex>,
+    /// By membership. No round needs these, so a snapshot does not pay for them.
+    indexes: Vec<MembershipIndex>,
     offer_expiries: BTreeSet<(Time, OfferKey)>,
-    /// The first filter to end, of each standing that has any.
-    filter_expiries: BTreeSet<(Time, AgentKey, SeatKey)>,
+    /// The first filter to end, of each membership on each agent.
+    filter_expiries: BTreeSet<(Time, AgentKey, MembershipKey)>,
     /// The totals of the latest kinds of agent. Most clusters have few.
     models: VecDeque<Resources>,
     filter_bytes: u64,
@@ -42,10 +44,10 @@ pub struct Allocator {
 }
 
 #[derive(Debug, Default)]
-struct SeatIndex {
+struct MembershipIndex {
     /// Oldest first. Some may have ended, but never many more than are open.
     offers: Vec<OfferKey>,
-    /// Where it has a standing.
+    /// The agents that keep counts or filters for it.
     agents: FxHashSet<AgentKey>,
     filter_bytes: u64,
 }
@@ -97,9 +99,12 @@ impl Allocator {
     }
 
     fn configure(&mut self, role: &str, change: impl FnOnce(&mut Role)) {
-        let Cluster { roles, ledger, .. } = &mut self.cluster;
+        self.cluster.shares_changed_in = self.cluster.next_version();
+        let Cluster { roles, ledger, roles_with_quota, .. } = &mut self.cluster;
         let key = roles.ensure(role, ledger);
+        *roles_with_quota -= usize::from(roles[key].quota.is_some());
         change(roles.get_mut(key));
+        *roles_with_quota += usize::from(roles[key].quota.is_some());
         roles.prune(key, ledger);
     }
 }

@@ -1,10 +1,11 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use proffer_sdk::abi::{NEVER, key_of, pack_texts};
 use smallvec::SmallVec;
 
-use super::{Standings, Texts};
-use crate::{AgentSpec, Config, Offer, Resources};
+use super::{AgentFrameworkState, MembershipKey, Texts};
+use crate::{AgentSpec, Config, OfferKey, Resources, Time};
 
 /// An agent's resources, and who has done what with them.
 #[derive(Clone, Debug)]
@@ -23,12 +24,25 @@ pub struct Agent {
     pub(crate) last_offer: f64,
     pub(crate) last_release: f64,
     /// Oldest first. They live here so that committing a round touches each agent's memory once.
-    pub(crate) offers: SmallVec<[Offer; 1]>,
-    pub(crate) standings: Option<Box<Standings>>,
+    pub(crate) offers: SmallVec<[OpenOffer; 1]>,
+    pub(crate) framework_state: Option<triomphe::Arc<AgentFrameworkState>>,
+    /// The cluster's version when it joined or was last reconfigured.
+    pub(crate) described_in: u64,
+}
+
+/// An [`Offer`](crate::Offer) as its agent keeps it.
+#[derive(Clone, Debug)]
+pub(crate) struct OpenOffer {
+    pub key: OfferKey,
+    pub membership: MembershipKey,
+    pub resources: Resources,
+    pub made: Time,
+    pub expires: Option<Time>,
+    pub refusal_at_most: Option<Duration>,
 }
 
 impl Agent {
-    pub(crate) fn new(spec: AgentSpec, config: &Config) -> Self {
+    pub(crate) fn new(spec: AgentSpec, config: &Config, version: u64) -> Self {
         let attributes = pack_texts(spec.attributes.iter().flat_map(|it| [&*it.name, &it.value]));
         let [region, zone] = [&spec.region, &spec.zone].map(|it| it.as_deref().unwrap_or_default());
         let [id, name, region, zone] = [&*spec.id, &spec.name, region, zone].map(str::as_bytes);
@@ -46,7 +60,8 @@ impl Agent {
             last_offer: NEVER,
             last_release: NEVER,
             offers: SmallVec::new(),
-            standings: None,
+            framework_state: None,
+            described_in: version,
             spec: Arc::new(spec),
         }
     }

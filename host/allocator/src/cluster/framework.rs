@@ -4,13 +4,13 @@ use proffer_sdk::abi::{HALF_LIVES, NEVER, key_of, pack_texts};
 use smallvec::SmallVec;
 
 use super::usage::decay;
-use super::{AccountKey, FrameworkKey, RoleKey, SeatKey, Tally, Texts};
+use super::{AccountKey, FrameworkKey, MembershipKey, RoleKey, Tally, Texts};
 use crate::{FrameworkSpec, Quantities, RoleSpec};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Framework {
     pub profile: Arc<Profile>,
-    pub seats: SmallVec<[SeatKey; 1]>,
+    pub memberships: SmallVec<[MembershipKey; 1]>,
     /// It has left, and is kept only until what it ran is released.
     pub has_left: bool,
     pub is_active: bool,
@@ -34,7 +34,7 @@ pub(crate) struct Profile {
 
 /// A framework in one role: the unit that is ranked, offered to and charged.
 #[derive(Clone, Debug)]
-pub(crate) struct Seat {
+pub(crate) struct Membership {
     pub framework: FrameworkKey,
     pub role: RoleKey,
     pub account: AccountKey,
@@ -49,6 +49,8 @@ pub(crate) struct Seat {
     pub tasks: u32,
     pub executors: u32,
     pub history: History,
+    /// The cluster's version when its framework last described itself.
+    pub described_in: u64,
 }
 
 /// Times are in seconds.
@@ -85,7 +87,7 @@ impl Profile {
     }
 }
 
-impl Seat {
+impl Membership {
     #[inline]
     pub fn wants_offers(&self) -> bool {
         self.subscription.is_some() && self.is_active && !self.is_suppressed

@@ -1,9 +1,11 @@
 //! All that a round reads.
 
 mod agent;
+mod cow_slab;
 mod framework;
+mod framework_state;
+mod offers;
 mod roles;
-mod standings;
 mod tally;
 mod texts;
 mod usage;
@@ -11,12 +13,13 @@ mod usage;
 use std::sync::Arc;
 
 pub use agent::Agent;
-pub(crate) use framework::{Framework, History, Profile, Seat};
+pub(crate) use agent::OpenOffer;
+use cow_slab::CowSlab;
+pub(crate) use framework::{Framework, History, Membership, Profile};
+pub(crate) use framework_state::{AgentFrameworkState, Counts, Filter};
 pub(crate) use roles::{Role, RoleKey, Roles, Share};
-use slab::Slab;
-pub(crate) use standings::{Counts, Filter, Standings};
-pub(crate) use tally::{Entry, Tally};
-use texts::Texts;
+pub(crate) use tally::{Entry, Tally, Users};
+pub(crate) use texts::Texts;
 pub(crate) use usage::AccountKey;
 pub use usage::{Ledger, PastUsage};
 
@@ -43,27 +46,34 @@ keys! {
     pub AgentKey;
     /// Names a framework until it is removed. The key may then be given to another.
     pub FrameworkKey;
-    pub(crate) SeatKey;
+    pub(crate) MembershipKey;
 }
 
 /// Agents, frameworks and roles at one moment.
 ///
-/// A clone is a snapshot for another thread to plan from. It shares each agent until that changes.
+/// A clone is a snapshot for another thread to plan from. It costs almost nothing, because it
+/// shares all its memory with the original until that changes.
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
     pub(crate) config: Arc<Config>,
-    pub(crate) agents: Slab<Arc<Agent>>,
-    pub(crate) frameworks: Slab<Framework>,
-    pub(crate) seats: Slab<Seat>,
+    pub(crate) agents: CowSlab<Agent>,
+    pub(crate) frameworks: CowSlab<Framework>,
+    pub(crate) memberships: CowSlab<Membership>,
     pub(crate) roles: Roles,
     pub(crate) ledger: Ledger,
     pub(crate) agent_count: usize,
-    pub(crate) seats_wanting_offers: usize,
+    pub(crate) memberships_wanting_offers: usize,
     pub(crate) total: Quantities,
     pub(crate) scalar_total: Quantities,
     pub(crate) unreserved_total: Quantities,
     /// The capacity of the agents that have yet to return after a restart.
     pub(crate) unreported: Quantities,
+    pub(crate) roles_with_quota: usize,
+    /// Rises whenever an agent, a framework or a role is described anew. Keys are used again, so this
+    /// is what tells a plan's agent or framework from a later one.
+    pub(crate) version: u64,
+    /// The version in which a weight or a quota last changed.
+    pub(crate) shares_changed_in: u64,
 }
 
 /// One role. Its amounts cover its whole subtree.
@@ -170,9 +180,24 @@ impl Cluster {
         &self.agents[key.index()]
     }
 
+    /// The same, if the key may have outlived its agent.
+    pub fn find_agent(&self, key: AgentKey) -> Option<&Agent> {
+        self.agents.get(key.index()).filter(|agent| !agent.has_left)
+    }
+
+    /// How many agents there are.
+    pub fn agent_count(&self) -> usize {
+        self.agent_count
+    }
+
+    /// How many frameworks there are, with any that has left but still holds something.
+    pub fn framework_count(&self) -> usize {
+        self.frameworks.len()
+    }
+
     /// Every agent.
     pub fn agents(&self) -> impl Iterator<Item = (AgentKey, &Agent)> {
-        let all = self.agents.iter().map(|(key, agent)| (AgentKey(key as u32), &**agent));
+        let all = self.agents.iter().map(|(key, agent)| (AgentKey(key as u32), agent));
         all.filter(|(_, agent)| !agent.has_left)
     }
 
@@ -194,17 +219,17 @@ impl Cluster {
 
     /// Whether any framework wants an offer. If none does, a round can be skipped.
     pub fn anyone_wants_offers(&self) -> bool {
-        self.seats_wanting_offers > 0
+        self.memberships_wanting_offers > 0
     }
 
     /// Every framework, once for each role that it is in.
     pub fn members(&self) -> impl Iterator<Item = Member<'_>> {
-        self.seats.iter().map(|(_, seat)| self.member(seat))
+        self.memberships.iter().map(|(_, membership)| self.member(membership))
     }
 
     /// One framework, once for each role that it is in.
     pub fn members_of(&self, framework: FrameworkKey) -> impl Iterator<Item = Member<'_>> {
-        self.seats_of(framework).iter().map(|key| self.member(self.seat(*key)))
+        self.memberships_of(framework).iter().map(|key| self.member(self.membership(*key)))
     }
 
     /// The decline filters in force, of one framework or of all, those that end first before the
@@ -212,10 +237,10 @@ impl Cluster {
     pub fn filters(&self, framework: Option<FrameworkKey>, now: Time) -> Vec<DeclineFilter<'_>> {
         let mut all = Vec::new();
         for (_, agent) in self.agents() {
-            for (seat, Filter { refused, until }) in
-                agent.standings.iter().flat_map(|it| it.filters())
+            for (membership, Filter { refused, until }) in
+                agent.framework_state.iter().flat_map(|it| it.filters())
             {
-                let member = self.member(self.seat(seat));
+                let member = self.member(self.membership(membership));
                 if *until > now && framework.is_none_or(|framework| framework == member.framework) {
                     all.push(DeclineFilter { member, agent, refused, until: *until });
                 }
@@ -263,49 +288,89 @@ impl Cluster {
     }
 
     #[inline]
-    pub(crate) fn seat(&self, key: SeatKey) -> &Seat {
-        &self.seats[key.index()]
+    pub(crate) fn membership(&self, key: MembershipKey) -> &Membership {
+        &self.memberships[key.index()]
     }
 
-    pub(crate) fn seats_of(&self, framework: FrameworkKey) -> &[SeatKey] {
-        self.frameworks.get(framework.index()).map_or(&[], |framework| &framework.seats)
+    pub(crate) fn memberships_of(&self, framework: FrameworkKey) -> &[MembershipKey] {
+        self.frameworks.get(framework.index()).map_or(&[], |framework| &framework.memberships)
     }
 
-    pub(crate) fn role_of(&self, seat: SeatKey) -> &Arc<str> {
-        self.roles[self.seat(seat).role].path()
+    pub(crate) fn role_of(&self, membership: MembershipKey) -> &Arc<str> {
+        self.roles[self.membership(membership).role].path()
     }
 
-    pub(crate) fn find_seat(&self, framework: FrameworkKey, role: &str) -> Option<SeatKey> {
-        let Framework { profile, seats, .. } = self.frameworks.get(framework.index())?;
-        if let [only] = seats[..] {
+    pub(crate) fn find_membership(
+        &self,
+        framework: FrameworkKey,
+        role: &str,
+    ) -> Option<MembershipKey> {
+        let Framework { profile, memberships, .. } = self.frameworks.get(framework.index())?;
+        if let [only] = memberships[..] {
             return (**self.role_of(only) == *role).then_some(only);
         }
-        let [first, last] = [0, u32::MAX].map(|key| (profile.id.clone(), SeatKey(key)));
-        let mut with_its_id = self.roles.get(role)?.seats.range(first..=last).map(|it| it.1);
-        with_its_id.find(|seat| self.seat(*seat).framework == framework)
+        let [first, last] = [0, u32::MAX].map(|key| (profile.id.clone(), MembershipKey(key)));
+        let mut with_its_id = self.roles.get(role)?.memberships.range(first..=last).map(|it| it.1);
+        with_its_id.find(|membership| self.membership(*membership).framework == framework)
     }
 
     #[inline]
     pub(crate) fn agent_mut(&mut self, key: AgentKey) -> &mut Agent {
-        Arc::make_mut(&mut self.agents[key.index()])
+        &mut self.agents[key.index()]
     }
 
-    pub(crate) fn member<'a>(&'a self, seat: &'a Seat) -> Member<'a> {
+    pub(crate) fn next_version(&mut self) -> u64 {
+        self.version += 1;
+        self.version
+    }
+
+    /// Adds a framework to a role, with no subscription yet.
+    pub(crate) fn add_membership(
+        &mut self,
+        key: FrameworkKey,
+        role: &str,
+        now: Time,
+    ) -> MembershipKey {
+        let described_in = self.next_version();
+        let Self { frameworks, memberships, roles, ledger, .. } = self;
+        let (framework, role) = (&mut frameworks[key.index()], roles.ensure(role, ledger));
+        let membership = MembershipKey(memberships.insert(Membership {
+            framework: key,
+            role,
+            account: ledger.open(roles[role].path().clone(), Some(framework.profile.payer.clone())),
+            profile: framework.profile.clone(),
+            subscription: None,
+            is_active: framework.is_active,
+            is_suppressed: false,
+            allocated: Default::default(),
+            used: Default::default(),
+            open_offers: 0,
+            tasks: 0,
+            executors: 0,
+            history: History::new(now.as_secs_f64()),
+            described_in,
+        }) as u32);
+        framework.memberships.push(membership);
+        roles.add_membership(role, framework.profile.id.clone(), membership);
+        membership
+    }
+
+    pub(crate) fn member<'a>(&'a self, membership: &'a Membership) -> Member<'a> {
         Member {
-            framework: seat.framework,
-            id: &seat.profile.id,
-            name: &seat.profile.name,
-            role: self.roles[seat.role].path(),
-            wants_offers: seat.wants_offers(),
-            open_offers: seat.open_offers,
-            tasks: seat.tasks,
-            executors: seat.executors,
-            expired_offers: seat.history.expired_offers,
-            declines_in_a_row: seat.history.declines_in_a_row,
-            used: &seat.used.amounts,
-            allocated: &seat.allocated.amounts,
-            arrived: seat.history.arrived,
-            last_offer: Some(seat.history.last_offer).filter(|time| time.is_finite()),
+            framework: membership.framework,
+            id: &membership.profile.id,
+            name: &membership.profile.name,
+            role: self.roles[membership.role].path(),
+            wants_offers: membership.wants_offers(),
+            open_offers: membership.open_offers,
+            tasks: membership.tasks,
+            executors: membership.executors,
+            expired_offers: membership.history.expired_offers,
+            declines_in_a_row: membership.history.declines_in_a_row,
+            used: &membership.used.amounts,
+            allocated: &membership.allocated.amounts,
+            arrived: membership.history.arrived,
+            last_offer: Some(membership.history.last_offer).filter(|time| time.is_finite()),
         }
     }
 
@@ -314,7 +379,11 @@ impl Cluster {
             path: role.path().clone(),
             weight: role.weight,
             quota: role.quota.as_deref().cloned().unwrap_or_default(),
-            frameworks: role.seats.iter().map(|(_, seat)| self.seat(*seat).framework).collect(),
+            frameworks: role
+                .memberships
+                .iter()
+                .map(|(_, membership)| self.membership(*membership).framework)
+                .collect(),
             used: role.share.used.distinct(),
             offered: role.share.allocated.distinct() - &role.share.used.distinct(),
             reserved: role.reserved.clone(),

@@ -6,34 +6,36 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use proffer_sdk::abi::{NEVER, key_of};
-use slab::Slab;
 
-use super::{AccountKey, Ledger, SeatKey, Tally};
+use super::{AccountKey, CowSlab, Ledger, MembershipKey, Tally};
 use crate::{Quantities, Quota};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RoleKey(usize);
 
+/// Shared between snapshots, since roles come and go far less often than their shares change.
+type ByPath = Arc<BTreeMap<Arc<str>, RoleKey>>;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Roles {
-    nodes: Slab<Role>,
-    by_path: BTreeMap<Arc<str>, RoleKey>,
-    pub top: BTreeMap<Arc<str>, RoleKey>,
+    nodes: CowSlab<Role>,
+    by_path: ByPath,
+    pub top: ByPath,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Role {
     pub parent: Option<RoleKey>,
-    pub children: BTreeMap<Arc<str>, RoleKey>,
+    pub children: ByPath,
     /// By framework id, which breaks ties.
-    pub seats: BTreeSet<(Arc<str>, SeatKey)>,
-    /// Its own seats and those of every role below.
-    pub subtree_seats: usize,
+    pub memberships: Arc<BTreeSet<(Arc<str>, MembershipKey)>>,
+    /// Its own memberships and those of every role below.
+    pub subtree_memberships: usize,
     pub weight: f64,
     pub quota: Option<Arc<Quota>>,
     /// The whole subtree's.
     pub share: Share,
-    /// That of its own seats, which compete with its children as the leaf `role/.`.
+    /// That of its own memberships, which compete with its children as the leaf `role/.`.
     pub own_share: Share,
     /// The subtree's reserved scalars, used or not.
     pub reserved: Quantities,
@@ -74,8 +76,8 @@ impl Role {
     }
 
     /// Whether a role below it has a framework.
-    pub fn has_seats_below(&self) -> bool {
-        self.subtree_seats > self.seats.len()
+    pub fn has_memberships_below(&self) -> bool {
+        self.subtree_memberships > self.memberships.len()
     }
 
     /// What counts against its quota.
@@ -89,7 +91,7 @@ impl Role {
     }
 
     fn is_needed(&self) -> bool {
-        !(self.children.is_empty() && self.seats.is_empty() && self.reserved.is_empty())
+        !(self.children.is_empty() && self.memberships.is_empty() && self.reserved.is_empty())
             || self.quota.is_some()
             || self.weight != 1.0
     }
@@ -102,6 +104,15 @@ impl Roles {
 
     pub fn get(&self, path: &str) -> Option<&Role> {
         self.by_path.get(path).map(|key| &self[*key])
+    }
+
+    /// The top-level role that a role is in, or is.
+    pub fn top_of(&self, key: RoleKey) -> RoleKey {
+        self[key].parent.map_or(key, |parent| self.top_of(parent))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = RoleKey> {
+        self.by_path.values().copied()
     }
 
     /// Every role, by path.
@@ -118,9 +129,9 @@ impl Roles {
         let path = Arc::<str>::from(path);
         let key = RoleKey(self.nodes.insert(Role {
             parent,
-            children: BTreeMap::new(),
-            seats: BTreeSet::new(),
-            subtree_seats: 0,
+            children: Arc::default(),
+            memberships: Arc::default(),
+            subtree_memberships: 0,
             weight: 1.0,
             quota: None,
             share: Share::new(path.clone(), ledger),
@@ -130,7 +141,7 @@ impl Roles {
             unreserved_used: Quantities::default(),
         }));
         self.children_of(parent).insert(path.clone(), key);
-        self.by_path.insert(path, key);
+        Arc::make_mut(&mut self.by_path).insert(path, key);
         key
     }
 
@@ -140,7 +151,7 @@ impl Roles {
         while let Some(key) = next.filter(|key| !self[*key].is_needed()) {
             let role = self.nodes.remove(key.0);
             self.children_of(role.parent).remove(role.path());
-            self.by_path.remove(role.path());
+            Arc::make_mut(&mut self.by_path).remove(role.path());
             ledger.close(role.share.account);
             ledger.close(role.own_share.account);
             next = role.parent;
@@ -163,38 +174,48 @@ impl Roles {
         }
     }
 
-    pub fn seat(&mut self, key: RoleKey, framework_id: Arc<str>, seat: SeatKey) {
+    pub fn add_membership(
+        &mut self,
+        key: RoleKey,
+        framework_id: Arc<str>,
+        membership: MembershipKey,
+    ) {
         let mut is_above = false;
         self.climb(key, |role| {
             // As in Mesos, the leaf `role/.` starts as a copy of the role that it is split from.
-            if is_above && !role.has_seats_below() {
+            if is_above && !role.has_memberships_below() {
                 role.own_share.times_offered = role.share.times_offered;
             }
-            role.subtree_seats += 1;
+            role.subtree_memberships += 1;
             is_above = true;
         });
         let role = self.get_mut(key);
-        if role.seats.is_empty() {
+        if role.memberships.is_empty() {
             role.own_share.times_offered = 0;
         }
-        role.seats.insert((framework_id, seat));
+        Arc::make_mut(&mut role.memberships).insert((framework_id, membership));
     }
 
-    pub fn unseat(&mut self, key: RoleKey, framework_id: Arc<str>, seat: SeatKey) {
-        self.get_mut(key).seats.remove(&(framework_id, seat));
+    pub fn remove_membership(
+        &mut self,
+        key: RoleKey,
+        framework_id: Arc<str>,
+        membership: MembershipKey,
+    ) {
+        Arc::make_mut(&mut self.get_mut(key).memberships).remove(&(framework_id, membership));
         self.climb(key, |role| {
-            role.subtree_seats -= 1;
-            if role.subtree_seats == 0 {
+            role.subtree_memberships -= 1;
+            if role.subtree_memberships == 0 {
                 role.share.times_offered = 0;
             }
         });
     }
 
     fn children_of(&mut self, parent: Option<RoleKey>) -> &mut BTreeMap<Arc<str>, RoleKey> {
-        match parent {
+        Arc::make_mut(match parent {
             Some(parent) => &mut self.nodes[parent.0].children,
             None => &mut self.top,
-        }
+        })
     }
 }
 

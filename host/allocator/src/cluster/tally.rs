@@ -4,20 +4,20 @@ use super::{AgentKey, RoleKey};
 use crate::{Quantities, Resource, Resources};
 
 /// A shared volume is known by its agent, its role and its id.
-type SharedVolume = (AgentKey, String, String);
+pub(crate) type SharedVolume = (AgentKey, String, String);
 
 /// The sum of bundles from many agents, in which a shared volume counts once for each role that
 /// holds it. So, as in Mesos, a parent role is charged twice for a volume that two children share.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Tally {
     pub amounts: Quantities,
-    users: BTreeMap<(SharedVolume, RoleKey), Users>,
+    pub users: BTreeMap<(SharedVolume, RoleKey), Users>,
 }
 
 #[derive(Clone, Debug)]
-struct Users {
-    count: u32,
-    size: Quantities,
+pub(crate) struct Users {
+    pub count: u32,
+    pub size: Quantities,
 }
 
 /// A bundle on its way into or out of several tallies.

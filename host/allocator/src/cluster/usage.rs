@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use proffer_sdk::abi::{HALF_LIVES, from_thousandths};
-use slab::Slab;
 
+use super::CowSlab;
 use crate::{Name, Quantities, to_thousandths};
 
 /// How many accounts with no framework are remembered. The longest idle goes first.
@@ -20,9 +20,9 @@ pub(crate) struct AccountKey(usize);
 /// The past usage of each role, and of each principal in it.
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
-    accounts: Slab<Account>,
-    by_owner: BTreeMap<Owner, usize>,
-    idle: BTreeMap<u64, usize>,
+    accounts: CowSlab<Account>,
+    by_owner: Arc<BTreeMap<Owner, usize>>,
+    idle: Arc<BTreeMap<u64, usize>>,
     closings: u64,
     has_unsaved: bool,
     /// The highest number that an account has been stored under.
@@ -78,7 +78,9 @@ impl Ledger {
     pub fn take_unsaved(&mut self) -> (Vec<PastUsage>, Vec<u64>) {
         self.has_unsaved = false;
         let mut changed = Vec::new();
-        for (_, account) in self.accounts.iter_mut().filter(|(_, it)| it.is_unsaved) {
+        let unsaved = self.accounts.iter().filter(|(_, it)| it.is_unsaved);
+        for key in Vec::from_iter(unsaved.map(|(key, _)| key)) {
+            let account = &mut self.accounts[key];
             account.is_unsaved = false;
             self.last_number += u64::from(account.number.is_none());
             let resources = account.averages.iter().map(|(name, averages)| {
@@ -123,20 +125,24 @@ impl Ledger {
     }
 
     pub(crate) fn open(&mut self, role: Arc<str>, principal: Option<Arc<str>>) -> AccountKey {
-        let key = *self.by_owner.entry((role, principal)).or_insert_with_key(|owner| {
-            self.accounts.insert(Account {
-                owner: owner.clone(),
-                users: 0,
-                last_closing: 0,
-                number: None,
-                is_unsaved: false,
-                as_of: 0.0,
-                current: Quantities::default(),
-                averages: Vec::new(),
-            })
-        });
+        let key = *Arc::make_mut(&mut self.by_owner).entry((role, principal)).or_insert_with_key(
+            |owner| {
+                self.accounts.insert(Account {
+                    owner: owner.clone(),
+                    users: 0,
+                    last_closing: 0,
+                    number: None,
+                    is_unsaved: false,
+                    as_of: 0.0,
+                    current: Quantities::default(),
+                    averages: Vec::new(),
+                })
+            },
+        );
         self.accounts[key].users += 1;
-        self.idle.remove(&self.accounts[key].last_closing);
+        if self.idle.contains_key(&self.accounts[key].last_closing) {
+            Arc::make_mut(&mut self.idle).remove(&self.accounts[key].last_closing);
+        }
         AccountKey(key)
     }
 
@@ -151,9 +157,10 @@ impl Ledger {
         }
         self.closings += 1;
         account.last_closing = self.closings;
-        self.idle.insert(self.closings, key);
-        if self.idle.len() > MAX_IDLE_ACCOUNTS
-            && let Some((_, oldest)) = self.idle.pop_first()
+        let idle = Arc::make_mut(&mut self.idle);
+        idle.insert(self.closings, key);
+        if idle.len() > MAX_IDLE_ACCOUNTS
+            && let Some((_, oldest)) = idle.pop_first()
         {
             self.forget(oldest);
         }
@@ -161,6 +168,10 @@ impl Ledger {
 
     pub(crate) fn get(&self, key: AccountKey) -> &Account {
         &self.accounts[key.0]
+    }
+
+    pub(crate) fn get_mut(&mut self, key: AccountKey) -> &mut Account {
+        &mut self.accounts[key.0]
     }
 
     /// One of the account's users now holds `after` in place of `before`.
@@ -196,7 +207,7 @@ impl Ledger {
 
     fn forget(&mut self, key: usize) {
         let account = self.accounts.remove(key);
-        self.by_owner.remove(&account.owner);
+        Arc::make_mut(&mut self.by_owner).remove(&account.owner);
         self.forgotten.extend(account.number);
         self.has_unsaved |= account.number.is_some();
     }

@@ -7,6 +7,10 @@ use regex_syntax::ast::{RepetitionKind, RepetitionRange};
 const MAX_PATTERN_BYTES: usize = 1024;
 const MAX_COMPILED_BYTES: usize = 256 << 10;
 
+/// These make a pattern match only a whole value.
+const OPENING: &str = r"\A(?:";
+const CLOSING: &str = r")\z";
+
 /// The size of a class that reaches across Unicode, such as `\w`. Compiling one is slow.
 const WIDE_CLASS: u64 = 50;
 
@@ -34,7 +38,7 @@ impl Pattern {
     pub fn new(pattern: &str) -> Result<Self, PatternError> {
         // This parses it alone, or `a)(b` would be made valid by the brackets around it.
         let size = Self::size(pattern)?;
-        let whole = format!(r"\A(?:{pattern})\z");
+        let whole = [OPENING, pattern, CLOSING].concat();
         Ok(Self { regex: RegexBuilder::new(&whole).size_limit(MAX_COMPILED_BYTES).build()?, size })
     }
 
@@ -45,6 +49,12 @@ impl Pattern {
             return Err(PatternError::TooLong);
         }
         Ok(size_of_ast(&ast::parse::Parser::new().parse(pattern).map_err(Box::new)?))
+    }
+
+    /// The text that it was made from.
+    pub fn source(&self) -> &str {
+        let whole = self.regex.as_str();
+        &whole[OPENING.len()..whole.len() - CLOSING.len()]
     }
 
     /// Adds the most that the match can have taken to `steps`.

@@ -156,6 +156,39 @@ impl Resources {
         if taken.has_shared() { *self -= &taken.non_shared() } else { *self -= taken }
     }
 
+    /// Like [`Self::take`], and returns what was taken. Taking everything copies nothing.
+    #[inline]
+    pub(crate) fn split_off(&mut self, taken: &Self) -> Self {
+        let items = |it: &Self| it.items.as_ref().map(Arc::as_ptr);
+        if self.plain == taken.plain && items(self) == items(taken) && !self.has_shared() {
+            return std::mem::take(self);
+        }
+        self.take(taken);
+        taken.clone()
+    }
+
+    /// Each resource with its number of copies, which is 1 for all but a shared volume.
+    pub(crate) fn with_copies(&self) -> impl Iterator<Item = (Resource, u32)> {
+        let plain = self.plain.iter().filter(|amount| **amount > 0).map(|_| 1);
+        self.iter().zip(plain.chain(self.list().iter().map(|item| item.copies)))
+    }
+
+    /// Undoes [`Self::with_copies`]. Amounts of zero or less are left out.
+    pub(crate) fn from_copies(resources: impl IntoIterator<Item = (Resource, u32)>) -> Self {
+        let (mut plain, mut list) = ([0i64; PLAIN], Vec::new());
+        for (resource, copies) in resources {
+            match (&resource.name.0, &resource.value) {
+                (Kind::Common(at @ ..PLAIN), Value::Scalar(amount @ 0..))
+                    if resource.reservations.is_empty() && resource.volume.is_none() =>
+                {
+                    plain[*at] = plain[*at].saturating_add(*amount);
+                }
+                _ => list.push(Item { resource, copies }),
+            }
+        }
+        Self { plain, items: Items::new(list).map(Arc::new) }
+    }
+
     /// Undoes [`Self::take`].
     #[inline]
     pub(crate) fn put_back(&mut self, taken: &Self) {
@@ -257,18 +290,7 @@ impl Sub<&Self> for Resources {
 /// Adds resources up. Amounts of zero or less are left out.
 impl FromIterator<Resource> for Resources {
     fn from_iter<I: IntoIterator<Item = Resource>>(resources: I) -> Self {
-        let (mut plain, mut list) = ([0i64; PLAIN], Vec::new());
-        for resource in resources {
-            match (&resource.name.0, &resource.value) {
-                (Kind::Common(at @ ..PLAIN), Value::Scalar(amount @ 0..))
-                    if resource.reservations.is_empty() && resource.volume.is_none() =>
-                {
-                    plain[*at] = plain[*at].saturating_add(*amount);
-                }
-                _ => list.push(Item { resource, copies: 1 }),
-            }
-        }
-        Self { plain, items: Items::new(list).map(Arc::new) }
+        Self::from_copies(resources.into_iter().map(|resource| (resource, 1)))
     }
 }
 

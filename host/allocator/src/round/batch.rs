@@ -2,8 +2,8 @@
 
 use proffer_sdk::abi::{self, Span};
 
-use super::board::{Board, at, nth};
-use super::tables::{Site, Tables};
+use super::arena::{GuestArena, at, nth};
+use super::tables::{RoundAgent, Tables};
 use crate::Resources;
 use crate::cluster::Counts;
 use crate::guest::Fault;
@@ -49,23 +49,27 @@ pub(super) struct Bundle {
 }
 
 impl Bundle {
+    pub fn is_all_that_is_free(&self) -> bool {
+        self.part.is_none()
+    }
+
     #[inline]
-    pub fn resources<'a>(&'a self, site: &'a Site) -> &'a Resources {
-        self.part.as_ref().unwrap_or(&site.free)
+    pub fn resources<'a>(&'a self, agent: &'a RoundAgent) -> &'a Resources {
+        self.part.as_ref().unwrap_or(&agent.free)
     }
 }
 
 impl Batch {
-    pub fn new(board: &mut Board) -> Result<Self, Fault> {
-        let offers = board.reserve::<abi::Offer>(MAX_BATCH)?;
+    pub fn new(arena: &mut GuestArena) -> Result<Self, Fault> {
+        let offers = arena.reserve::<abi::Offer>(MAX_BATCH)?;
         Ok(Self {
             candidates: Vec::with_capacity(MAX_BATCH),
             bundles: Vec::new(),
             usual: None,
-            verdict: board.reserve::<abi::Verdict>(1)?,
+            verdict: arena.reserve::<abi::Verdict>(1)?,
             offers,
-            amounts: board.reserve::<abi::Amounts>(MAX_BATCH)?,
-            list: board.list::<abi::Offer>(offers, MAX_BATCH)?.address,
+            amounts: arena.reserve::<abi::Amounts>(MAX_BATCH)?,
+            list: arena.list::<abi::Offer>(offers, MAX_BATCH)?.address,
             room: [Span::default(); MAX_BATCH],
         })
     }
@@ -85,24 +89,26 @@ impl Batch {
 
     /// Writes the candidates as offers, and gives the list of them.
     #[inline]
-    pub fn show(&mut self, tables: &mut Tables, site: usize) -> Result<Span, Fault> {
+    pub fn show(&mut self, tables: &mut Tables, agent: usize) -> Result<Span, Fault> {
         if self.bundles.iter().any(|bundle| bundle.part.is_some()) {
-            self.show_parts(&mut tables.board)?;
+            self.show_parts(&mut tables.arena)?;
         }
-        let (site, mut memory) = (&tables.sites[site], tables.board.memory());
-        let counts = site.standings.map(|it| &it.counts).filter(|counts| !counts.is_empty());
+        let (agent, mut memory) = (&tables.agents[agent], tables.arena.memory());
+        let counts = agent.framework_state.map(|it| &it.counts).filter(|counts| !counts.is_empty());
         let mut bytes = 0;
         for (position, candidate) in self.candidates.iter().enumerate() {
             let member = &tables.members[candidate.member as usize];
-            bytes += u64::from(member.reading) + u64::from(site.reading);
-            let Counts { executors, tasks, failures, declines } =
-                counts.and_then(|counts| counts.get(&member.seat)).copied().unwrap_or_default();
+            bytes += u64::from(member.reading) + u64::from(agent.reading);
+            let Counts { executors, tasks, failures, declines } = counts
+                .and_then(|counts| counts.get(&member.membership))
+                .copied()
+                .unwrap_or_default();
             let resources = self.bundles[candidate.bundle as usize].address;
             let offer = abi::Offer {
                 size: size_of::<abi::Offer>() as u32,
-                agent: site.address,
+                agent: agent.address,
                 framework: member.address,
-                resources: resources.unwrap_or(at!(site.address, Agent.free)),
+                resources: resources.unwrap_or(at!(agent.address, Agent.free)),
                 executors,
                 tasks,
                 failures,
@@ -110,30 +116,30 @@ impl Batch {
             };
             memory.write(nth::<abi::Offer>(self.offers, position), offer);
         }
-        tables.effort.show(tables.board.guest, bytes);
+        tables.effort.show(tables.arena.guest, bytes);
         Ok(Span { address: self.list, len: self.candidates.len() as u32 })
     }
 
     /// A list of the last candidate alone, as if nothing had been kept from it.
-    pub fn show_last_with_all_that_is_free(&self, tables: &mut Tables, site: usize) -> Span {
+    pub fn show_last_with_all_that_is_free(&self, tables: &mut Tables, agent: usize) -> Span {
         let position = self.candidates.len() - 1;
         let offer = nth::<abi::Offer>(self.offers, position);
-        let free = at!(tables.sites[site].address, Agent.free);
-        tables.board.memory().write(at!(offer, Offer.resources), free);
+        let free = at!(tables.agents[agent].address, Agent.free);
+        tables.arena.memory().write(at!(offer, Offer.resources), free);
         let member = &tables.members[self.candidates[position].member as usize];
-        let bytes = u64::from(member.reading) + u64::from(tables.sites[site].reading);
-        tables.effort.show(tables.board.guest, bytes);
+        let bytes = u64::from(member.reading) + u64::from(tables.agents[agent].reading);
+        tables.effort.show(tables.arena.guest, bytes);
         Span { address: nth::<u32>(self.list, position), len: 1 }
     }
 
-    fn show_parts(&mut self, board: &mut Board) -> Result<(), Fault> {
+    fn show_parts(&mut self, arena: &mut GuestArena) -> Result<(), Fault> {
         for (position, candidate) in self.candidates.iter().enumerate() {
             let bundle = &mut self.bundles[candidate.bundle as usize];
             if let (Some(part), None) = (&bundle.part, bundle.address) {
                 let amounts =
-                    board.amounts_reusing(&part.quantities(), &mut self.room[position])?;
+                    arena.amounts_reusing(&part.quantities(), &mut self.room[position])?;
                 let address = *bundle.address.insert(nth::<abi::Amounts>(self.amounts, position));
-                board.memory().write(address, amounts);
+                arena.memory().write(address, amounts);
             }
         }
         Ok(())

@@ -9,7 +9,7 @@ use std::cell::Cell;
 
 use proffer_sdk::abi;
 
-use crate::cluster::Seat;
+use crate::cluster::Membership;
 use crate::guest::Guest;
 use crate::{Agent, Cluster};
 
@@ -27,13 +27,16 @@ pub(super) const STEPS_PER_ENTRY: u64 = 8;
 #[derive(Default)]
 pub(super) struct Effort {
     steps: Cell<u64>,
-    bytes_shown: u64,
+    /// In the whole round.
+    pub bytes_shown: u64,
+    bytes_before: u64,
     fuel_before: u64,
 }
 
 impl Effort {
-    pub fn from_now(guest: &dyn Guest) -> Self {
-        Self { fuel_before: guest.fuel_used(), ..Self::default() }
+    pub fn start_stage(&mut self, guest: &dyn Guest) {
+        self.steps.set(0);
+        (self.bytes_before, self.fuel_before) = (self.bytes_shown, guest.fuel_used());
     }
 
     #[inline]
@@ -54,7 +57,7 @@ impl Effort {
     #[inline]
     pub fn exceeds(&self, steps: u64, guest: &dyn Guest) -> bool {
         self.steps.get() > steps
-            || (self.bytes_shown / BYTES_PER_STEP > steps
+            || ((self.bytes_shown - self.bytes_before) / BYTES_PER_STEP > steps
                 && guest.fuel_used().saturating_sub(self.fuel_before) / FUEL_PER_STEP > steps)
     }
 }
@@ -85,14 +88,14 @@ impl ReadingSizes {
     }
 
     #[inline]
-    pub fn of_framework(self, seat: &Seat) -> u32 {
-        let minimums = seat.subscription.iter().flat_map(|it| it.minimums.iter().flatten());
-        let amounts = minimums.chain([&seat.profile.demand]).map(|amounts| {
+    pub fn of_framework(self, membership: &Membership) -> u32 {
+        let minimums = membership.subscription.iter().flat_map(|it| it.minimums.iter().flatten());
+        let amounts = minimums.chain([&membership.profile.demand]).map(|amounts| {
             let names = amounts.others().iter();
             let names = names.map(|(name, _)| size_of::<abi::Amount>() + name.len() + self.lookup);
             size_of::<abi::Amounts>() + names.sum::<usize>()
         });
-        beyond_usual(self.share + seat.profile.texts.bytes.len() + amounts.sum::<usize>())
+        beyond_usual(self.share + membership.profile.texts.bytes.len() + amounts.sum::<usize>())
     }
 }
 

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::quota::Withheld;
 use super::rules::Rule;
-use super::{Planned, Planner, Request, Stage, watch};
-use crate::cluster::SeatKey;
-use crate::guest::{Fault, Module};
+use super::{Planned, Planner, Planning, RoundFault, Stage, Subject};
+use crate::cluster::MembershipKey;
 use crate::{Agent, AgentKey, Cluster, FrameworkKey, LimitUse, Quantities, Resources, Time};
 
 /// The most pairs of a role and an agent that one explanation covers.
@@ -76,6 +75,8 @@ pub enum Cause {
     Policy(String),
     /// Tasks and executors hold all of the agent.
     NothingFree,
+    /// The round leaves the framework or the agent out.
+    LeftOut(Subject),
 }
 
 /// A framework in one role.
@@ -90,7 +91,7 @@ pub struct Rival {
 
 pub(super) struct Note {
     agent: AgentKey,
-    seat: SeatKey,
+    membership: MembershipKey,
     /// How many offers had been planned by then.
     offers_before: usize,
     obstacle: Obstacle,
@@ -111,49 +112,54 @@ pub fn roles_explained(cluster: &Cluster) -> usize {
     (MAX_EXPLANATIONS / cluster.agent_count.max(1)).max(1)
 }
 
-/// Plans a round and says what it does for one framework, agent by agent. Changes nothing.
-pub fn explain(
-    cluster: &Cluster,
-    module: &dyn Module,
-    request: &Request,
-    framework: FrameworkKey,
-) -> Result<Vec<Explanation>, Fault> {
-    let seats = cluster.seats_of(framework).iter().copied();
-    let seats = seats.filter(|seat| cluster.seat(*seat).subscription.is_some());
-    let seats: Vec<_> = seats.take(roles_explained(cluster)).collect();
-    let mut watched = seats.clone();
-    watched.sort_unstable();
-    let (plan, notes) = watch(cluster, module, request, &watched)?;
-    let mut offers_by_agent = FxHashMap::<_, Vec<_>>::default();
-    for (position, offer) in plan.offers.iter().enumerate() {
-        offers_by_agent.entry(offer.agent).or_default().push((position, offer));
-    }
-    let mut notes_by_place = FxHashMap::<_, Vec<_>>::default();
-    for note in notes {
-        notes_by_place.entry((note.agent, note.seat)).or_default().push(note);
-    }
-    let owed = cluster.roles.top.values().map(|key| &cluster.roles[*key]);
-    let owed =
-        owed.map(|role| (role.path(), role.unmet_guarantees())).filter(|it| !it.1.is_empty());
-    let explainer = Explainer { cluster, owed: owed.collect() };
-
-    let mut explanations = Vec::new();
-    for seat in seats {
-        let agents =
-            cluster.agents().filter(|it| request.agents.is_none_or(|all| all.contains(&it.0)));
-        let limits = cluster.limits_on(cluster.role_of(seat));
-        for (key, agent) in agents {
-            let offers = offers_by_agent.get(&key).map_or(&[][..], Vec::as_slice);
-            let notes = notes_by_place.remove(&(key, seat)).unwrap_or_default();
-            let causes = explainer.causes(seat, &limits, agent, offers, notes);
-            explanations.push(Explanation {
-                agent: key,
-                role: cluster.role_of(seat).clone(),
-                causes,
-            });
+impl Planning<'_> {
+    /// Plans the round and says what it does for one framework, agent by agent.
+    pub fn explain(&self, framework: FrameworkKey) -> Result<Vec<Explanation>, RoundFault> {
+        let cluster = &self.input.cluster;
+        let chosen =
+            self.input.agents.as_ref().map(|keys| FxHashSet::from_iter(keys.iter().copied()));
+        let memberships = cluster.memberships_of(framework).iter().copied();
+        let memberships =
+            memberships.filter(|membership| cluster.membership(*membership).subscription.is_some());
+        let memberships: Vec<_> = memberships.take(roles_explained(cluster)).collect();
+        let mut watched = memberships.clone();
+        watched.sort_unstable();
+        let (plan, notes) = self.plan_with_trace(&watched)?;
+        let mut offers_by_agent = FxHashMap::<_, Vec<_>>::default();
+        for (position, offer) in plan.offers.iter().enumerate() {
+            offers_by_agent.entry(offer.agent).or_default().push((position, offer));
         }
+        let mut notes_by_place = FxHashMap::<_, Vec<_>>::default();
+        for note in notes {
+            notes_by_place.entry((note.agent, note.membership)).or_default().push(note);
+        }
+        let owed = cluster.roles.top.values().map(|key| &cluster.roles[*key]);
+        let owed =
+            owed.map(|role| (role.path(), role.unmet_guarantees())).filter(|it| !it.1.is_empty());
+        let explainer = Explainer { cluster, owed: owed.collect() };
+
+        let mut explanations = Vec::new();
+        for membership in memberships {
+            let agents =
+                cluster.agents().filter(|it| chosen.as_ref().is_none_or(|all| all.contains(&it.0)));
+            let limits = cluster.limits_on(cluster.role_of(membership));
+            for (key, agent) in agents {
+                let offers = offers_by_agent.get(&key).map_or(&[][..], Vec::as_slice);
+                let notes = notes_by_place.remove(&(key, membership)).unwrap_or_default();
+                let subjects = [Subject::Framework(framework), Subject::Agent(key)];
+                let causes = match subjects.into_iter().find(|it| self.left_out.contains(it)) {
+                    Some(subject) => vec![Cause::LeftOut(subject)],
+                    None => explainer.causes(membership, &limits, agent, offers, notes),
+                };
+                explanations.push(Explanation {
+                    agent: key,
+                    role: cluster.role_of(membership).clone(),
+                    causes,
+                });
+            }
+        }
+        Ok(explanations)
     }
-    Ok(explanations)
 }
 
 struct Explainer<'a> {
@@ -168,13 +174,13 @@ impl Explainer<'_> {
     /// nothing else would help.
     fn causes(
         &self,
-        seat: SeatKey,
+        membership: MembershipKey,
         limits: &[LimitUse],
         agent: &Agent,
         offers: &[(usize, &Planned)],
         notes: Vec<Note>,
     ) -> Vec<Cause> {
-        if let Some((_, own)) = offers.iter().find(|(_, offer)| offer.seat == seat) {
+        if let Some((_, own)) = offers.iter().find(|(_, offer)| offer.membership == membership) {
             let cuts = notes.into_iter().filter_map(|note| match note.obstacle {
                 Obstacle::Limit(withheld) => Some(quota_limit(withheld, limits)),
                 Obstacle::Headroom(withheld) => Some(self.headroom(withheld)),
@@ -182,24 +188,25 @@ impl Explainer<'_> {
             });
             return cuts.chain([Cause::WouldOffer(own.resources.clone())]).collect();
         }
-        let state = self.cluster.seat(seat);
+        let state = self.cluster.membership(membership);
         let mut blocking = Vec::new();
         blocking.extend((!state.is_active).then_some(Cause::Disconnected));
         blocking.extend(state.is_suppressed.then_some(Cause::Suppressed));
         blocking.extend((!agent.is_active).then_some(Cause::AgentInactive));
-        let used_up = beyond_used_up_limits(seat, limits, agent);
+        let used_up = beyond_used_up_limits(membership, limits, agent);
         let is_at_limit = !used_up.is_empty();
         blocking.extend(is_at_limit.then(|| quota_limit(used_up, limits)));
 
         let mut open: Vec<_> = agent.offers.iter().collect();
-        open.sort_by_key(|offer| offer.seat != seat);
-        let mut held = Vec::from_iter(
-            open.into_iter()
-                .map(|offer| Cause::OnOffer { to: self.rival(offer.seat), since: offer.made }),
-        );
+        open.sort_by_key(|offer| offer.membership != membership);
+        let mut held =
+            Vec::from_iter(open.into_iter().map(|offer| Cause::OnOffer {
+                to: self.rival(offer.membership),
+                since: offer.made,
+            }));
         let turn = notes.first().map_or(usize::MAX, |note| note.offers_before);
         let ahead = offers.iter().filter(|(position, _)| *position < turn && state.wants_offers());
-        held.extend(ahead.map(|(_, offer)| Cause::Outranked(self.rival(offer.seat))));
+        held.extend(ahead.map(|(_, offer)| Cause::Outranked(self.rival(offer.membership))));
 
         let mut narrowing = Vec::new();
         for note in notes {
@@ -231,22 +238,27 @@ impl Explainer<'_> {
         Cause::Headroom { roles: owed.map(|(role, _)| Arc::clone(role)).collect(), withheld }
     }
 
-    fn rival(&self, seat: SeatKey) -> Rival {
-        let profile = &self.cluster.seat(seat).profile;
+    fn rival(&self, membership: MembershipKey) -> Rival {
+        let profile = &self.cluster.membership(membership).profile;
         Rival {
-            key: self.cluster.seat(seat).framework,
+            key: self.cluster.membership(membership).framework,
             id: profile.id.clone(),
             name: profile.name.clone(),
-            role: self.cluster.role_of(seat).clone(),
+            role: self.cluster.role_of(membership).clone(),
         }
     }
 }
 
-/// What the agent could give of the resources whose limits are used up. The seat's own offers are
+/// What the agent could give of the resources whose limits are used up. The membership's own offers are
 /// left out, as those are what it is waiting to answer.
-fn beyond_used_up_limits(seat: SeatKey, limits: &[LimitUse], agent: &Agent) -> Quantities {
+fn beyond_used_up_limits(
+    membership: MembershipKey,
+    limits: &[LimitUse],
+    agent: &Agent,
+) -> Quantities {
     let used_up = || limits.iter().filter(|limit| limit.left() == 0);
-    if used_up().next().is_none() || agent.offers.iter().any(|offer| offer.seat == seat) {
+    if used_up().next().is_none() || agent.offers.iter().any(|offer| offer.membership == membership)
+    {
         return Quantities::default();
     }
     let unused = agent.total.unreserved_scalars() - &agent.used.unreserved_scalars();
@@ -264,14 +276,15 @@ impl Planner<'_> {
     pub(super) fn is_watched(&self, member: usize) -> bool {
         !self.watched.is_empty()
             && self.stage == Stage::Everyone
-            && self.watched.binary_search(&self.tables.members[member].seat).is_ok()
+            && self.watched.binary_search(&self.tables.members[member].membership).is_ok()
     }
 
     #[inline]
-    pub(super) fn note(&mut self, site: usize, member: usize, obstacle: Obstacle) {
+    pub(super) fn note(&mut self, agent: usize, member: usize, obstacle: Obstacle) {
         if self.is_watched(member) {
-            let (agent, seat) = (self.tables.sites[site].key, self.tables.members[member].seat);
-            self.notes.push(Note { agent, seat, offers_before: self.offers.len(), obstacle });
+            let (agent, membership) =
+                (self.tables.agents[agent].key, self.tables.members[member].membership);
+            self.notes.push(Note { agent, membership, offers_before: self.offers.len(), obstacle });
         }
     }
 
@@ -279,7 +292,7 @@ impl Planner<'_> {
     /// replaces the earlier notes until the watched member's turn has come.
     pub(super) fn note_role(
         &mut self,
-        site: usize,
+        agent: usize,
         leaf: usize,
         from: u32,
         open: &Resources,
@@ -287,16 +300,19 @@ impl Planner<'_> {
     ) {
         let mut waiting = self.order.members(leaf).range(from as usize..).map(|it| *it as usize);
         let Some(member) = waiting.find(|member| self.is_watched(*member)) else { return };
-        let (agent, seat) = (self.tables.sites[site].key, self.tables.members[member].seat);
-        while self.notes.pop_if(|note| (note.agent, note.seat) == (agent, seat)).is_some() {}
+        let (key, membership) =
+            (self.tables.agents[agent].key, self.tables.members[member].membership);
+        while self.notes.pop_if(|note| (note.agent, note.membership) == (key, membership)).is_some()
+        {
+        }
 
-        let reserved = self.tables.sites[site].free.clone() - open;
+        let reserved = self.tables.agents[agent].free.clone() - open;
         let Withheld { by_limit, for_others } = withheld;
         let obstacles = [
             (!reserved.is_empty()).then_some(Obstacle::Reserved(reserved)),
             (!by_limit.is_empty()).then(|| Obstacle::Limit(by_limit.clone())),
             (!for_others.is_empty()).then(|| Obstacle::Headroom(for_others.clone())),
         ];
-        obstacles.into_iter().flatten().for_each(|obstacle| self.note(site, member, obstacle));
+        obstacles.into_iter().flatten().for_each(|obstacle| self.note(agent, member, obstacle));
     }
 }

@@ -1,10 +1,11 @@
 //! One allocation round: Mesos's two stages, with each choice handed to the policy.
 
 mod answers;
+mod arena;
 mod batch;
-mod board;
 mod effort;
 mod explain;
+mod fault;
 mod order;
 mod quota;
 mod records;
@@ -12,31 +13,61 @@ mod rules;
 mod tables;
 mod visit;
 
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use batch::Batch;
-use effort::Effort;
 use explain::Note;
-pub use explain::{Cause, Explanation, Rival, explain, roles_explained};
+pub use explain::{Cause, Explanation, Rival, roles_explained};
+pub use fault::{Hook, NamedSubject, RoundFault, Subject};
 use order::Order;
 use proffer_sdk::abi;
 use quota::Budget;
+pub(crate) use quota::QuotaCheck;
 use rustc_hash::FxHashMap;
 use tables::Tables;
 
-use crate::cluster::SeatKey;
+use crate::cluster::MembershipKey;
 use crate::guest::{Fault, Module};
-use crate::{AgentKey, Cluster, FrameworkKey, Name, Resources, Time, prefetch};
+use crate::{Agent, AgentKey, Cluster, FrameworkKey, Name, Resources, Time, prefetch};
 
-/// What a round is asked to do.
-#[derive(Clone, Copy, Debug)]
-pub struct Request<'a> {
+/// A round may use this much fuel, about half a second's worth, besides what it earns below.
+const SLOW_FUEL: u64 = 1_000_000_000;
+/// The costliest stock policy uses about a fifth of this for each question.
+const SLOW_FUEL_PER_QUESTION: u64 = 1_000;
+const SLOW_FUEL_PER_BYTE: u64 = 64;
+
+/// All that a round is planned from. The same input and policy give the same plan.
+#[derive(Clone, Debug)]
+pub struct RoundInput {
+    /// A snapshot of the books.
+    pub cluster: Cluster,
     /// The master's time.
     pub now: Time,
-    /// The same seed, cluster and policy give the same plan.
+    /// Where the policy's random numbers come from.
     pub seed: u64,
     /// The agents to offer, or `None` for all.
-    pub agents: Option<&'a [AgentKey]>,
+    pub agents: Option<Vec<AgentKey>>,
+}
+
+impl RoundInput {
+    /// A round over all agents.
+    pub fn full(cluster: &Cluster, now: Time, seed: u64) -> Self {
+        Self { cluster: cluster.clone(), now, seed, agents: None }
+    }
+
+    /// Whether any offer could come of it.
+    pub fn has_work(&self) -> bool {
+        let cluster = &self.cluster;
+        cluster.anyone_wants_offers()
+            && match &self.agents {
+                Some(keys) => {
+                    keys.iter().filter_map(|key| cluster.find_agent(*key)).any(Agent::is_offerable)
+                }
+                None => cluster.agents().any(|(_, agent)| agent.is_offerable()),
+            }
+    }
 }
 
 /// The offers that a round would make.
@@ -48,7 +79,23 @@ pub struct Plan {
     pub fuel: u64,
     /// The agents that it left to the next round, because it had done as much work as one may.
     pub unplanned: Vec<AgentKey>,
-    pub(crate) now: Time,
+    /// How many agents, roles, frameworks and offers the policy was asked about.
+    pub questions: u64,
+    /// How much more data than usual those were about.
+    bytes_shown: u64,
+    /// The version of the books that it was made from.
+    pub(crate) version: u64,
+}
+
+impl Plan {
+    /// Says so if the policy used far more fuel than a round of this size calls for. Unlike time,
+    /// fuel does not depend on how busy the machine is.
+    pub fn slowness(&self) -> Option<Fault> {
+        let Self { fuel, questions, bytes_shown, .. } = *self;
+        let allowed =
+            SLOW_FUEL + questions * SLOW_FUEL_PER_QUESTION + bytes_shown * SLOW_FUEL_PER_BYTE;
+        (fuel > allowed).then_some(Fault::Slow { fuel, questions, allowed })
+    }
 }
 
 /// One offer of a plan.
@@ -64,7 +111,7 @@ pub struct Planned {
     pub expires_in: Option<Duration>,
     /// How long the policy lets it be refused.
     pub refusal_at_most: Option<Duration>,
-    pub(crate) seat: SeatKey,
+    pub(crate) membership: MembershipKey,
     /// An offer merged from both stages counts as two when ties are broken, as in Mesos.
     pub(crate) stages: u8,
 }
@@ -72,37 +119,97 @@ pub struct Planned {
 impl Planned {
     /// Equal for offers of one agent to one framework in one role, of which a plan has at most one.
     pub fn cmp_place(&self, other: &Self) -> std::cmp::Ordering {
-        (self.agent, self.seat).cmp(&(other.agent, other.seat))
+        (self.agent, self.membership).cmp(&(other.agent, other.membership))
     }
 
     /// The role that it is made in.
     pub fn role<'a>(&self, cluster: &'a Cluster) -> &'a str {
-        cluster.role_of(self.seat)
+        cluster.role_of(self.membership)
     }
 }
 
-/// Asks a policy which offers to make. Changes nothing.
-pub fn plan(cluster: &Cluster, module: &dyn Module, request: &Request) -> Result<Plan, Fault> {
-    watch(cluster, module, request, &[]).map(|(plan, _)| plan)
+/// Asks a policy which offers to make, and [pinpoints](Planning::pinpoint) any fault.
+pub fn plan(input: &RoundInput, module: &dyn Module) -> Result<Plan, RoundFault> {
+    let planning = Planning::new(input, module);
+    planning.plan().map_err(|fault| planning.pinpoint(fault))
 }
 
-/// Plans a round, noting each thing that stands in the way of the `watched` seats, which are sorted.
-fn watch(
-    cluster: &Cluster,
-    module: &dyn Module,
-    request: &Request,
-    watched: &[SeatKey],
-) -> Result<(Plan, Vec<Note>), Fault> {
-    let attempt = |list_all_agents| {
-        let mut guest = module.instantiate()?;
-        let tables =
-            Tables::write(&mut *guest, cluster, module.settings(), request, list_all_agents)?;
-        Planner::new(cluster, request.now, tables, watched)?.run()
-    };
-    // Few policies read every agent, so only they pay for that table.
-    match attempt(false) {
-        Err(Fault::NeedsAllAgents) => attempt(true),
-        result => result,
+/// One round under one policy. Planning it changes nothing.
+#[derive(Clone, Copy)]
+pub struct Planning<'a> {
+    input: &'a RoundInput,
+    module: &'a dyn Module,
+    left_out: &'a BTreeSet<Subject>,
+    cancelled: &'a AtomicBool,
+    split_call: u64,
+    is_muted: bool,
+}
+
+impl<'a> Planning<'a> {
+    /// With nobody left out, and no way to cancel it.
+    pub fn new(input: &'a RoundInput, module: &'a dyn Module) -> Self {
+        static NOBODY: BTreeSet<Subject> = BTreeSet::new();
+        static NEVER: AtomicBool = AtomicBool::new(false);
+        Self { input, module, left_out: &NOBODY, cancelled: &NEVER, split_call: 0, is_muted: false }
+    }
+
+    /// The policy is neither asked about these nor shown them. What they hold still counts.
+    #[must_use]
+    pub fn leaving_out(self, left_out: &'a BTreeSet<Subject>) -> Self {
+        Self { left_out, ..self }
+    }
+
+    /// Once the flag is set, planning ends with [`Fault::Cancelled`].
+    #[must_use]
+    pub fn cancelled_by(self, cancelled: &'a AtomicBool) -> Self {
+        Self { cancelled, ..self }
+    }
+
+    /// Drops what the policy logs, for a round that is planned again.
+    #[must_use]
+    pub fn muted(self) -> Self {
+        Self { is_muted: true, ..self }
+    }
+
+    /// What it is planned from.
+    pub fn input(&self) -> &'a RoundInput {
+        self.input
+    }
+
+    /// Plans the round in a fresh instance.
+    pub fn plan(&self) -> Result<Plan, RoundFault> {
+        self.plan_with_trace(&[]).map(|(plan, _)| plan)
+    }
+
+    /// Finds the item that a fault came from. A trap names no item of a batch, so this plans the
+    /// round again and asks about that one batch an item at a time.
+    pub fn pinpoint(&self, fault: RoundFault) -> RoundFault {
+        let Some(split_call) = fault.batch.filter(|_| fault.cause != Fault::Deadline) else {
+            return fault;
+        };
+        match (Self { split_call, ..*self }).muted().plan() {
+            Err(again) if again.batch.is_none() && again.cause.kind() == fault.cause.kind() => {
+                again
+            }
+            _ => fault,
+        }
+    }
+
+    /// Notes each thing that stands in the way of the `watched` memberships, which are sorted.
+    fn plan_with_trace(&self, watched: &[MembershipKey]) -> Result<(Plan, Vec<Note>), RoundFault> {
+        let attempt = |list_all_agents| {
+            let mut guest = self.module.instantiate()?;
+            if self.is_muted {
+                guest.mute();
+            }
+            let tables = Tables::write(&mut *guest, self, list_all_agents)?;
+            Planner::new(&self.input.cluster, self.input.now, tables, watched)?.run()
+        };
+        // Few policies read every agent, so only they pay for that table.
+        match attempt(self.module.needs_all_agents()) {
+            Err(RoundFault { cause: Fault::NeedsAllAgents, .. }) => attempt(true),
+            result => result,
+        }
     }
 }
 
@@ -123,10 +230,10 @@ struct Planner<'a> {
     offers: Vec<Planned>,
     unplanned: Vec<AgentKey>,
     /// The first stage's offers, which the second may add to.
-    guaranteed: FxHashMap<(AgentKey, SeatKey), Guaranteed>,
+    guaranteed: FxHashMap<(AgentKey, MembershipKey), Guaranteed>,
     /// The leaves that the first stage has served from the agent in hand.
     served: Vec<u32>,
-    watched: &'a [SeatKey],
+    watched: &'a [MembershipKey],
     notes: Vec<Note>,
 }
 
@@ -140,7 +247,7 @@ impl<'a> Planner<'a> {
         cluster: &'a Cluster,
         now: Time,
         mut tables: Tables<'a>,
-        watched: &'a [SeatKey],
+        watched: &'a [MembershipKey],
     ) -> Result<Self, Fault> {
         Ok(Self {
             cluster,
@@ -148,8 +255,8 @@ impl<'a> Planner<'a> {
             budget: Budget::new(cluster, &tables.nodes),
             stage: Stage::Everyone,
             order: Order::default(),
-            batch: Batch::new(&mut tables.board)?,
-            offers: Vec::with_capacity(tables.sites.len()),
+            batch: Batch::new(&mut tables.arena)?,
+            offers: Vec::with_capacity(tables.agents.len()),
             unplanned: Vec::new(),
             guaranteed: FxHashMap::default(),
             served: Vec::new(),
@@ -159,17 +266,25 @@ impl<'a> Planner<'a> {
         })
     }
 
-    fn run(mut self) -> Result<(Plan, Vec<Note>), Fault> {
+    fn run(mut self) -> Result<(Plan, Vec<Note>), RoundFault> {
+        self.run_stages().map_err(|fault| self.tables.locate(fault, self.cluster))?;
+        let plan = Plan {
+            offers: self.offers,
+            fuel: self.tables.arena.guest.fuel_used(),
+            unplanned: self.unplanned,
+            questions: self.tables.questions,
+            bytes_shown: self.tables.effort.bytes_shown,
+            version: self.cluster.version,
+        };
+        Ok((plan, self.notes))
+    }
+
+    fn run_stages(&mut self) -> Result<(), Fault> {
         self.tables.begin()?;
         if self.budget.has_unmet_guarantees() {
             self.run_stage(Stage::Guarantees, abi::STAGE_GUARANTEES)?;
         }
-        self.run_stage(Stage::Everyone, abi::STAGE_EVERYONE)?;
-        let fuel = self.tables.board.guest.fuel_used();
-        Ok((
-            Plan { offers: self.offers, fuel, unplanned: self.unplanned, now: self.now },
-            self.notes,
-        ))
+        self.run_stage(Stage::Everyone, abi::STAGE_EVERYONE)
     }
 
     fn run_stage(&mut self, stage: Stage, number: u32) -> Result<(), Fault> {
@@ -180,16 +295,16 @@ impl<'a> Planner<'a> {
         if self.order.is_empty() {
             return Ok(());
         }
-        let sites = order::of_agents(&mut self.tables)?;
-        self.tables.effort = Effort::from_now(self.tables.board.guest);
+        let order = order::of_agents(&mut self.tables)?;
+        self.tables.effort.start_stage(self.tables.arena.guest);
         // An explanation is of every agent, and keeps nobody else waiting.
         let most = if self.watched.is_empty() { self.cluster.config.round_steps } else { u64::MAX };
-        for (position, step) in prefetch::steps(&sites).enumerate() {
-            if self.tables.effort.exceeds(most, self.tables.board.guest) {
-                self.leave_unplanned(&sites[position..]);
+        for (position, step) in prefetch::steps(&order).enumerate() {
+            if self.tables.effort.exceeds(most, self.tables.arena.guest) {
+                self.leave_unplanned(&order[position..]);
                 break;
             }
-            self.tables.prefetch_sites(&step);
+            self.tables.prefetch_agents(&step);
             self.visit(*step.item as usize)?;
             if self.order.is_empty() {
                 break;
@@ -198,13 +313,13 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    /// Keeps these sites out of the second stage too, where they would pass unmet guarantees by.
+    /// Keeps these agents out of the second stage too, where they would pass unmet guarantees by.
     #[cold]
-    fn leave_unplanned(&mut self, sites: &[u32]) {
-        for site in sites {
-            let site = &mut self.tables.sites[*site as usize];
-            site.free = Resources::default();
-            self.unplanned.push(site.key);
+    fn leave_unplanned(&mut self, agents: &[u32]) {
+        for agent in agents {
+            let agent = &mut self.tables.agents[*agent as usize];
+            agent.free = Resources::default();
+            self.unplanned.push(agent.key);
         }
     }
 }

@@ -9,18 +9,18 @@ use proffer_sdk::abi::Rank;
 use super::tables::Tables;
 use crate::guest::{Fault, Ranked};
 
-/// The sites that have anything free, best first.
+/// The agents that have anything free, best first.
 pub(super) fn of_agents(tables: &mut Tables) -> Result<Vec<u32>, Fault> {
-    let sites = (0..).zip(&tables.sites).filter(|(_, site)| !site.free.is_empty());
-    let sites: Vec<u32> = sites.map(|(index, _)| index).collect();
-    if sites.len() < 2 {
-        return Ok(sites);
+    let agents = (0..).zip(&tables.agents).filter(|(_, agent)| !agent.free.is_empty());
+    let agents: Vec<u32> = agents.map(|(index, _)| index).collect();
+    if agents.len() < 2 {
+        return Ok(agents);
     }
-    let mut ranks = Vec::with_capacity(sites.len());
-    tables.rank(Ranked::Agents, &sites, |_, rank| ranks.push(rank))?;
-    let mut order: Vec<u32> = (0..sites.len() as u32).collect();
-    sort(&mut order, &ranks, |at| tables.sites[sites[at as usize] as usize].agent.id());
-    Ok(order.into_iter().map(|at| sites[at as usize]).collect())
+    let mut ranks = Vec::with_capacity(agents.len());
+    tables.rank(Ranked::Agents, &agents, |_, rank| ranks.push(rank))?;
+    let mut order: Vec<u32> = (0..agents.len() as u32).collect();
+    sort(&mut order, &ranks, |at| tables.agents[agents[at as usize] as usize].agent.id());
+    Ok(order.into_iter().map(|at| agents[at as usize]).collect())
 }
 
 /// Sorts positions in `ranks`, and those that tie by `id`.

@@ -4,9 +4,9 @@
 
 use std::sync::Arc;
 
-use super::Stage;
 use super::tables::Node;
-use crate::{Cluster, Quantities, Quota};
+use super::{Planned, Stage};
+use crate::{Cluster, Name, Quantities, Quota};
 
 pub(super) struct Budget {
     /// One for each top-level role that has both a quota and frameworks.
@@ -45,18 +45,7 @@ impl Budget {
                 }),
             });
         }
-        let (mut required, mut available) =
-            (Quantities::default(), cluster.unreserved_total.clone());
-        let mut unheld = cluster.scalar_total.clone();
-        for role in cluster.roles.top.values().map(|key| &cluster.roles[*key]) {
-            available -= &role.unreserved;
-            unheld -= &role.share.allocated.amounts;
-            if role.quota.is_some() {
-                required += &role.unmet_guarantees();
-            }
-        }
-        // This is the lesser only when a shared volume is charged to several roles.
-        let available = available.min(&unheld);
+        let (required, available) = headroom(cluster);
         Self { accounts, account_of, unreported: cluster.unreported.clone(), required, available }
     }
 
@@ -111,5 +100,65 @@ impl Budget {
 
     fn unmet(&self, leaf: usize) -> Quantities {
         self.account(leaf).map(|it| it.quota.guarantees.clone() - &it.consumed).unwrap_or_default()
+    }
+}
+
+/// The sum of all unmet guarantees, and the unreserved scalars that are free anywhere.
+fn headroom(cluster: &Cluster) -> (Quantities, Quantities) {
+    let (mut required, mut available) = (Quantities::default(), cluster.unreserved_total.clone());
+    if cluster.roles_with_quota == 0 {
+        return (required, available);
+    }
+    let mut unheld = cluster.scalar_total.clone();
+    for role in cluster.roles.top.values().map(|key| &cluster.roles[*key]) {
+        available -= &role.unreserved;
+        unheld -= &role.share.allocated.amounts;
+        if role.quota.is_some() {
+            required += &role.unmet_guarantees();
+        }
+    }
+    // This is the lesser only when a shared volume is charged to several roles.
+    (required, available.min(&unheld))
+}
+
+/// Holds a plan's offers to the limits and guarantees as they stand when it is committed.
+pub(crate) struct QuotaCheck {
+    /// The resources of which some guarantee is unmet, with how much of each no guarantee needs.
+    spare: Vec<(Name, i64)>,
+}
+
+impl QuotaCheck {
+    /// `None` if no role has a quota.
+    pub fn new(cluster: &Cluster) -> Option<Self> {
+        (cluster.roles_with_quota > 0).then(|| {
+            let (required, available) = headroom(cluster);
+            let spare = |(name, required): (Name, i64)| {
+                let spare = available.get(&name) - required;
+                (name, spare.max(0))
+            };
+            Self { spare: required.iter().map(spare).collect() }
+        })
+    }
+
+    /// Says whether the offer may be made. If so, the caller must make it before the next call.
+    pub fn admit(&mut self, cluster: &Cluster, offer: &Planned) -> bool {
+        let role = &cluster.roles[cluster.roles.top_of(cluster.membership(offer.membership).role)];
+        let mut beyond_guarantee = offer.resources.unreserved_scalars();
+        if let Some(quota) = &role.quota {
+            let consumed = role.consumed_or_offered();
+            let taken = consumed.clone() + &cluster.unreported;
+            let passes = |(name, limit): (&Name, &i64)| {
+                beyond_guarantee.get(name) > (limit - taken.get(name)).max(0)
+            };
+            if quota.limits.iter().any(passes) {
+                return false;
+            }
+            beyond_guarantee -= &(quota.guarantees.clone() - &consumed);
+        }
+        let fits = self.spare.iter().all(|(name, spare)| beyond_guarantee.get(name) <= *spare);
+        if fits {
+            self.spare.iter_mut().for_each(|(name, spare)| *spare -= beyond_guarantee.get(name));
+        }
+        fits
     }
 }

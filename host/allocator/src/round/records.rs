@@ -5,9 +5,9 @@ use std::sync::Arc;
 use proffer_sdk::abi::{self, Span, from_thousandths, pack_texts};
 use smallvec::SmallVec;
 
-use super::Request;
-use super::board::{Board, nth};
-use crate::cluster::{AccountKey, Profile, Role, Seat, Share};
+use super::RoundInput;
+use super::arena::{GuestArena, nth};
+use crate::cluster::{AccountKey, Membership, Profile, Role, Share};
 use crate::guest::Fault;
 use crate::{Agent, Cluster, Name, Quantities};
 
@@ -17,7 +17,7 @@ const MAX_COPIED_BYTES: usize = 256;
 /// Past usage of more resources than this leaves out those that no agent has any more.
 const MAX_FORMER_NAMES: usize = 16;
 
-impl Board<'_> {
+impl GuestArena<'_> {
     #[inline(always)]
     pub fn amounts(&mut self, quantities: &Quantities) -> Result<abi::Amounts, Fault> {
         self.amounts_reusing(quantities, &mut Span::default())
@@ -38,21 +38,16 @@ impl Board<'_> {
         Ok(abi::Amounts { common: quantities.common, other })
     }
 
-    /// Without its lists, which the caller fills in.
-    pub fn round(
-        &mut self,
-        cluster: &Cluster,
-        settings: &[u8],
-        request: &Request,
-    ) -> Result<abi::Round, Fault> {
+    /// Without its lists and its count of agents, which the caller fills in.
+    pub fn round(&mut self, input: &RoundInput, settings: &[u8]) -> Result<abi::Round, Fault> {
+        let cluster = &input.cluster;
         let config = &cluster.config;
         Ok(abi::Round {
             size: size_of::<abi::Round>() as u32,
             flags: if config.filter_gpu_agents { abi::ROUND_FILTERS_GPU_AGENTS } else { 0 },
             stage: abi::STAGE_EVERYONE,
-            agent_count: cluster.agent_count as u32,
-            now: request.now.as_secs_f64(),
-            seed: request.seed,
+            now: input.now.as_secs_f64(),
+            seed: input.seed,
             interval: config.interval.as_secs_f64(),
             settings: self.put(settings)?,
             total: self.amounts(&cluster.total)?,
@@ -115,17 +110,17 @@ impl Board<'_> {
     pub fn framework(
         &mut self,
         cluster: &Cluster,
-        seat: &Seat,
+        membership: &Membership,
         role: u32,
     ) -> Result<abi::Framework, Fault> {
-        let (profile, history) = (&*seat.profile, &seat.history);
-        let (texts, demand) = self.profile(seat)?;
+        let (profile, history) = (&*membership.profile, &membership.history);
+        let (texts, demand) = self.profile(membership)?;
         let [id, name, principal, labels] = profile.texts.spans(texts);
-        let minimums = seat.subscription.as_ref().and_then(|it| it.minimums.as_deref());
+        let minimums = membership.subscription.as_ref().and_then(|it| it.minimums.as_deref());
         let flag = |is_set: bool, flag: u32| if is_set { flag } else { 0 };
         Ok(abi::Framework {
             size: size_of::<abi::Framework>() as u32,
-            flags: flag(seat.wants_offers(), abi::FRAMEWORK_WANTS_OFFERS)
+            flags: flag(membership.wants_offers(), abi::FRAMEWORK_WANTS_OFFERS)
                 | flag(minimums.is_some(), abi::FRAMEWORK_DECLARES_MINIMUMS),
             capabilities: profile.capabilities,
             role,
@@ -136,16 +131,16 @@ impl Board<'_> {
             principal,
             labels,
             minimums: self.minimums(minimums.unwrap_or_default())?,
-            usage: self.shared_usage(cluster, seat.account)?,
+            usage: self.shared_usage(cluster, membership.account)?,
             demand,
-            used: self.amounts(&seat.used.amounts)?,
-            allocated: self.amounts(&seat.allocated.amounts)?,
+            used: self.amounts(&membership.used.amounts)?,
+            allocated: self.amounts(&membership.allocated.amounts)?,
             times_offered: history.times_offered,
             last_offer: history.last_offer,
             offers_this_round: 0,
-            open_offers: seat.open_offers,
+            open_offers: membership.open_offers,
             expired_offers: history.expired_offers,
-            tasks: seat.tasks,
+            tasks: membership.tasks,
             declines_in_a_row: history.declines_in_a_row,
             arrived: history.arrived,
             last_launch: history.last_launch,
@@ -158,15 +153,15 @@ impl Board<'_> {
 
     /// The address of a framework's texts, and its demand.
     #[inline]
-    fn profile(&mut self, seat: &Seat) -> Result<(u32, abi::Amounts), Fault> {
-        let Profile { texts, demand, .. } = &*seat.profile;
+    fn profile(&mut self, membership: &Membership) -> Result<(u32, abi::Amounts), Fault> {
+        let Profile { texts, demand, .. } = &*membership.profile;
         let is_large = texts.bytes.len() > MAX_COPIED_BYTES || !demand.others().is_empty();
-        if is_large && let Some(written) = self.profiles.get(&seat.framework) {
+        if is_large && let Some(written) = self.profiles.get(&membership.framework) {
             return Ok(*written);
         }
         let written = (self.put(&texts.bytes)?.address, self.amounts(demand)?);
         if is_large {
-            self.profiles.insert(seat.framework, written);
+            self.profiles.insert(membership.framework, written);
         }
         Ok(written)
     }
@@ -194,8 +189,8 @@ impl Board<'_> {
         &mut self,
         amounts: impl ExactSizeIterator<Item = (&'n Name, i64)>,
     ) -> Result<Span, Fault> {
-        self.array(amounts, |board, (name, thousandths)| {
-            Ok(abi::Amount { name: board.name(name)?, thousandths })
+        self.array(amounts, |arena, (name, thousandths)| {
+            Ok(abi::Amount { name: arena.name(name)?, thousandths })
         })
     }
 
@@ -216,9 +211,9 @@ impl Board<'_> {
         let is_short = account.averages.len() <= MAX_FORMER_NAMES;
         let shown = account.averages.iter().filter(|it| is_short || cluster.total.get(&it.0) > 0);
         let shown: SmallVec<[_; 8]> = shown.collect();
-        self.array(shown.into_iter(), |board, (name, averages)| {
+        self.array(shown.into_iter(), |arena, (name, averages)| {
             Ok(abi::Usage {
-                name: board.name(name)?,
+                name: arena.name(name)?,
                 as_of: account.as_of,
                 current: from_thousandths(account.current.get(name)),
                 averages: *averages,

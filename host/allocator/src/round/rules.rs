@@ -3,7 +3,7 @@
 use proffer_sdk::Capability;
 
 use super::effort::Effort;
-use super::tables::{Member, Site};
+use super::tables::{Member, RoundAgent};
 use crate::{Cluster, Resources, Time};
 
 #[derive(Clone, Copy)]
@@ -11,7 +11,7 @@ pub(super) enum Rule {
     Constraints,
     Remote,
     NothingLeft,
-    /// With its end.
+    /// A decline filter, which ends at this time.
     Filter(Time),
 }
 
@@ -19,26 +19,28 @@ pub(super) enum Rule {
 pub(super) fn check(
     cluster: &Cluster,
     now: Time,
-    site: &Site,
+    agent: &RoundAgent,
     member: &Member,
     resources: &Resources,
     effort: &Effort,
 ) -> Result<(), Rule> {
     if member.has_constraints {
-        let (subscription, mut steps) = (cluster.seat(member.seat).subscription.as_ref(), 0);
+        let (subscription, mut steps) =
+            (cluster.membership(member.membership).subscription.as_ref(), 0);
         let is_met =
-            subscription.is_none_or(|it| it.constraints.admit(&site.agent.spec, &mut steps));
+            subscription.is_none_or(|it| it.constraints.admit(&agent.agent.spec, &mut steps));
         effort.add_steps(steps);
         if !is_met {
             return Err(Rule::Constraints);
         }
     }
-    if site.is_remote && member.capabilities & Capability::RegionAware.bit() == 0 {
+    if agent.is_remote && member.capabilities & Capability::RegionAware.bit() == 0 {
         return Err(Rule::Remote);
     }
     if resources.is_empty() {
         return Err(Rule::NothingLeft);
     }
-    let filter = site.standings.and_then(|standings| standings.blocks(member.seat, resources, now));
+    let filter =
+        agent.framework_state.and_then(|state| state.blocks(member.membership, resources, now));
     filter.map_or(Ok(()), |until| Err(Rule::Filter(until)))
 }

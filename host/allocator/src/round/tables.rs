@@ -2,15 +2,18 @@
 //! offers are planned, and what the planner needs of each close at hand.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::iter::successors;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 
 use proffer_sdk::abi::{self, Span};
 
-use super::Request;
-use super::board::{Board, Memory, at, nth};
+use super::arena::{GuestArena, Memory, at, nth};
 use super::effort::{Effort, ReadingSizes};
-use crate::cluster::{Entry, Role, RoleKey, SeatKey, Share, Standings, Tally};
+use super::fault::{Hook, Question};
+use super::{Planning, Subject};
+use crate::cluster::{AgentFrameworkState, Entry, MembershipKey, Role, RoleKey, Share, Tally};
 use crate::guest::{Fault, Guest};
 use crate::prefetch::{self, Step};
 use crate::{Agent, AgentKey, Cluster, FrameworkKey, Resources};
@@ -19,18 +22,27 @@ use crate::{Agent, AgentKey, Cluster, FrameworkKey, Resources};
 pub(super) const RANKS_PER_CALL: usize = 256;
 
 pub(super) struct Tables<'a> {
-    pub board: Board<'a>,
+    pub arena: GuestArena<'a>,
     /// The agents that this round may offer.
-    pub sites: Vec<Site<'a>>,
+    pub agents: Vec<RoundAgent<'a>>,
     /// Depth first, siblings by path, so that an index breaks ties.
     pub nodes: Vec<Node<'a>>,
-    /// Leaf by leaf, by framework id, likewise.
+    /// In the order of their leaves and then of their ids, so that here too an index breaks ties.
     pub members: Vec<Member>,
     /// Room for one call's addresses, and for their ranks.
     pub rank_list: u32,
     pub ranks: u32,
     pub effort: Effort,
     pub reading: ReadingSizes,
+    /// How many calls of a hook there have been, and how many items they were about.
+    pub calls: u64,
+    pub questions: u64,
+    /// The call to make one item at a time, or zero for none.
+    pub split_call: u64,
+    pub cancelled: &'a AtomicBool,
+    /// Set when the policy fails.
+    pub failed: Question,
+    left_out: &'a BTreeSet<Subject>,
     node_allocations: Vec<Allocation<'a>>,
     member_allocations: Vec<Allocation<'a>>,
     round: u32,
@@ -38,7 +50,7 @@ pub(super) struct Tables<'a> {
     now: f64,
 }
 
-pub(super) struct Site<'a> {
+pub(super) struct RoundAgent<'a> {
     pub key: AgentKey,
     pub address: u32,
     pub agent: &'a Agent,
@@ -48,7 +60,7 @@ pub(super) struct Site<'a> {
     /// See [`ReadingSizes`].
     pub reading: u32,
     pub is_remote: bool,
-    pub standings: Option<&'a Standings>,
+    pub framework_state: Option<&'a AgentFrameworkState>,
 }
 
 /// A role that has frameworks in its subtree, or the leaf `role/.` of one.
@@ -63,7 +75,7 @@ pub(super) struct Node<'a> {
 }
 
 pub(super) struct Member {
-    pub seat: SeatKey,
+    pub membership: MembershipKey,
     pub framework: FrameworkKey,
     role: RoleKey,
     pub address: u32,
@@ -85,39 +97,51 @@ struct Allocation<'a> {
 impl<'a> Tables<'a> {
     pub fn write(
         guest: &'a mut dyn Guest,
-        cluster: &'a Cluster,
-        settings: &[u8],
-        request: &Request,
+        planning: &Planning<'a>,
         list_all_agents: bool,
     ) -> Result<Self, Fault> {
-        let mut chosen = request.agents.map(<[_]>::to_vec);
+        let &Planning { input, left_out, cancelled, split_call, .. } = planning;
+        let (cluster, settings) = (&input.cluster, planning.module.settings());
+        let mut chosen = input.agents.clone();
         if let Some(chosen) = &mut chosen {
             chosen.sort_unstable();
             chosen.dedup();
         }
-        let agents: Vec<_> = match &chosen {
+        let mut agents: Vec<_> = match &chosen {
             Some(chosen) if !list_all_agents => {
-                let find = |key: &AgentKey| Some((*key, &**cluster.agents.get(key.index())?));
+                let find = |key: &AgentKey| Some((*key, cluster.find_agent(*key)?));
                 chosen.iter().filter_map(find).filter(|it| it.1.is_offerable()).collect()
             }
             _ => cluster.agents().filter(|it| list_all_agents || it.1.is_offerable()).collect(),
         };
-        let records = 320 * agents.len() + 448 * cluster.seats.len() + 768 * cluster.roles.len();
+        agents.retain(|(key, _)| !left_out.contains(&Subject::Agent(*key)));
+        let is_agent =
+            |it: &&Subject| matches!(it, Subject::Agent(key) if cluster.find_agent(*key).is_some());
+        let agent_count = cluster.agent_count - left_out.iter().filter(is_agent).count();
+        let records =
+            320 * agents.len() + 448 * cluster.memberships.len() + 768 * cluster.roles.len();
         let expected = (32 << 10) + settings.len() + records;
-        let mut board = Board::new(guest, expected)?;
-        let mut round = board.round(cluster, settings, request)?;
+        let mut arena = GuestArena::new(guest, expected)?;
+        let mut round = arena.round(input, settings)?;
+        round.agent_count = agent_count as u32;
         let mut tables = Self {
-            round: board.reserve::<abi::Round>(1)?,
-            rank_list: board.reserve::<u32>(RANKS_PER_CALL)?,
-            ranks: board.reserve::<abi::Rank>(RANKS_PER_CALL)?,
-            board,
+            round: arena.reserve::<abi::Round>(1)?,
+            rank_list: arena.reserve::<u32>(RANKS_PER_CALL)?,
+            ranks: arena.reserve::<abi::Rank>(RANKS_PER_CALL)?,
+            arena,
             effort: Effort::default(),
             reading: ReadingSizes::new(cluster),
-            sites: Vec::with_capacity(agents.len()),
+            calls: 0,
+            questions: 0,
+            split_call,
+            cancelled,
+            failed: Question::default(),
+            left_out,
+            agents: Vec::with_capacity(agents.len()),
             nodes: Vec::new(),
-            members: Vec::with_capacity(cluster.seats.len()),
+            members: Vec::with_capacity(cluster.memberships.len()),
             node_allocations: Vec::new(),
-            member_allocations: Vec::with_capacity(cluster.seats.len()),
+            member_allocations: Vec::with_capacity(cluster.memberships.len()),
             records: 0,
             now: round.now,
         };
@@ -128,64 +152,64 @@ impl<'a> Tables<'a> {
         let is_chosen =
             |key| chosen.as_ref().is_none_or(|chosen| chosen.binary_search(&key).is_ok());
         let first_agent = tables.write_agents(&agents, is_chosen)?;
-        if agents.len() == cluster.agent_count {
+        if agents.len() == agent_count {
             round.flags |= abi::ROUND_LISTS_ALL_AGENTS;
-            round.agents = tables.board.list::<abi::Agent>(first_agent, agents.len())?;
+            round.agents = tables.arena.list::<abi::Agent>(first_agent, agents.len())?;
         }
         tables.records = agents.len() + tables.nodes.len() + tables.members.len();
-        tables.board.memory().write(tables.round, round);
+        tables.arena.memory().write(tables.round, round);
         Ok(tables)
     }
 
     pub fn begin(&mut self) -> Result<(), Fault> {
-        self.board.guest.begin(self.round, self.records)
+        let begun = self.arena.guest.begin(self.round, self.records);
+        begun.inspect_err(|_| self.failed = Question::of(Hook::Begin, None))
     }
 
     pub fn set_stage(&mut self, stage: u32) {
-        self.board.memory().write(at!(self.round, Round.stage), stage);
+        self.arena.memory().write(at!(self.round, Round.stage), stage);
     }
 
     #[inline]
-    pub fn prefetch_sites(&mut self, step: &Step<u32>) {
-        if let Some(site) = step.ahead(2) {
-            prefetch::value(&self.sites[*site as usize]);
+    pub fn prefetch_agents(&mut self, step: &Step<u32>) {
+        if let Some(agent) = step.ahead(2) {
+            prefetch::value(&self.agents[*agent as usize]);
         }
-        if let Some(site) = step.ahead(1).map(|site| &self.sites[*site as usize]) {
-            site.free.prefetch();
-            site.standings.into_iter().for_each(prefetch::value);
-            self.board.memory().prefetch::<abi::Agent>(site.address);
+        if let Some(agent) = step.ahead(1).map(|agent| &self.agents[*agent as usize]) {
+            agent.free.prefetch();
+            agent.framework_state.into_iter().for_each(prefetch::value);
+            self.arena.memory().prefetch::<abi::Agent>(agent.address);
         }
     }
 
-    /// Takes an offer from what is free, and shows it in every view that it touches. `is_new` is
-    /// false when it adds to an offer of the first stage.
+    /// Shows an offer, which has been taken from what is free, in every view that it touches.
+    /// `is_new` is false when it adds to an offer of the first stage.
     pub fn enter_offer(
         &mut self,
-        site: usize,
+        agent: usize,
         member: usize,
         offered: &Resources,
         is_new: bool,
     ) -> Result<(), Fault> {
-        let (site, board) = (&mut self.sites[site], &mut self.board);
-        let entry = Entry::new(site.key, self.members[member].role, offered);
+        let (agent, arena) = (&mut self.agents[agent], &mut self.arena);
+        let entry = Entry::new(agent.key, self.members[member].role, offered);
         let (now, more) = (self.now, |count: u32| count.wrapping_add(is_new.into()));
         let once_more = |count: u64| count.wrapping_add(1);
 
-        site.free.take(offered);
-        let free = site.free.quantities();
-        let mut room = Span { address: site.other_free, len: free.others().len() as u32 };
-        let free = board.amounts_reusing(&free, &mut room)?;
+        let free = agent.free.quantities();
+        let mut room = Span { address: agent.other_free, len: free.others().len() as u32 };
+        let free = arena.amounts_reusing(&free, &mut room)?;
         let Member { address, node, .. } = self.members[member];
         let nodes = &self.nodes;
         let path = || successors(Some(node as usize), |at| nodes[*at].parent.map(|it| it as usize));
-        self.member_allocations[member].add(board, &entry)?;
-        path().try_for_each(|node| self.node_allocations[node].add(board, &entry))?;
+        self.member_allocations[member].add(arena, &entry)?;
+        path().try_for_each(|node| self.node_allocations[node].add(arena, &entry))?;
 
         // Once, since finding a module's memory costs as much as all these writes.
-        let memory = &mut board.memory();
-        memory.write(at!(site.address, Agent.free), free);
-        memory.write(at!(site.address, Agent.last_offer), now);
-        memory.update(at!(site.address, Agent.open_offers), more);
+        let memory = &mut arena.memory();
+        memory.write(at!(agent.address, Agent.free), free);
+        memory.write(at!(agent.address, Agent.last_offer), now);
+        memory.update(at!(agent.address, Agent.open_offers), more);
         self.member_allocations[member].show(memory, at!(address, Framework.allocated), &entry);
         memory.write(at!(address, Framework.last_offer), now);
         memory.update(at!(address, Framework.times_offered), once_more);
@@ -201,15 +225,15 @@ impl<'a> Tables<'a> {
     }
 
     fn list_role(&mut self, cluster: &'a Cluster, role: &'a Role, parent: Option<u32>) {
-        if role.subtree_seats == 0 {
+        if role.subtree_memberships == 0 {
             return;
         }
-        if !role.has_seats_below() {
+        if !role.has_memberships_below() {
             return self.list_leaf(cluster, role, &role.share, parent);
         }
         let index = self.push_node(role, &role.share, parent, false);
-        let mut own_leaf = (!role.seats.is_empty()).then_some(&role.own_share);
-        for (path, child) in &role.children {
+        let mut own_leaf = (!role.memberships.is_empty()).then_some(&role.own_share);
+        for (path, child) in &*role.children {
             if let Some(share) = own_leaf.take_if(|share| share.path < *path) {
                 self.list_leaf(cluster, role, share, Some(index));
             }
@@ -229,22 +253,20 @@ impl<'a> Tables<'a> {
         parent: Option<u32>,
     ) {
         let node = self.push_node(role, share, parent, true);
-        self.members.extend(role.seats.iter().map(|&(_, key)| {
-            let seat = cluster.seat(key);
-            Member {
-                seat: key,
-                framework: seat.framework,
-                role: seat.role,
-                address: 0,
-                node,
-                capabilities: seat.profile.capabilities,
-                reading: self.reading.of_framework(seat),
-                wants_offers: seat.wants_offers(),
-                has_constraints: seat
-                    .subscription
-                    .as_ref()
-                    .is_some_and(|it| !it.constraints.0.is_empty()),
-            }
+        let all = role.memberships.iter().map(|&(_, key)| (key, cluster.membership(key)));
+        let shown =
+            all.filter(|(_, it)| !self.left_out.contains(&Subject::Framework(it.framework)));
+        self.members.extend(shown.map(|(key, membership)| Member {
+            membership: key,
+            framework: membership.framework,
+            role: membership.role,
+            address: 0,
+            node,
+            capabilities: membership.profile.capabilities,
+            reading: self.reading.of_framework(membership),
+            wants_offers: membership.wants_offers(),
+            has_constraints:
+                membership.subscription.as_ref().is_some_and(|it| !it.constraints.0.is_empty()),
         }));
         self.nodes[node as usize].members.end = self.members.len() as u32;
     }
@@ -262,32 +284,32 @@ impl<'a> Tables<'a> {
     }
 
     fn write_roles_and_frameworks(&mut self, cluster: &'a Cluster) -> Result<(Span, Span), Fault> {
-        let board = &mut self.board;
-        let first_role = board.reserve::<abi::Role>(self.nodes.len())?;
-        let first_framework = board.reserve::<abi::Framework>(self.members.len())?;
+        let arena = &mut self.arena;
+        let first_role = arena.reserve::<abi::Role>(self.nodes.len())?;
+        let first_framework = arena.reserve::<abi::Framework>(self.members.len())?;
         let role_address = |node: u32| nth::<abi::Role>(first_role, node as usize);
-        let roles = board.list::<abi::Role>(first_role, self.nodes.len())?;
-        let frameworks = board.list::<abi::Framework>(first_framework, self.members.len())?;
+        let roles = arena.list::<abi::Role>(first_role, self.nodes.len())?;
+        let frameworks = arena.list::<abi::Framework>(first_framework, self.members.len())?;
 
         self.node_allocations.reserve(self.nodes.len());
         for (index, node) in (0..).zip(&mut self.nodes) {
             let is_whole_role = std::ptr::eq(node.share, &node.role.share);
-            let mut record = board.role(cluster, is_whole_role.then_some(node.role), node.share)?;
+            let mut record = arena.role(cluster, is_whole_role.then_some(node.role), node.share)?;
             record.parent = node.parent.map_or(0, role_address);
             record.frameworks = Span {
                 address: nth::<u32>(frameworks.address, node.members.start as usize),
                 len: node.members.len() as u32,
             };
             node.address = role_address(index);
-            board.memory().write(node.address, record);
+            arena.memory().write(node.address, record);
             self.node_allocations.push(Allocation::new(&node.share.allocated, record.allocated));
         }
         for (index, member) in self.members.iter_mut().enumerate() {
-            let seat = cluster.seat(member.seat);
-            let record = board.framework(cluster, seat, role_address(member.node))?;
+            let membership = cluster.membership(member.membership);
+            let record = arena.framework(cluster, membership, role_address(member.node))?;
             member.address = nth::<abi::Framework>(first_framework, index);
-            board.memory().write(member.address, record);
-            self.member_allocations.push(Allocation::new(&seat.allocated, record.allocated));
+            arena.memory().write(member.address, record);
+            self.member_allocations.push(Allocation::new(&membership.allocated, record.allocated));
         }
         Ok((roles, frameworks))
     }
@@ -297,7 +319,7 @@ impl<'a> Tables<'a> {
         agents: &[(AgentKey, &'a Agent)],
         is_chosen: impl Fn(AgentKey) -> bool,
     ) -> Result<u32, Fault> {
-        let first = self.board.reserve::<abi::Agent>(agents.len())?;
+        let first = self.arena.reserve::<abi::Agent>(agents.len())?;
         for (index, step) in prefetch::steps(agents).enumerate() {
             if let Some((_, agent)) = step.ahead(2) {
                 prefetch::value(*agent);
@@ -307,10 +329,10 @@ impl<'a> Tables<'a> {
                 agent.total.prefetch();
             }
             let (key, agent) = *step.item;
-            let (address, record) = (nth::<abi::Agent>(first, index), self.board.agent(agent)?);
-            self.board.memory().write(address, record);
+            let (address, record) = (nth::<abi::Agent>(first, index), self.arena.agent(agent)?);
+            self.arena.memory().write(address, record);
             if agent.is_offerable() && is_chosen(key) {
-                self.sites.push(Site {
+                self.agents.push(RoundAgent {
                     key,
                     address,
                     agent,
@@ -318,7 +340,7 @@ impl<'a> Tables<'a> {
                     other_free: record.free.other.address,
                     reading: self.reading.of_agent(agent),
                     is_remote: agent.is_remote,
-                    standings: agent.standings.as_deref(),
+                    framework_state: agent.framework_state.as_deref(),
                 });
             }
         }
@@ -334,11 +356,11 @@ impl<'a> Allocation<'a> {
     /// Uncommon names are written again only when one is added, or a long list would be copied
     /// for every offer.
     #[inline]
-    fn add(&mut self, board: &mut Board, entry: &Entry) -> Result<(), Fault> {
+    fn add(&mut self, arena: &mut GuestArena, entry: &Entry) -> Result<(), Fault> {
         self.tally.to_mut().add(entry);
         let amounts = &self.tally.amounts;
         if amounts.others().len() != self.other.len as usize {
-            self.other = board.amounts_reusing(amounts, &mut self.room)?.other;
+            self.other = arena.amounts_reusing(amounts, &mut self.room)?.other;
         }
         Ok(())
     }

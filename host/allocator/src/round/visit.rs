@@ -2,10 +2,11 @@
 
 use proffer_sdk::Capability;
 
-use super::answers::Terms;
+use super::answers::OfferTerms;
 use super::batch::{Candidate, Cursor, MAX_BATCH};
 use super::effort::STEPS_PER_ENTRY;
 use super::explain::Obstacle;
+use super::fault::{Hook, Question};
 use super::rules::{self, Rule};
 use super::{Guaranteed, Planned, Planner, Stage};
 use crate::Resources;
@@ -16,20 +17,22 @@ const SHARED: u32 = Capability::SharedResources.bit();
 const REFINED: u32 = Capability::ReservationRefinement.bit();
 
 impl Planner<'_> {
-    pub(super) fn visit(&mut self, site: usize) -> Result<(), Fault> {
+    pub(super) fn visit(&mut self, agent: usize) -> Result<(), Fault> {
         let (mut cursor, mut size) = (Cursor::default(), 1);
-        while !self.tables.sites[site].free.is_empty() {
-            self.gather(site, &mut cursor, size);
+        while !self.tables.agents[agent].free.is_empty() {
+            self.gather(agent, &mut cursor, size);
             let Some(&last) = self.batch.candidates.last() else { break };
-            let offers = self.batch.show(&mut self.tables, site)?;
-            match self.tables.filter(offers, self.batch.verdict)? {
+            let offers = self.batch.show(&mut self.tables, agent)?;
+            let answer = self.tables.filter(offers, self.batch.verdict);
+            match answer.inspect_err(|_| self.note_failure(agent, self.tables.failed.position))? {
                 Some(position) => {
                     let chosen = self.batch.candidates[position];
-                    let terms = self.tables.board.memory().terms(self.batch.verdict)?;
-                    self.offer(site, chosen, terms)?;
+                    let terms = self.tables.arena.memory().terms(self.batch.verdict);
+                    let terms = terms.inspect_err(|_| self.note_failure(agent, Some(position)))?;
+                    self.offer(agent, chosen, terms)?;
                     (cursor, size) = (chosen.after, 1);
                 }
-                None if self.is_watched(last.member as usize) => self.note_skip(site, last)?,
+                None if self.is_watched(last.member as usize) => self.note_skip(agent, last)?,
                 None => size = (size * 4).min(MAX_BATCH),
             }
         }
@@ -40,16 +43,23 @@ impl Planner<'_> {
         Ok(())
     }
 
+    #[cold]
+    fn note_failure(&mut self, agent: usize, position: Option<usize>) {
+        let member = position.map(|position| self.batch.candidates[position].member);
+        self.tables.failed =
+            Question { member, agent: Some(agent as u32), ..Question::of(Hook::Filter, position) };
+    }
+
     /// Fills the batch with up to `size` candidates that the host has nothing against.
     #[inline]
-    fn gather(&mut self, site: usize, cursor: &mut Cursor, size: usize) {
+    fn gather(&mut self, agent: usize, cursor: &mut Cursor, size: usize) {
         self.batch.clear();
         while let Some(leaf) = self.order.leaf(cursor.leaf as usize, &self.tables) {
             let from = cursor.member;
             let is_ready = from as usize != self.order.members(leaf).len()
                 && self
-                    .bundle_for_role(site, leaf, from)
-                    .is_some_and(|bundle| self.gather_members(site, leaf, bundle, cursor, size));
+                    .bundle_for_role(agent, leaf, from)
+                    .is_some_and(|bundle| self.gather_members(agent, leaf, bundle, cursor, size));
             self.tables.effort.add_steps(1 + u64::from(cursor.member - from));
             if is_ready {
                 break;
@@ -62,21 +72,21 @@ impl Planner<'_> {
     #[inline]
     fn gather_members(
         &mut self,
-        site: usize,
+        agent: usize,
         leaf: usize,
         whole: usize,
         cursor: &mut Cursor,
         size: usize,
     ) -> bool {
-        let resources = self.batch.bundles[whole].resources(&self.tables.sites[site]);
+        let resources = self.batch.bundles[whole].resources(&self.tables.agents[agent]);
         if resources.has_shared() || resources.has_refined() || !self.watched.is_empty() {
-            return self.gather_members_one_by_one(site, leaf, whole, cursor, size);
+            return self.gather_members_one_by_one(agent, leaf, whole, cursor, size);
         }
-        let (site, members) = (&self.tables.sites[site], self.order.members(leaf));
+        let (agent, members) = (&self.tables.agents[agent], self.order.members(leaf));
         while let Some(&member) = members.get(cursor.member as usize) {
             cursor.member += 1;
             let entry = &self.tables.members[member as usize];
-            if rules::check(self.cluster, self.now, site, entry, resources, &self.tables.effort)
+            if rules::check(self.cluster, self.now, agent, entry, resources, &self.tables.effort)
                 .is_ok()
             {
                 self.batch.candidates.push(Candidate {
@@ -96,13 +106,13 @@ impl Planner<'_> {
     #[cold]
     fn gather_members_one_by_one(
         &mut self,
-        site: usize,
+        agent: usize,
         leaf: usize,
         whole: usize,
         cursor: &mut Cursor,
         size: usize,
     ) -> bool {
-        let resources = self.resources_of(site, whole);
+        let resources = self.resources_of(agent, whole);
         let needed = if resources.has_shared() { SHARED } else { 0 }
             | if resources.has_refined() { REFINED } else { 0 };
         let mut stripped = Vec::new();
@@ -110,16 +120,17 @@ impl Planner<'_> {
             cursor.member += 1;
             let bundle = match needed & !self.tables.members[member as usize].capabilities {
                 0 => whole,
-                lacking => self.strip(site, whole, lacking, &mut stripped),
+                lacking => self.strip(agent, whole, lacking, &mut stripped),
             };
             let is_watched = self.is_watched(member as usize);
             if is_watched && bundle != whole {
-                let kept = self.resources_of(site, bundle);
-                let left_out = self.resources_of(site, whole).clone() - kept;
-                self.note(site, member as usize, Obstacle::Incapable(left_out));
+                let kept = self.resources_of(agent, bundle);
+                let left_out = self.resources_of(agent, whole).clone() - kept;
+                self.note(agent, member as usize, Obstacle::Incapable(left_out));
             }
-            if let Err(rule) = self.check(site, member as usize, self.resources_of(site, bundle)) {
-                self.note(site, member as usize, Obstacle::Ruled(rule));
+            if let Err(rule) = self.check(agent, member as usize, self.resources_of(agent, bundle))
+            {
+                self.note(agent, member as usize, Obstacle::Ruled(rule));
                 continue;
             }
             self.batch.candidates.push(Candidate { member, bundle: bundle as u32, after: *cursor });
@@ -133,26 +144,26 @@ impl Planner<'_> {
 
     /// What reservations and quota leave for a leaf, unless that is nothing.
     #[inline]
-    fn bundle_for_role(&mut self, site: usize, leaf: usize, from: u32) -> Option<usize> {
-        let free = &self.tables.sites[site].free;
+    fn bundle_for_role(&mut self, agent: usize, leaf: usize, from: u32) -> Option<usize> {
+        let free = &self.tables.agents[agent].free;
         let is_usual =
             !free.has_reserved() && !self.budget.has_quota(leaf) && self.watched.is_empty();
         let bundle = match self.batch.usual {
             Some(usual) if is_usual => usual,
             _ if is_usual && !self.budget.has_unmet_guarantees() => self.batch.add_bundle(None),
             _ => {
-                let part = self.part_for_role(site, leaf, from);
+                let part = self.part_for_role(agent, leaf, from);
                 self.batch.add_bundle(Some(part))
             }
         };
         if is_usual {
             self.batch.usual = Some(bundle);
         }
-        (!self.resources_of(site, bundle).is_empty()).then_some(bundle)
+        (!self.resources_of(agent, bundle).is_empty()).then_some(bundle)
     }
 
-    fn part_for_role(&mut self, site: usize, leaf: usize, from: u32) -> Resources {
-        let (free, role) = (&self.tables.sites[site].free, self.tables.nodes[leaf].role.path());
+    fn part_for_role(&mut self, agent: usize, leaf: usize, from: u32) -> Resources {
+        let (free, role) = (&self.tables.agents[agent].free, self.tables.nodes[leaf].role.path());
         self.tables.effort.add_steps(STEPS_PER_ENTRY * (1 + free.footprint().entries));
         let Some(withheld) = self.budget.withheld(self.stage, leaf, &free.unreserved_scalars())
         else {
@@ -160,14 +171,14 @@ impl Planner<'_> {
         };
         let open = free.open_to(role);
         if !self.watched.is_empty() {
-            self.note_role(site, leaf, from, &open, &withheld);
+            self.note_role(agent, leaf, from, &open, &withheld);
         }
         open - &Resources::from(&(withheld.by_limit + &withheld.for_others))
     }
 
     fn strip(
         &mut self,
-        site: usize,
+        agent: usize,
         whole: usize,
         lacking: u32,
         known: &mut Vec<(u32, usize)>,
@@ -175,7 +186,7 @@ impl Planner<'_> {
         if let Some(&(_, bundle)) = known.iter().find(|it| it.0 == lacking) {
             return bundle;
         }
-        let part = self.resources_of(site, whole).filter(|resource| {
+        let part = self.resources_of(agent, whole).filter(|resource| {
             (lacking & SHARED == 0 || !resource.is_shared())
                 && (lacking & REFINED == 0 || resource.reservations.len() < 2)
         });
@@ -185,15 +196,15 @@ impl Planner<'_> {
     }
 
     #[inline]
-    fn resources_of(&self, site: usize, bundle: usize) -> &Resources {
-        self.batch.bundles[bundle].resources(&self.tables.sites[site])
+    fn resources_of(&self, agent: usize, bundle: usize) -> &Resources {
+        self.batch.bundles[bundle].resources(&self.tables.agents[agent])
     }
 
-    fn check(&self, site: usize, member: usize, resources: &Resources) -> Result<(), Rule> {
+    fn check(&self, agent: usize, member: usize, resources: &Resources) -> Result<(), Rule> {
         rules::check(
             self.cluster,
             self.now,
-            &self.tables.sites[site],
+            &self.tables.agents[agent],
             &self.tables.members[member],
             resources,
             &self.tables.effort,
@@ -202,12 +213,28 @@ impl Planner<'_> {
 
     /// Plans what the policy passed, on its terms.
     #[inline]
-    fn offer(&mut self, site: usize, chosen: Candidate, mut terms: Terms) -> Result<(), Fault> {
-        let (member, agent) = (chosen.member as usize, self.tables.sites[site].key);
-        let (seat, leaf) = (self.tables.members[member].seat, self.tables.members[member].node);
-        let mut resources = self.resources_of(site, chosen.bundle as usize).clone();
-        let earlier =
-            (!self.guaranteed.is_empty()).then(|| self.guaranteed.get(&(agent, seat))).flatten();
+    fn offer(
+        &mut self,
+        agent: usize,
+        chosen: Candidate,
+        mut terms: OfferTerms,
+    ) -> Result<(), Fault> {
+        let (member, key) = (chosen.member as usize, self.tables.agents[agent].key);
+        let (membership, leaf) =
+            (self.tables.members[member].membership, self.tables.members[member].node);
+        let earlier = (!self.guaranteed.is_empty())
+            .then(|| self.guaranteed.get(&(key, membership)))
+            .flatten();
+        let free = &mut self.tables.agents[agent].free;
+        let takes_all = self.batch.bundles[chosen.bundle as usize].is_all_that_is_free()
+            && terms.caps.is_empty()
+            && earlier.is_none()
+            && !free.has_shared();
+        // Moving the usual offer saves two atomic operations, which show in a large round.
+        let mut resources = match takes_all {
+            true => std::mem::take(free),
+            false => self.resources_of(agent, chosen.bundle as usize).clone(),
+        };
         let earlier = earlier.map(|Guaranteed { position, caps }| {
             // Caps bound the sum of both stages.
             let had = &self.offers[*position].resources;
@@ -220,11 +247,11 @@ impl Planner<'_> {
         terms.caps.iter().for_each(|(name, cap)| resources.cap(name, *cap));
         // The framework may have declined just this smaller offer.
         if (!terms.caps.is_empty() || earlier.is_some())
-            && let Err(rule) = self.check(site, member, &resources)
+            && let Err(rule) = self.check(agent, member, &resources)
         {
             let is_empty = matches!(rule, Rule::NothingLeft);
             self.note(
-                site,
+                agent,
                 member,
                 if is_empty { Obstacle::CappedToNothing } else { Obstacle::Ruled(rule) },
             );
@@ -233,9 +260,12 @@ impl Planner<'_> {
 
         self.tables.effort.add_steps(STEPS_PER_ENTRY * resources.footprint().entries);
         self.budget.spend(self.stage, leaf as usize, &resources.unreserved_scalars());
-        self.tables.enter_offer(site, member, &resources, earlier.is_none())?;
+        if !takes_all {
+            self.tables.agents[agent].free.take(&resources);
+        }
+        self.tables.enter_offer(agent, member, &resources, earlier.is_none())?;
         self.order.mark_stale(member, &self.tables);
-        let Terms { caps, expires_in, refusal_at_most } = terms;
+        let OfferTerms { caps, expires_in, refusal_at_most } = terms;
         if let Some(offer) = earlier.map(|position| &mut self.offers[position]) {
             offer.resources += &resources;
             offer.expires_in = offer.expires_in.into_iter().chain(expires_in).min();
@@ -244,17 +274,18 @@ impl Planner<'_> {
             return Ok(());
         }
         if self.stage == Stage::Guarantees {
-            self.guaranteed.insert((agent, seat), Guaranteed { position: self.offers.len(), caps });
+            self.guaranteed
+                .insert((key, membership), Guaranteed { position: self.offers.len(), caps });
             self.served.push(leaf);
         }
         let framework = self.tables.members[member].framework;
         self.offers.push(Planned {
             framework,
-            agent,
+            agent: key,
             resources,
             expires_in,
             refusal_at_most,
-            seat,
+            membership,
             stages: 1,
         });
         Ok(())
@@ -262,14 +293,14 @@ impl Planner<'_> {
 
     /// Notes the policy's reason, and whether it would have passed all that is free: if so, the
     /// blame lies with whatever made the bundle smaller.
-    fn note_skip(&mut self, site: usize, skipped: Candidate) -> Result<(), Fault> {
-        let reason = self.tables.board.memory().reason(self.batch.verdict)?;
+    fn note_skip(&mut self, agent: usize, skipped: Candidate) -> Result<(), Fault> {
+        let reason = self.tables.arena.memory().reason(self.batch.verdict)?;
         let mut passes_whole = false;
-        if *self.resources_of(site, skipped.bundle as usize) != self.tables.sites[site].free {
-            let offers = self.batch.show_last_with_all_that_is_free(&mut self.tables, site);
+        if *self.resources_of(agent, skipped.bundle as usize) != self.tables.agents[agent].free {
+            let offers = self.batch.show_last_with_all_that_is_free(&mut self.tables, agent);
             passes_whole = self.tables.filter(offers, self.batch.verdict)?.is_some();
         }
-        self.note(site, skipped.member as usize, Obstacle::Policy { reason, passes_whole });
+        self.note(agent, skipped.member as usize, Obstacle::Policy { reason, passes_whole });
         Ok(())
     }
 }

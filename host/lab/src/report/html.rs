@@ -1,7 +1,7 @@
 //! The report: one page that loads nothing and runs nothing.
 
 use proffer_allocator::text::printable;
-use proffer_stats::Verdict;
+use proffer_stats::Conclusion;
 
 use super::plots::{self, Axis};
 use super::{Finding, Table};
@@ -61,7 +61,7 @@ fn all<T>(items: impl Iterator<Item = T>, render: impl Fn(T) -> String) -> Strin
 }
 
 fn class(verdict: &str) -> &'static str {
-    let classes = [(Verdict::Better, "better"), (Verdict::Worse, "worse")];
+    let classes = [(Conclusion::Better, "better"), (Conclusion::Worse, "worse")];
     classes.into_iter().find(|(it, _)| it.to_string() == verdict).map_or("unclear", |it| it.1)
 }
 

@@ -4,7 +4,7 @@ mod html;
 mod jobs;
 mod plots;
 
-use proffer_stats::Verdict;
+use proffer_stats::Conclusion;
 
 use crate::comparison::{Change, Comparison, Metric, Outcome};
 
@@ -16,7 +16,7 @@ const TABLED_FRAMEWORKS: usize = 12;
 /// What a comparison found about one policy.
 pub struct Finding {
     /// The verdict that the first sentence gives.
-    pub verdict: Verdict,
+    pub verdict: Conclusion,
     /// The most important first.
     pub sentences: Vec<String>,
 }
@@ -56,7 +56,7 @@ impl Comparison {
             )
         });
         let sentences: Vec<String> = fault.chain(deadlock).collect();
-        (!sentences.is_empty()).then_some(Finding { verdict: Verdict::Worse, sentences })
+        (!sentences.is_empty()).then_some(Finding { verdict: Conclusion::Worse, sentences })
     }
 
     fn finding(&self, outcome: &Outcome) -> Option<Finding> {
@@ -64,7 +64,7 @@ impl Comparison {
         let (change, before) = (wait.change?, baseline.metric(HEADLINE)?.mean);
         let (label, other, verdict) = (&outcome.label, &baseline.label, change.verdict?);
         let mut sentences = vec![match verdict {
-            Verdict::Better | Verdict::Worse => {
+            Conclusion::Better | Conclusion::Worse => {
                 format!("{label} is {verdict} than {other} on mean wait.")
             }
             _ => format!("{label} against {other}, on mean wait: {verdict}."),
@@ -77,7 +77,7 @@ impl Comparison {
             signed(change.difference),
             interval.unwrap_or_default(),
         ));
-        for (word, wanted) in [("Better", Verdict::Better), ("Worse", Verdict::Worse)] {
+        for (word, wanted) in [("Better", Conclusion::Better), ("Worse", Conclusion::Worse)] {
             let is_so = |it: &&Metric| {
                 it.name != HEADLINE && it.change.is_some_and(|it| it.verdict == Some(wanted))
             };

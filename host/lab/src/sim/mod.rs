@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use proffer_allocator::Quantities;
 use proffer_allocator::guest::Fault;
-use proffer_master::rollout::Policy;
-use proffer_master::{Connection, Output, explain};
+use proffer_master::{Connection, Output};
 use proffer_mesos::scheduler::Event as Notice;
 use proffer_mesos::v1::task_status;
+use proffer_rollout::LoadedPolicy;
 use scheduler::Scheduler;
 use serde::Serialize;
 use world::World;
@@ -114,7 +114,7 @@ pub(crate) struct Run {
 pub(crate) fn run(
     workload: &Workload,
     cluster: &Cluster,
-    policy: &Policy,
+    policy: &LoadedPolicy,
     timing: Timing,
     seed: u64,
     progress: &mut dyn FnMut(usize),
@@ -122,14 +122,14 @@ pub(crate) fn run(
     let mut simulation = Simulation::new(World::new(workload, cluster, policy, timing, seed)?);
     loop {
         simulation.settle()?;
-        let faults = &simulation.world.master.rollout().state().faults;
+        let faults = &simulation.world.harness.rollout.state().faults;
         if let Some(fault) = faults.iter().find(|fault| fault.kind == Fault::HOST) {
             let (policy, why) = (policy.id.name.clone(), fault.message.clone());
             return Err(SimulationError::Host { policy, why });
         }
         progress(simulation.world.started);
         match simulation.next_time() {
-            Some(time) => simulation.world.now = time,
+            Some(time) => simulation.world.harness.now = time,
             None => return Ok(simulation.finish()),
         }
     }
@@ -163,7 +163,7 @@ impl<'a> Simulation<'a> {
 
     /// Does all that is due now: ends and replies, then arrivals, and only then a round.
     fn settle(&mut self) -> Result<(), SimulationError> {
-        let now = self.world.now;
+        let now = self.world.now();
         loop {
             if let Some((framework, event)) = self.world.take_due() {
                 self.tell(framework, |scheduler, world| scheduler.handle(event, world))?;
@@ -171,10 +171,10 @@ impl<'a> Simulation<'a> {
                 self.subscribe_next()?;
             } else if self.next_submission() == Some(now) {
                 self.submit_next()?;
-            } else if self.world.master.next_deadline().is_some_and(|deadline| deadline <= now) {
-                self.world.master.handle_timeout(now);
+            } else if self.world.harness.next_deadline().is_some_and(|deadline| deadline <= now) {
+                self.world.harness.step();
             } else if self.ask_again.take() == Some(now) {
-                self.world.master.run_round(now);
+                self.world.harness.run_round();
             } else {
                 return Ok(());
             }
@@ -214,7 +214,7 @@ impl<'a> Simulation<'a> {
 
     /// Queues the next tasks while they are due and this framework's. Says if any is of a new size.
     fn enqueue_due(&mut self, scheduler: &mut Scheduler) -> bool {
-        let (now, tasks) = (self.world.now, &self.world.workload.tasks[self.submitted..]);
+        let (now, tasks) = (self.world.now(), &self.world.workload.tasks[self.submitted..]);
         let mut has_new_kind = false;
         let framework = scheduler.framework;
         for _ in tasks.iter().take_while(|it| it.submit == now && it.framework == framework) {
@@ -241,7 +241,7 @@ impl<'a> Simulation<'a> {
     }
 
     fn deliver(&mut self) -> Result<(), SimulationError> {
-        while let Some(output) = self.world.master.poll_output() {
+        while let Some(output) = self.world.harness.poll_output() {
             match output {
                 Output::Offers { to: Connection(to), offers } => {
                     if let Some(scheduler) = &mut self.schedulers[to as usize] {
@@ -260,9 +260,7 @@ impl<'a> Simulation<'a> {
     fn notify(&mut self, framework: usize, notice: Notice) -> Result<(), SimulationError> {
         let name = &self.world.workload.frameworks[framework].name;
         let Some(scheduler) = &mut self.schedulers[framework] else { return Ok(()) };
-        if let Some(subscribed) = notice.subscribed {
-            scheduler.info.id = Some(subscribed.framework_id);
-        } else if let Some(rescind) = notice.rescind {
+        if let Some(rescind) = notice.rescind {
             scheduler.rescind(&rescind.offer_id, &mut self.world);
         } else if let Some(error) = notice.error {
             return Err(SimulationError::Refused {
@@ -287,7 +285,7 @@ impl<'a> Simulation<'a> {
         }
         let due = [
             world.next_due(),
-            world.master.next_deadline(),
+            world.harness.next_deadline(),
             self.next_arrival(),
             self.next_submission(),
         ];
@@ -295,8 +293,8 @@ impl<'a> Simulation<'a> {
 
         // A policy may change its mind with time alone. That matters only while a waiting task
         // would fit, and matters less the longer all has been quiet.
-        let (tick, quiet) = (world.tick(), world.now - world.last_progress);
-        let again = world.now + tick.max(quiet / 8);
+        let (tick, quiet) = (world.tick(), world.now() - world.last_progress);
+        let again = world.now() + tick.max(quiet / 8);
         if again < next && world.has_room_for_waiting_work() {
             (self.ask_again, next) = (Some(again), again);
         }
@@ -329,10 +327,9 @@ impl<'a> Simulation<'a> {
 
 /// The commonest causes that `proffer explain` would give, as a clause.
 fn obstacles(world: &World, scheduler: &Scheduler) -> Option<String> {
-    let (master, info) = (&world.master, &scheduler.info);
+    let (master, info) = (&world.harness.master, &scheduler.info);
     let (framework, _) = master.find_framework(&info.id.as_ref()?.value).ok()?;
-    let (cluster, policy) = (master.allocator().cluster(), master.rollout().deciding()?);
-    let report = explain::report(cluster, policy, framework, world.now, 0).ok()?;
+    let report = world.harness.explain(framework, 0).ok()?;
     let causes = report.groups.iter().take(CAUSES_NAMED).map(|group| group.text.as_str());
     Some(format!(" (for {}, {})", info.name, causes.collect::<Vec<_>>().join("; ")))
 }

@@ -89,7 +89,7 @@ impl Answer {
         if !self.left.contains(&disk) || self.find(&(volume.disk.clone() + task)).is_none() {
             return false;
         }
-        let (role, principal) = (self.offer.role.to_string(), owner.principal.clone());
+        let (role, principal) = (self.offer.to.role.to_string(), owner.principal.clone());
         let reservation =
             Reservation { role, dynamic: true, principal: principal.clone(), labels: Vec::new() };
         let reserved = Resource {
@@ -308,7 +308,7 @@ impl Scheduler<'_> {
         let Some(at) = self.executors.iter().position(|it| it.holding == holding) else { return };
         let agent = self.executors.remove(at).agent;
         *self.failures.entry(agent).or_default() += 1;
-        world.run.executors[holding].until = Some(world.now);
+        world.run.executors[holding].until = Some(world.now());
         world.report(agent, self.id(), executor_task_id(holding), TaskState::TaskFailed);
     }
 }

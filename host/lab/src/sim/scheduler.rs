@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use proffer_master::{Caller, Connection, Offer};
+use proffer_master::{Connection, Offer};
 use proffer_mesos::scheduler::{Call, call};
 use proffer_mesos::v1::framework_info::{Capability, capability};
 use proffer_mesos::v1::{self, TaskState, offer_filters};
@@ -15,9 +15,6 @@ use super::models::{Answer, Executor};
 use super::queue::Queue;
 use super::world::{Event, World, scalars};
 use crate::workload::{Model, Profile};
-
-const STREAM: &str = "lab";
-const CALLER: Caller = Caller { stream_id: Some(STREAM), principal: None };
 
 pub(super) struct Scheduler<'a> {
     pub framework: u32,
@@ -83,16 +80,9 @@ impl<'a> Scheduler<'a> {
             suppressed_roles: self.suppressed_roles(),
             offer_constraints: None,
         };
-        let call = Call { subscribe: Some(subscribe), ..self.call(call::Type::Subscribe) };
-        let connection = Connection(self.framework.into());
-        let reply = world.master.handle_subscribe(
-            connection,
-            STREAM.into(),
-            call,
-            Caller::default(),
-            world.now,
-        );
-        reply.map_err(|refusal| self.refused(refusal.message))
+        let answer = world.harness.subscribe(Connection(self.framework.into()), subscribe);
+        self.info.id = Some(answer.map_err(|refusal| self.refused(refusal.message))?.id);
+        Ok(())
     }
 
     /// Says whether no other waiting task has the same size.
@@ -153,7 +143,8 @@ impl<'a> Scheduler<'a> {
             Event::Reply => self.reply(world)?,
             Event::Release => {
                 let Model::Hoarder(Some(hold)) = self.profile.model else { return Ok(()) };
-                while let Some((_, offer)) = self.held.pop_front_if(|it| it.0 + hold <= world.now) {
+                while let Some((_, offer)) = self.held.pop_front_if(|it| it.0 + hold <= world.now())
+                {
                     self.decline(&offer, self.profile.refuse, world)?;
                 }
             }
@@ -192,7 +183,7 @@ impl<'a> Scheduler<'a> {
                 if let Model::Hoarder(Some(hold)) = self.profile.model {
                     world.schedule(hold, self.framework, Event::Release);
                 }
-                self.held.push_back((world.now, answer.offer));
+                self.held.push_back((world.now(), answer.offer));
             } else {
                 self.decline(&answer.offer, refuse, world)?;
             }
@@ -267,14 +258,16 @@ impl<'a> Scheduler<'a> {
         if self.queue.is_empty() || self.is_at_limit() {
             self.end_wait(world);
         } else {
-            world.run.offers[self.framework as usize].waiting_since.get_or_insert(world.now);
+            world.run.offers[self.framework as usize]
+                .waiting_since
+                .get_or_insert(world.harness.now);
         }
     }
 
     fn end_wait(&self, world: &mut World) {
         let offers = &mut world.run.offers[self.framework as usize];
         if let Some(since) = offers.waiting_since.take() {
-            offers.longest_wait = offers.longest_wait.max(world.now - since);
+            offers.longest_wait = offers.longest_wait.max(world.harness.now - since);
         }
     }
 
@@ -284,7 +277,7 @@ impl<'a> Scheduler<'a> {
 
     pub fn leave(&mut self, world: &mut World) -> Result<(), SimulationError> {
         for executor in &self.executors {
-            world.run.executors[executor.holding].until = Some(world.now);
+            world.run.executors[executor.holding].until = Some(world.now());
         }
         self.send(self.call(call::Type::Teardown), world)
     }
@@ -298,7 +291,7 @@ impl<'a> Scheduler<'a> {
     }
 
     fn send(&self, call: Call, world: &mut World) -> Result<(), SimulationError> {
-        let reply = world.master.handle_call(call, CALLER, world.now);
+        let reply = world.harness.call(call);
         reply.map(drop).map_err(|refusal| self.refused(refusal.message))
     }
 

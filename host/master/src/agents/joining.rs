@@ -13,10 +13,10 @@ use super::{Agent, AgentAddress};
 use crate::conversion::VolumeGenerations;
 use crate::durable::{KnownAgent, Standing};
 use crate::executors::Executor;
-use crate::frameworks::{Terms, roles_of};
+use crate::frameworks::{FrameworkTerms, roles_of};
 use crate::master::Peer;
 use crate::operator::events;
-use crate::tasks::Verdict;
+use crate::tasks::MasterStatus;
 use crate::timers::Timer;
 use crate::{Connection, Master, Observation, Task, Time, resources};
 
@@ -48,10 +48,10 @@ impl Master {
         self.counters.agent_reregistrations += u64::from(rejoins);
         let address = AgentAddress { id, info, ip: call.ip.clone(), version: call.version.clone() };
         // An agent that has an id may only have swapped ports with the one that ran there.
-        if let Some(&old) = self.vacated.get(&address.seat()).filter(|_| !rejoins) {
+        if let Some(&old) = self.vacated.get(&address.endpoint()).filter(|_| !rejoins) {
             self.dismiss(old, "a new agent registered at its address", now);
         }
-        let (key, past) = self.seat_agent(address, total, &call, now);
+        let (key, past) = self.enter_agent(address, total, &call, now);
         self.count_agent(key);
         self.attach_link(key, connection, now);
         self.send_missed_checkpoints(key, call.generation());
@@ -99,7 +99,7 @@ impl Master {
     }
 
     /// Finds the agent on the books, or puts it there.
-    fn seat_agent(
+    fn enter_agent(
         &mut self,
         address: AgentAddress,
         total: Resources,
@@ -190,7 +190,8 @@ impl Master {
         for task in report.tasks {
             self.recover_task(agent, task, past, now);
         }
-        let verdict = Verdict::new(TaskState::TaskGone, Reason::AgentReregistered, NOT_REPORTED);
+        let verdict =
+            MasterStatus::new(TaskState::TaskGone, Reason::AgentReregistered, NOT_REPORTED);
         for (framework, task) in missing {
             match self.frameworks[framework].tasks.get(&task.id).map(|it| it.state) {
                 None => self.end_unreachable_task(framework, &task, verdict, now),
@@ -214,7 +215,7 @@ impl Master {
             for id in known_tasks.iter().filter(|id| !tasks.contains(&(&owner, *id))) {
                 let started = self.frameworks[framework].tasks[id].state != TaskState::TaskStaging;
                 let state = if started { TaskState::TaskGone } else { TaskState::TaskDropped };
-                let verdict = Verdict::new(state, Reason::Reconciliation, NOT_REPORTED);
+                let verdict = MasterStatus::new(state, Reason::Reconciliation, NOT_REPORTED);
                 self.end_task(framework, agent, id, verdict, now);
             }
             for id in known_executors.iter().filter(|id| !executors.contains(&(Some(&owner), *id)))
@@ -238,7 +239,7 @@ impl Master {
             } else {
                 self.await_framework(key, &info);
             }
-        } else if let Ok(terms) = Terms::new(info, &[], None) {
+        } else if let Ok(terms) = FrameworkTerms::new(info, &[], None) {
             let key = self.add_framework(terms, now);
             self.await_framework(key, &self.frameworks[key].info.clone());
             self.announce(|master| events::framework_changed(master.framework_message(key), true));

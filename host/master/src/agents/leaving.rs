@@ -10,7 +10,7 @@ use proffer_mesos::v1::{self, TaskState};
 
 use crate::durable::{self, Fact, KnownAgent, Standing};
 use crate::operator::events;
-use crate::tasks::Verdict;
+use crate::tasks::MasterStatus;
 use crate::timers::Timer;
 use crate::{Master, Observation, Time};
 
@@ -22,7 +22,7 @@ impl Master {
         let agent = &mut self.agents[key];
         agent.link = None;
         tracing::info!(agent = ?agent.address.id.value, "agent disconnected");
-        self.vacated.insert(agent.address.seat(), key);
+        self.vacated.insert(agent.address.endpoint(), key);
         self.refresh_activity(key, now);
         match self.pauses.grace(now) {
             Some(end) => self.timers.set(Timer::Relink(key), end),
@@ -34,7 +34,7 @@ impl Master {
     pub(crate) fn lose_uncheckpointed(&mut self, key: AgentKey, now: Time) {
         let agent = &self.agents[key];
         let message = format!("Agent {} disconnected", agent.address.info.hostname);
-        let verdict = Verdict::new(TaskState::TaskLost, Reason::AgentDisconnected, &message);
+        let verdict = MasterStatus::new(TaskState::TaskLost, Reason::AgentDisconnected, &message);
         let mut frameworks = Vec::from_iter(agent.work.keys().copied());
         frameworks.retain(|framework| !self.frameworks[*framework].info.checkpoint());
         frameworks.into_iter().for_each(|framework| self.end_work(key, framework, verdict, now));
@@ -68,7 +68,7 @@ impl Master {
             KnownAgent { standing: Standing::Unreachable { since: now }, ..self.known_agent(key) };
         let message =
             format!("Agent {} is unreachable: health check timed out", known.info.0.hostname);
-        self.remove_agent(key, Verdict::unreachable(Reason::AgentRemoved, &message, now), now);
+        self.remove_agent(key, MasterStatus::unreachable(Reason::AgentRemoved, &message, now), now);
         self.record_absent(known);
     }
 
@@ -78,7 +78,7 @@ impl Master {
         let message = format!("Agent {} removed: {why}", address.info.hostname);
         self.remove_agent(
             key,
-            Verdict::new(TaskState::TaskGone, Reason::AgentRemoved, &message),
+            MasterStatus::new(TaskState::TaskGone, Reason::AgentRemoved, &message),
             now,
         );
         self.forget(durable::agent_key(&address.id));
@@ -88,8 +88,11 @@ impl Master {
     pub(crate) fn mark_gone(&mut self, known: KnownAgent, now: Time) {
         let id = known.id();
         let message = format!("Agent {} has been marked gone", known.info.0.hostname);
-        let verdict =
-            Verdict::new(TaskState::TaskGoneByOperator, Reason::AgentRemovedByOperator, &message);
+        let verdict = MasterStatus::new(
+            TaskState::TaskGoneByOperator,
+            Reason::AgentRemovedByOperator,
+            &message,
+        );
         if let Some(key) = self.agents.key(&id) {
             let refused = link::Refused { message: GONE.into(), start_afresh: true };
             self.outbox.tell_agent(self.agents[key].link, refused);
@@ -112,7 +115,7 @@ impl Master {
         }
     }
 
-    fn remove_agent(&mut self, key: AgentKey, verdict: Verdict, now: Time) {
+    fn remove_agent(&mut self, key: AgentKey, verdict: MasterStatus, now: Time) {
         let link = self.agents[key].link.take();
         self.close(link);
         self.refresh_activity(key, now);
@@ -136,7 +139,7 @@ impl Master {
 
     /// The agent is no longer one that a newcomer at its address would replace.
     pub(super) fn reoccupy(&mut self, key: AgentKey) {
-        let seat = self.agents[key].address.seat();
+        let seat = self.agents[key].address.endpoint();
         if self.vacated.get(&seat) == Some(&key) {
             self.vacated.remove(&seat);
         }

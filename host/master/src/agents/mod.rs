@@ -18,7 +18,7 @@ use crate::conversion::VolumeGenerations;
 use crate::durable::{Fact, Json, KnownAgent, Standing};
 use crate::executors::Executor;
 use crate::master::Peer;
-use crate::tasks::Verdict;
+use crate::tasks::MasterStatus;
 use crate::{Config, Connection, Master, Time, resources};
 
 /// What an agent said of itself when it joined.
@@ -33,15 +33,15 @@ pub struct AgentAddress {
 }
 
 /// A host name, an address and a port, at which only one agent can run at a time.
-pub(crate) type Seat = (String, String, i32);
+pub(crate) type AgentEndpoint = (String, String, i32);
 
 impl AgentAddress {
-    fn seat(&self) -> Seat {
+    fn endpoint(&self) -> AgentEndpoint {
         (self.info.hostname.clone(), self.ip.clone(), self.info.port())
     }
 
     /// The address in the form that Mesos's tools take a host and a port from.
-    pub(crate) fn pid(&self) -> String {
+    pub fn pid(&self) -> String {
         format!("slave(1)@{}:{}", self.ip, self.info.port())
     }
 }
@@ -187,7 +187,7 @@ impl Master {
         &mut self,
         agent: AgentKey,
         framework: FrameworkKey,
-        verdict: Verdict,
+        verdict: MasterStatus,
         now: Time,
     ) {
         let (tasks, executors) = self.list_work(agent, framework);

@@ -11,7 +11,7 @@ use super::AgentAddress;
 use super::joining::spec;
 use crate::conversion::VolumeGenerations;
 use crate::operator::events;
-use crate::tasks::Verdict;
+use crate::tasks::MasterStatus;
 use crate::{Master, Observation, Time};
 
 impl Master {
@@ -61,7 +61,7 @@ impl Master {
             fits
         };
         let message = "Its agent has restarted with too few resources for it";
-        let verdict = Verdict::new(TaskState::TaskLost, Reason::AgentRestarted, message);
+        let verdict = MasterStatus::new(TaskState::TaskLost, Reason::AgentRestarted, message);
         for framework in Vec::from_iter(self.agents[agent].work.keys().copied()) {
             let (tasks, executors) = self.list_work(agent, framework);
             for id in executors {

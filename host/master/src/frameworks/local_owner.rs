@@ -7,12 +7,12 @@ use proffer_mesos::scheduler::Call;
 use proffer_mesos::v1::{self, LocalOwner};
 
 use crate::refusal::ensure;
-use crate::{Master, Refusal};
+use crate::{Master, RefusedCall};
 
 impl Master {
     /// Comes before [`Self::handle_call`] where the caller is a local user. Only a framework's owner
     /// and root may make its calls, whoever has learnt its stream's id.
-    pub fn check_local_caller(&self, call: &Call, uid: u32) -> Result<(), Refusal> {
+    pub fn check_local_caller(&self, call: &Call, uid: u32) -> Result<(), RefusedCall> {
         match call.framework_id.as_ref().and_then(|id| self.local_owner_of(id)) {
             Some(owner) if uid != owner.uid && uid != 0 => Err(foreign(&owner.name)),
             _ => Ok(()),
@@ -20,7 +20,7 @@ impl Master {
     }
 
     /// Checks a SUBSCRIBE whose `local_owner` is its caller, and settles its owner and its user.
-    pub(crate) fn settle_owner(&self, info: &mut v1::FrameworkInfo) -> Result<(), Refusal> {
+    pub(crate) fn settle_owner(&self, info: &mut v1::FrameworkInfo) -> Result<(), RefusedCall> {
         let Some(caller) = info.local_owner.clone() else { return Ok(()) };
         if let Some(id) = info.id.as_ref().filter(|id| !id.value.is_empty()) {
             let known = self.frameworks.key(id).map(|key| &*self.frameworks[key].info);
@@ -37,12 +37,13 @@ impl Master {
                 (None, None) if !self.awaited.is_empty() => {
                     let text = "Whose framework has this id is not known until the agents have \
                                 returned: try again, or subscribe without an id";
-                    return Err(Refusal::new(503, text));
+                    return Err(RefusedCall::new(503, text));
                 }
                 (None, _) => {}
             }
         }
-        settle_user(info.local_owner.as_ref(), &mut info.user).map_err(|why| Refusal::new(403, why))
+        settle_user(info.local_owner.as_ref(), &mut info.user)
+            .map_err(|why| RefusedCall::new(403, why))
     }
 
     /// Of a framework that is on the books, or is stored and has yet to return.
@@ -93,8 +94,8 @@ fn settle_user(owner: Option<&LocalOwner>, user: &mut String) -> Result<(), Stri
     Ok(())
 }
 
-fn foreign(user: &str) -> Refusal {
+fn foreign(user: &str) -> RefusedCall {
     let whose = if user.is_empty() { "another user".into() } else { format!("the user {user:?}") };
     let cure = "act as that user or as root, or subscribe without an id as a new framework";
-    Refusal::new(403, format!("This framework belongs to {whose}: {cure}"))
+    RefusedCall::new(403, format!("This framework belongs to {whose}: {cure}"))
 }

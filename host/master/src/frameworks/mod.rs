@@ -15,16 +15,17 @@ use proffer_mesos::v1::task_status::Reason;
 use proffer_mesos::v1::{self, TaskState};
 use prost::Message;
 use rustc_hash::FxHashMap;
-pub(crate) use terms::{Terms, roles_of};
+pub(crate) use terms::FrameworkTerms;
+pub use terms::roles_of;
 
 use crate::durable::Fact;
 use crate::history::{History, Recent};
 use crate::master::Peer;
 use crate::operator::events;
 use crate::refusal::ensure;
-use crate::tasks::Verdict;
+use crate::tasks::MasterStatus;
 use crate::timers::Timer;
-use crate::{Connection, Master, Refusal, Task, Time};
+use crate::{Connection, Master, RefusedCall, Task, Time};
 
 pub(crate) struct Framework {
     pub id: v1::FrameworkId,
@@ -100,8 +101,11 @@ impl Master {
             info.id = Some(self.name_framework());
         }
         self.check_terms_fit(known, info, call.offer_constraints.as_ref())?;
-        let terms =
-            Terms::new(call.framework_info, &call.suppressed_roles, call.offer_constraints)?;
+        let terms = FrameworkTerms::new(
+            call.framework_info,
+            &call.suppressed_roles,
+            call.offer_constraints,
+        )?;
         self.frameworks_named += u64::from(!is_named);
 
         let key = match known {
@@ -139,8 +143,8 @@ impl Master {
     }
 
     /// Adds a framework that has no stream yet.
-    pub(crate) fn add_framework(&mut self, terms: Terms, now: Time) -> FrameworkKey {
-        let Terms { info, constraints, spec } = terms;
+    pub(crate) fn add_framework(&mut self, terms: FrameworkTerms, now: Time) -> FrameworkKey {
+        let FrameworkTerms { info, constraints, spec } = terms;
         let key = self.allocator.add_framework(spec, now);
         self.allocator.set_framework_active(key, false);
         let id = info.id.clone().unwrap_or_default();
@@ -189,16 +193,18 @@ impl Master {
         key: FrameworkKey,
         call: call::UpdateFramework,
         now: Time,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RefusedCall> {
         let call::UpdateFramework { framework_info, suppressed_roles, offer_constraints } = call;
         terms::check_update(&self.frameworks[key].info, &framework_info).map_err(|why| {
-            Refusal::bad_request(format!("FrameworkInfo update is not valid: {why}"))
+            RefusedCall::bad_request(format!("FrameworkInfo update is not valid: {why}"))
         })?;
         let terms = self
             .check_terms_fit(Some(key), &framework_info, offer_constraints.as_ref())
-            .and_then(|()| Terms::new(framework_info, &suppressed_roles, offer_constraints))
+            .and_then(|()| {
+                FrameworkTerms::new(framework_info, &suppressed_roles, offer_constraints)
+            })
             .map_err(|why| {
-                Refusal::bad_request(format!("Supplied FrameworkInfo is not valid: {why}"))
+                RefusedCall::bad_request(format!("Supplied FrameworkInfo is not valid: {why}"))
             })?;
         let kept: BTreeSet<_> = roles_of(&terms.info).collect();
         let is_dropped = |offer: &OfferKey| {
@@ -212,7 +218,7 @@ impl Master {
         Ok(())
     }
 
-    fn change_terms(&mut self, key: FrameworkKey, terms: Terms, now: Time) {
+    fn change_terms(&mut self, key: FrameworkKey, terms: FrameworkTerms, now: Time) {
         self.allocator.update_framework(key, terms.spec, now);
         let framework = &mut self.frameworks[key];
         framework.info_bytes = terms.info.encoded_len() as u64;
@@ -265,7 +271,7 @@ impl Master {
         let id = self.frameworks[key].id.clone();
         tracing::debug!(framework = ?id.value, "removed");
         let message = format!("Framework {id} removed");
-        let verdict = Verdict::new(TaskState::TaskKilled, Reason::FrameworkRemoved, &message);
+        let verdict = MasterStatus::new(TaskState::TaskKilled, Reason::FrameworkRemoved, &message);
         for agent in self.frameworks[key].agents.clone() {
             let shutdown = link::ShutdownFramework { framework_id: id.clone() };
             self.outbox.tell_agent(self.agents[agent].link, shutdown);

@@ -16,13 +16,13 @@ const MAX_ROLES: usize = 10_000;
 /// The most that the APIs can carry in their 64 bits of nanoseconds.
 const MAX_SECONDS: f64 = i64::MAX as f64 / 1e9;
 
-pub(crate) struct Terms {
+pub(crate) struct FrameworkTerms {
     pub info: v1::FrameworkInfo,
     pub constraints: OfferConstraints,
     pub spec: FrameworkSpec,
 }
 
-impl Terms {
+impl FrameworkTerms {
     /// `info` has its id.
     pub fn new(
         info: v1::FrameworkInfo,
@@ -69,7 +69,8 @@ impl Terms {
     }
 }
 
-pub(crate) fn roles_of(info: &v1::FrameworkInfo) -> impl Iterator<Item = &str> {
+/// The roles that a framework subscribes to, whichever field names them.
+pub fn roles_of(info: &v1::FrameworkInfo) -> impl Iterator<Item = &str> {
     let single = (!info.has_capability(Capability::MultiRole)).then(|| info.role());
     info.roles.iter().map(String::as_str).chain(single)
 }

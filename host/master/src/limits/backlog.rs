@@ -8,7 +8,7 @@ use proffer_mesos::scheduler::Call;
 use prost::Message;
 
 use super::KIB;
-use crate::{Connection, Master, Refusal};
+use crate::{Connection, Master, RefusedCall};
 
 /// An agent takes calls of up to this size as fast as a master can.
 const SMALL_CALL_BYTES: u64 = 16 * KIB;
@@ -23,7 +23,7 @@ impl Master {
     }
 
     /// Refuses a framework's call if it would add much to a congested link.
-    pub(crate) fn check_backlog(&self, key: FrameworkKey, call: &Call) -> Result<(), Refusal> {
+    pub(crate) fn check_backlog(&self, key: FrameworkKey, call: &Call) -> Result<(), RefusedCall> {
         if self.congested.is_empty() {
             return Ok(());
         }
@@ -50,6 +50,9 @@ impl Master {
             return Ok(());
         };
         let id = &self.agents[agent].address.id;
-        Err(Refusal::new(503, format!("Agent {id} has yet to take what it was sent: try again")))
+        Err(RefusedCall::new(
+            503,
+            format!("Agent {id} has yet to take what it was sent: try again"),
+        ))
     }
 }

@@ -14,7 +14,7 @@ use crate::conversion::{Asker, Conversion, overlap};
 use crate::durable::{Fact, Json, KnownAgent, Quota, Standing};
 use crate::master::Peer;
 use crate::refusal::present;
-use crate::{Change, Connection, Master, Output, Refusal, Snapshot, Time, resources};
+use crate::{Change, Connection, Master, Output, RefusedCall, Snapshot, Time, resources};
 
 /// What to do about an operator's call.
 #[derive(Debug)]
@@ -59,9 +59,9 @@ enum Action {
     Deactivate(v1::AgentId, bool),
 }
 
-fn part<T>(part: Option<T>, name: &str) -> Result<T, Refusal> {
+fn part<T>(part: Option<T>, name: &str) -> Result<T, RefusedCall> {
     present(part, name)
-        .map_err(|why| Refusal::bad_request(format!("Failed to validate master::Call: {why}")))
+        .map_err(|why| RefusedCall::bad_request(format!("Failed to validate master::Call: {why}")))
 }
 
 impl Master {
@@ -73,7 +73,7 @@ impl Master {
         call: Call,
         principal: Option<&str>,
         now: Time,
-    ) -> Result<Reply, Refusal> {
+    ) -> Result<Reply, RefusedCall> {
         part(call.r#type, "type")?;
         let kind = call.r#type();
         if let Some(read) = response::Type::from_str_name(kind.as_str_name())
@@ -129,7 +129,7 @@ impl Master {
                 part(call.reactivate_agent, "reactivate_agent")?.agent_id,
                 false,
             ),
-            other => Err(Refusal::unsupported(format!("the call {}", other.as_str_name()))),
+            other => Err(RefusedCall::unsupported(format!("the call {}", other.as_str_name()))),
         };
         prepared.map(Reply::Change)
     }
@@ -137,7 +137,7 @@ impl Master {
     /// Makes a change that has been stored, and returns the HTTP status.
     ///
     /// Agents may have changed since it was checked, so their records are stored once more.
-    pub fn apply(&mut self, prepared: Prepared, now: Time) -> Result<u16, Refusal> {
+    pub fn apply(&mut self, prepared: Prepared, now: Time) -> Result<u16, RefusedCall> {
         self.schedule.wake(now);
         match prepared.action {
             Action::Weights(weights) => self.apply_weights(weights, now),
@@ -170,10 +170,10 @@ impl Master {
         &mut self,
         connection: Connection,
         now: Time,
-    ) -> Result<Snapshot, Refusal> {
+    ) -> Result<Snapshot, RefusedCall> {
         let most = self.config.limits.operator_subscribers;
         if self.operators.len() >= most {
-            return Err(Refusal::new(
+            return Err(RefusedCall::new(
                 503,
                 format!("The master has its limit of {most} subscribers"),
             ));
@@ -194,9 +194,9 @@ impl Master {
         }
     }
 
-    fn prepare_teardown(&self, id: v1::FrameworkId, now: Time) -> Result<Prepared, Refusal> {
+    fn prepare_teardown(&self, id: v1::FrameworkId, now: Time) -> Result<Prepared, RefusedCall> {
         if self.frameworks.key(&id).is_none() {
-            return Err(Refusal::bad_request("No framework found with specified ID"));
+            return Err(RefusedCall::bad_request("No framework found with specified ID"));
         }
         let removed = Fact::RemovedFramework { id: id.value.clone(), at: now };
         Ok(Prepared::new([removed], Action::Teardown(id)))
@@ -214,18 +214,23 @@ impl Master {
         }
     }
 
-    fn as_gone(&self, id: &v1::AgentId, now: Time) -> Result<KnownAgent, Refusal> {
+    fn as_gone(&self, id: &v1::AgentId, now: Time) -> Result<KnownAgent, RefusedCall> {
         let known = self.agent_record(id);
-        let known = known.ok_or_else(|| Refusal::new(404, format!("Agent '{id}' not found")))?;
+        let known =
+            known.ok_or_else(|| RefusedCall::new(404, format!("Agent '{id}' not found")))?;
         Ok(KnownAgent { standing: Standing::Gone { since: now }, total: Vec::new(), ..known })
     }
 
-    fn as_deactivated(&self, id: &v1::AgentId, deactivated: bool) -> Result<KnownAgent, Refusal> {
+    fn as_deactivated(
+        &self,
+        id: &v1::AgentId,
+        deactivated: bool,
+    ) -> Result<KnownAgent, RefusedCall> {
         let known =
             self.agent_record(id).filter(|it| !matches!(it.standing, Standing::Gone { .. }));
         Ok(KnownAgent {
             deactivated,
-            ..known.ok_or_else(|| Refusal::bad_request("Unknown agent"))?
+            ..known.ok_or_else(|| RefusedCall::bad_request("Unknown agent"))?
         })
     }
 
@@ -233,7 +238,7 @@ impl Master {
         &self,
         id: v1::AgentId,
         deactivated: bool,
-    ) -> Result<Prepared, Refusal> {
+    ) -> Result<Prepared, RefusedCall> {
         let known = Fact::Agent(self.as_deactivated(&id, deactivated)?.into());
         Ok(Prepared::new([known], Action::Deactivate(id, deactivated)))
     }
@@ -243,7 +248,7 @@ impl Master {
         id: &v1::AgentId,
         deactivated: bool,
         now: Time,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RefusedCall> {
         if let Some(key) = self.agents.key(id) {
             self.agents[key].deactivated = deactivated;
             self.refresh_activity(key, now);
@@ -259,7 +264,7 @@ impl Master {
         &self,
         id: v1::AgentId,
         conversion: Result<Conversion, String>,
-    ) -> Result<Prepared, Refusal> {
+    ) -> Result<Prepared, RefusedCall> {
         let conversion = conversion.map_err(invalid_operation)?;
         let key = self.check_operator_conversion(&id, &conversion)?;
         let total = conversion.applied_to(self.allocator.agent(key).total());
@@ -277,14 +282,15 @@ impl Master {
         &self,
         id: &v1::AgentId,
         conversion: &Conversion,
-    ) -> Result<AgentKey, Refusal> {
+    ) -> Result<AgentKey, RefusedCall> {
         let key = self.agents.key(id);
-        let key = key.ok_or_else(|| Refusal::bad_request("No agent found with specified ID"))?;
+        let key =
+            key.ok_or_else(|| RefusedCall::bad_request("No agent found with specified ID"))?;
         self.check_conversion(key, conversion).map_err(invalid_operation)?;
         let books = self.allocator.agent(key);
         let (unused, wanted) = (books.total().clone() - books.used(), &conversion.consumed);
         if !unused.contains(wanted) {
-            return Err(Refusal::new(
+            return Err(RefusedCall::new(
                 409,
                 format!("The agent's unused resources {unused} do not contain {wanted}"),
             ));
@@ -297,7 +303,7 @@ impl Master {
         id: &v1::AgentId,
         conversion: &Conversion,
         now: Time,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RefusedCall> {
         let agent = self.check_operator_conversion(id, conversion)?;
         self.rescind_volumes(agent, conversion, now);
         for key in Vec::<OfferKey>::from_iter(self.allocator.offers_on(agent)) {
@@ -312,6 +318,6 @@ impl Master {
     }
 }
 
-fn invalid_operation(why: String) -> Refusal {
-    Refusal::bad_request(format!("Invalid operation: {why}"))
+fn invalid_operation(why: String) -> RefusedCall {
+    RefusedCall::bad_request(format!("Invalid operation: {why}"))
 }

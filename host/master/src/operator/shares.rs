@@ -12,11 +12,11 @@ use crate::durable::{Fact, Quota};
 use crate::frameworks::roles_of;
 use crate::refusal::ensure;
 use crate::resources::{self, amount, quantities};
-use crate::{Master, Refusal, Time, role};
+use crate::{Master, RefusedCall, Time, role};
 
 const FORCE_HINT: &str = "(use 'force' flag to bypass this check)";
 
-pub(super) fn prepare_weights(call: call::UpdateWeights) -> Result<Prepared, Refusal> {
+pub(super) fn prepare_weights(call: call::UpdateWeights) -> Result<Prepared, RefusedCall> {
     let read = |info: proffer_mesos::v1::WeightInfo| {
         let (role, weight) = (info.role().trim(), info.weight);
         role::validate(role).map_err(|why| format!("Invalid role '{role}': {why}"))?;
@@ -28,7 +28,7 @@ pub(super) fn prepare_weights(call: call::UpdateWeights) -> Result<Prepared, Ref
     };
     let weights: Result<Vec<_>, String> = call.weight_infos.into_iter().map(read).collect();
     let weights = weights.map_err(|why| {
-        Refusal::bad_request(format!("Failed to validate update weights request JSON: {why}"))
+        RefusedCall::bad_request(format!("Failed to validate update weights request JSON: {why}"))
     })?;
     let facts = weights.clone().into_iter().map(|(role, weight)| Fact::Weight { role, weight });
     Ok(Prepared::new(facts, Action::Weights(weights)))
@@ -83,12 +83,12 @@ impl Master {
         }
     }
 
-    pub(super) fn prepare_quotas(&self, call: call::UpdateQuota) -> Result<Prepared, Refusal> {
+    pub(super) fn prepare_quotas(&self, call: call::UpdateQuota) -> Result<Prepared, RefusedCall> {
         if let Some(QuotaConfig { role, .. }) =
             call.quota_configs.iter().find(|it| it.role.contains('/'))
         {
             let text = format!("Updating quota on nested role '{role}' is not supported yet");
-            return Err(Refusal::bad_request(text));
+            return Err(RefusedCall::bad_request(text));
         }
         let check = || {
             let read = |config: &QuotaConfig| Ok((config.role.clone(), Quota::read(config)?));
@@ -98,8 +98,9 @@ impl Master {
             }
             Ok(quotas)
         };
-        let quotas = check()
-            .map_err(|why: String| Refusal::bad_request(format!("Invalid QuotaConfig: {why}")))?;
+        let quotas = check().map_err(|why: String| {
+            RefusedCall::bad_request(format!("Invalid QuotaConfig: {why}"))
+        })?;
         let facts = quotas.clone().into_iter().map(|(role, quota)| Fact::Quota { role, quota });
         Ok(Prepared::new(facts, Action::Quotas(quotas)))
     }
@@ -130,7 +131,7 @@ impl Master {
     }
 
     /// In the older call, a guarantee is also a limit.
-    pub(super) fn prepare_set_quota(&self, request: QuotaRequest) -> Result<Prepared, Refusal> {
+    pub(super) fn prepare_set_quota(&self, request: QuotaRequest) -> Result<Prepared, RefusedCall> {
         let read = || {
             let role = request.role();
             ensure!(
@@ -147,15 +148,15 @@ impl Master {
             Ok(QuotaConfig { role: role.to_owned(), guarantees: amounts.clone(), limits: amounts })
         };
         let config = read().map_err(|why: String| {
-            Refusal::bad_request(format!("Failed to validate set quota request: {why}"))
+            RefusedCall::bad_request(format!("Failed to validate set quota request: {why}"))
         })?;
         self.prepare_quotas(call::UpdateQuota { force: request.force, quota_configs: vec![config] })
     }
 
-    pub(super) fn prepare_remove_quota(&self, role: String) -> Result<Prepared, Refusal> {
+    pub(super) fn prepare_remove_quota(&self, role: String) -> Result<Prepared, RefusedCall> {
         if !self.quotas.contains_key(&role) {
             let text = format!("Failed to remove quota: Role '{role}' has no quota set");
-            return Err(Refusal::bad_request(text));
+            return Err(RefusedCall::bad_request(text));
         }
         let none = QuotaConfig { role, ..Default::default() };
         self.prepare_quotas(call::UpdateQuota { force: Some(true), quota_configs: vec![none] })

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use crate::conversion::{Asker, Conversion};
 use crate::frameworks::local_owner;
 use crate::refusal::{ensure, present};
-use crate::tasks::Verdict;
+use crate::tasks::MasterStatus;
 use crate::{Master, Time, Total, resources};
 
 /// An ACCEPT while its operations are applied.
@@ -65,7 +65,7 @@ impl Master {
             let (key, offer) = found.ok_or_else(|| format!("Offer {id} is no longer valid"))?;
             ensure!(seen.insert(key), "Duplicate offer {id} in offer list");
             ensure!(offer.framework == framework, "Offer {id} was made to another framework");
-            let first = first.get_or_insert(offer);
+            let first = first.get_or_insert_with(|| offer.clone());
             ensure!(
                 offer.agent == first.agent,
                 "Aggregated offers must belong to one single agent"
@@ -121,7 +121,7 @@ impl Master {
         now: Time,
     ) {
         let message = format!("Task launched with invalid offers: {why}");
-        let verdict = Verdict::new(TaskState::TaskDropped, Reason::InvalidOffers, &message);
+        let verdict = MasterStatus::new(TaskState::TaskDropped, Reason::InvalidOffers, &message);
         for operation in operations {
             self.turn_down(framework, tasks_of(operation), verdict, now);
             if !matches!(operation.r#type(), Type::Launch | Type::LaunchGroup) {
@@ -135,7 +135,7 @@ impl Master {
         &mut self,
         framework: FrameworkKey,
         tasks: impl IntoIterator<Item = &'a v1::TaskInfo>,
-        verdict: Verdict,
+        verdict: MasterStatus,
         now: Time,
     ) {
         for task in tasks {
@@ -153,7 +153,7 @@ impl Master {
                     Reason::TaskGroupInvalid
                 };
                 let message = "The `id` field cannot be set on LAUNCH or LAUNCH_GROUP operations";
-                let verdict = Verdict::new(TaskState::TaskError, reason, message);
+                let verdict = MasterStatus::new(TaskState::TaskError, reason, message);
                 self.turn_down(framework, tasks_of(&operation), verdict, now);
             }
             Type::Launch => {

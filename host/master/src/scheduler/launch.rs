@@ -13,7 +13,7 @@ use crate::executors::Executor;
 use crate::frameworks::local_owner;
 use crate::refusal::ensure;
 use crate::resources::{self, Format};
-use crate::tasks::Verdict;
+use crate::tasks::MasterStatus;
 use crate::{Master, Task, Time, limits};
 
 /// What an executor of task groups must have for itself.
@@ -38,7 +38,7 @@ impl Master {
                 self.outbox.tell_agent(self.agents[agent].link, launch);
             }
             Err(why) => {
-                let verdict = Verdict::new(TaskState::TaskError, Reason::TaskInvalid, &why);
+                let verdict = MasterStatus::new(TaskState::TaskError, Reason::TaskInvalid, &why);
                 self.turn_down(framework, [&task], verdict, now);
             }
         }
@@ -66,7 +66,8 @@ impl Master {
                 self.outbox.tell_agent(self.agents[agent].link, launch);
             }
             Err(why) => {
-                let verdict = Verdict::new(TaskState::TaskError, Reason::TaskGroupInvalid, &why);
+                let verdict =
+                    MasterStatus::new(TaskState::TaskError, Reason::TaskGroupInvalid, &why);
                 self.turn_down(framework, &task_group.tasks, verdict, now);
             }
         }

@@ -13,7 +13,7 @@ use proffer_mesos::v1;
 
 use crate::frameworks::{Stream, local_owner, roles_of};
 use crate::refusal::{ensure, present};
-use crate::{Connection, Master, Refusal, Time, limits, resources};
+use crate::{Connection, Master, RefusedCall, Time, limits, resources};
 
 /// What a request's headers say of its sender.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,12 +26,12 @@ pub struct Caller<'a> {
 
 /// Checks that a call has the parts which its type needs. The master does so too; a server does it
 /// first, because Mesos finds these faults before those of the `Accept` header.
-pub fn validate_call(call: &Call) -> Result<(), Refusal> {
+pub fn validate_call(call: &Call) -> Result<(), RefusedCall> {
     check_parts(call).map_err(invalid)
 }
 
-fn invalid(why: String) -> Refusal {
-    Refusal::bad_request(format!("Failed to validate scheduler::Call: {why}"))
+fn invalid(why: String) -> RefusedCall {
+    RefusedCall::bad_request(format!("Failed to validate scheduler::Call: {why}"))
 }
 
 fn check_parts(call: &Call) -> Result<(), String> {
@@ -80,17 +80,17 @@ fn check_parts(call: &Call) -> Result<(), String> {
 }
 
 /// A framework acts as the principal that it has proved to be, and need not name it.
-fn settle_principal(info: &mut v1::FrameworkInfo, caller: Caller) -> Result<(), Refusal> {
+fn settle_principal(info: &mut v1::FrameworkInfo, caller: Caller) -> Result<(), RefusedCall> {
     if let Some(principal) = caller.principal {
         info.principal.get_or_insert_with(|| principal.to_owned());
     }
     check_principal(info, caller)
 }
 
-fn check_principal(info: &v1::FrameworkInfo, caller: Caller) -> Result<(), Refusal> {
+fn check_principal(info: &v1::FrameworkInfo, caller: Caller) -> Result<(), RefusedCall> {
     match caller.principal {
         Some(principal) if info.principal.as_deref() != Some(principal) => {
-            Err(Refusal::bad_request(format!(
+            Err(RefusedCall::bad_request(format!(
                 "Authenticated principal '{principal}' does not match principal '{}' set in \
                  `FrameworkInfo`",
                 info.principal()
@@ -110,7 +110,7 @@ impl Master {
         call: Call,
         caller: Caller,
         now: Time,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RefusedCall> {
         validate_call(&call)?;
         let known = call.framework_id.as_ref().and_then(|id| self.frameworks.key(id));
         known.map_or(Ok(()), |key| self.check_backlog(key, &call))?;
@@ -119,7 +119,7 @@ impl Master {
         self.settle_owner(&mut call.framework_info)?;
         if caller.stream_id.is_some() {
             let text = "Subscribe calls should not include the 'Mesos-Stream-Id' header";
-            return Err(Refusal::bad_request(text));
+            return Err(RefusedCall::bad_request(text));
         }
         self.schedule.wake(now);
         if let Err(message) = self.subscribe(Stream { connection, id: stream_id }, call, now) {
@@ -131,7 +131,12 @@ impl Master {
 
     /// Handles any call but SUBSCRIBE, and returns the HTTP status. What comes of the call arrives
     /// on the framework's stream, if at all.
-    pub fn handle_call(&mut self, call: Call, caller: Caller, now: Time) -> Result<u16, Refusal> {
+    pub fn handle_call(
+        &mut self,
+        call: Call,
+        caller: Caller,
+        now: Time,
+    ) -> Result<u16, RefusedCall> {
         validate_call(&call)?;
         let key = self.identify(&call, caller)?;
         self.check_backlog(key, &call)?;
@@ -182,32 +187,35 @@ impl Master {
                 );
             }
             Type::AcceptInverseOffers | Type::DeclineInverseOffers => {
-                return Err(Refusal::unsupported(format!("maintenance ({})", kind.as_str_name())));
+                return Err(RefusedCall::unsupported(format!(
+                    "maintenance ({})",
+                    kind.as_str_name()
+                )));
             }
             Type::Unknown | Type::Subscribe => {
-                return Err(Refusal::unsupported(format!("the call {}", kind.as_str_name())));
+                return Err(RefusedCall::unsupported(format!("the call {}", kind.as_str_name())));
             }
         }
         metric_name(kind).into_iter().for_each(|name| self.counters.count_message(name));
         Ok(202)
     }
 
-    fn identify(&self, call: &Call, caller: Caller) -> Result<FrameworkKey, Refusal> {
+    fn identify(&self, call: &Call, caller: Caller) -> Result<FrameworkKey, RefusedCall> {
         let key = call.framework_id.as_ref().and_then(|id| self.frameworks.key(id));
-        let key = key.ok_or_else(|| Refusal::bad_request("Framework cannot be found"))?;
+        let key = key.ok_or_else(|| RefusedCall::bad_request("Framework cannot be found"))?;
         let framework = &self.frameworks[key];
         check_principal(&framework.info, caller)?;
         let Some(stream) = &framework.stream else {
-            return Err(Refusal::new(403, "Framework is not subscribed"));
+            return Err(RefusedCall::new(403, "Framework is not subscribed"));
         };
         match caller.stream_id {
             Some(id) if id == stream.id => Ok(key),
-            Some(id) => Err(Refusal::bad_request(format!(
+            Some(id) => Err(RefusedCall::bad_request(format!(
                 "The stream ID '{id}' included in this request didn't match the stream ID \
                  currently associated with framework ID {}",
                 framework.id
             ))),
-            None => Err(Refusal::bad_request(
+            None => Err(RefusedCall::bad_request(
                 "All non-subscribe calls should include the 'Mesos-Stream-Id' header",
             )),
         }
@@ -232,7 +240,7 @@ impl Master {
     }
 
     /// Replaces the framework's demand, which only a policy reads.
-    fn request(&mut self, key: FrameworkKey, call: &call::Request) -> Result<(), Refusal> {
+    fn request(&mut self, key: FrameworkKey, call: &call::Request) -> Result<(), RefusedCall> {
         let mut demand = proffer_allocator::Quantities::default();
         for request in &call.requests {
             let wanted = resources::from_messages(&request.resources).map_err(invalid)?;

@@ -9,7 +9,7 @@ use proffer_mesos::v1::task_status::Reason;
 use proffer_mesos::v1::{self, OperationState, TaskState};
 
 use crate::durable::Standing;
-use crate::tasks::Verdict;
+use crate::tasks::MasterStatus;
 use crate::{Master, Time};
 
 /// How long a new master allows for an agent that its predecessor admitted, but never stored.
@@ -44,8 +44,9 @@ impl Master {
         framework: FrameworkKey,
         agent: Option<&v1::AgentId>,
         now: Time,
-    ) -> Option<Verdict<'static>> {
-        let verdict = |state, message| Some(Verdict::new(state, Reason::Reconciliation, message));
+    ) -> Option<MasterStatus<'static>> {
+        let verdict =
+            |state, message| Some(MasterStatus::new(state, Reason::Reconciliation, message));
         let unknown = verdict(TaskState::TaskUnknown, "Reconciliation: Task is unknown");
         let is_early = now < self.after_running_for(UNSTORED_AGENTS_RETURN);
         let Some(agent) = agent else {
@@ -65,7 +66,7 @@ impl Master {
             }
             Some(Standing::Unreachable { since }) => {
                 let message = "Reconciliation: Task is unreachable";
-                Some(Verdict::unreachable(Reason::Reconciliation, message, since))
+                Some(MasterStatus::unreachable(Reason::Reconciliation, message, since))
             }
         }
     }

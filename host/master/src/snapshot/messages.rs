@@ -15,7 +15,7 @@ use crate::resources::{self, Format, amount};
 use crate::tasks::time_info;
 use crate::{Query, Task, Time};
 
-pub(super) const AGENT_CAPABILITIES: [capability::Type; 3] = [
+pub const AGENT_CAPABILITIES: [capability::Type; 3] = [
     capability::Type::MultiRole,
     capability::Type::HierarchicalRole,
     capability::Type::ReservationRefinement,
@@ -134,14 +134,14 @@ impl Snapshot {
         response::GetRoles { roles: roles.collect() }
     }
 
-    pub(super) fn weight_infos(&self) -> Vec<v1::WeightInfo> {
+    pub fn weight_infos(&self) -> Vec<v1::WeightInfo> {
         let weights = self.weights.iter();
         weights
             .map(|(role, weight)| v1::WeightInfo { weight: *weight, role: Some(role.clone()) })
             .collect()
     }
 
-    pub(super) fn quota_status(&self) -> operator::QuotaStatus {
+    pub fn quota_status(&self) -> operator::QuotaStatus {
         let mut status = operator::QuotaStatus::default();
         let entry = |(name, it): (&String, &i64)| (name.clone(), Scalar { value: amount(*it) });
         for (role, quota) in self.quotas.iter() {
@@ -163,7 +163,7 @@ impl Snapshot {
 }
 
 /// Clients compare `version` with Mesos's releases, so Proffer's own goes in the tag.
-pub(super) fn version_info() -> v1::VersionInfo {
+pub fn version_info() -> v1::VersionInfo {
     v1::VersionInfo {
         version: MESOS_VERSION.to_owned(),
         git_tag: Some(concat!("proffer-", env!("CARGO_PKG_VERSION")).to_owned()),
@@ -172,7 +172,7 @@ pub(super) fn version_info() -> v1::VersionInfo {
 }
 
 /// The shares summed for each agent and role.
-pub(super) fn allocated<'a>(shares: impl IntoIterator<Item = Share<'a>>) -> Vec<v1::Resource> {
+pub fn allocated<'a>(shares: impl IntoIterator<Item = Share<'a>>) -> Vec<v1::Resource> {
     let sums = sum_by(shares, |share| (share.agent, share.role));
     sums.iter()
         .flat_map(|((_, role), sum)| resources::write(sum, Some(role), Format::Endpoint))
@@ -180,7 +180,7 @@ pub(super) fn allocated<'a>(shares: impl IntoIterator<Item = Share<'a>>) -> Vec<
 }
 
 impl AgentView {
-    pub(super) fn to_message(&self, usage: &Usage) -> get_agents::Agent {
+    pub fn to_message(&self, usage: &Usage) -> get_agents::Agent {
         get_agents::Agent {
             agent_info: self.address.info.clone(),
             active: self.is_active(),
@@ -199,7 +199,7 @@ impl AgentView {
     }
 }
 
-pub(super) fn framework(
+pub fn framework(
     info: &v1::FrameworkInfo,
     connected: bool,
     subscribed: Option<(Time, Time)>,
@@ -219,7 +219,7 @@ impl FrameworkView {
     fn to_message(&self) -> get_frameworks::Framework {
         get_frameworks::Framework {
             unregistered_time: self.removed.map(time_info),
-            offers: self.offers.iter().map(crate::Offer::to_message).collect(),
+            offers: self.offers.iter().map(|offer| offer.to_message()).collect(),
             allocated_resources: allocated(self.used()),
             offered_resources: allocated(self.offered()),
             offer_constraints: Some((*self.constraints).clone()),

@@ -1,9 +1,7 @@
 //! The state at one moment. Taking it copies pointers; all rendering happens afterwards.
 
-mod document;
-mod legacy;
-mod legacy_task;
-pub mod listing;
+#![allow(missing_docs, reason = "its fields are named as Mesos's state names them")]
+
 mod messages;
 mod metrics;
 mod roles;
@@ -11,12 +9,12 @@ mod roles;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use document::Document;
-pub use legacy::{TaskQuery, version};
+pub use messages::{AGENT_CAPABILITIES, allocated, version_info};
 use proffer_allocator::{AgentKey, FrameworkKey, Resources};
 use proffer_mesos::operator::response::{get_agents, get_frameworks};
 use proffer_mesos::scheduler::OfferConstraints;
 use proffer_mesos::v1;
+pub use roles::RoleView;
 use rustc_hash::FxHashMap;
 
 use crate::durable::{KnownAgent, Quota, Standing};
@@ -26,58 +24,72 @@ use crate::{AgentAddress, Config, Counters, Master, Offer, Task, Time};
 
 /// The master's state at one moment, for another thread to render.
 pub struct Snapshot {
-    config: Arc<Config>,
-    started: Time,
-    taken: Time,
-    counters: Counters,
-    agents: Vec<AgentView>,
+    pub config: Arc<Config>,
+    pub started: Time,
+    pub taken: Time,
+    pub counters: Counters,
+    pub agents: Vec<AgentView>,
     awaited: Vec<Arc<KnownAgent>>,
-    unreachable_agents: usize,
-    frameworks: Vec<FrameworkView>,
-    completed_frameworks: Vec<Arc<FrameworkView>>,
-    weights: Arc<BTreeMap<String, f64>>,
-    quotas: Arc<BTreeMap<String, Quota>>,
-    subscribers: usize,
+    pub unreachable_agents: usize,
+    pub frameworks: Vec<FrameworkView>,
+    pub completed_frameworks: Vec<Arc<FrameworkView>>,
+    pub weights: Arc<BTreeMap<String, f64>>,
+    pub quotas: Arc<BTreeMap<String, Quota>>,
+    pub subscribers: usize,
 }
 
-struct AgentView {
-    address: Arc<AgentAddress>,
-    connected: bool,
-    deactivated: bool,
-    registered: Time,
-    reregistered: Option<Time>,
-    total: Resources,
+pub struct AgentView {
+    pub address: Arc<AgentAddress>,
+    pub connected: bool,
+    pub deactivated: bool,
+    pub registered: Time,
+    pub reregistered: Option<Time>,
+    pub total: Resources,
 }
 
-pub(crate) struct FrameworkView {
-    info: Arc<v1::FrameworkInfo>,
-    constraints: Arc<OfferConstraints>,
-    connected: bool,
-    subscribed: Option<(Time, Time)>,
-    removed: Option<Time>,
-    tasks: Vec<Arc<Task>>,
-    unreachable: Vec<Arc<Task>>,
-    completed: History<Arc<Task>>,
-    executors: Vec<Arc<Executor>>,
-    offers: Vec<Offer>,
-    wants_offers: bool,
+pub struct FrameworkView {
+    pub info: Arc<v1::FrameworkInfo>,
+    pub constraints: Arc<OfferConstraints>,
+    pub connected: bool,
+    pub subscribed: Option<(Time, Time)>,
+    pub removed: Option<Time>,
+    pub tasks: Vec<Arc<Task>>,
+    pub unreachable: Vec<Arc<Task>>,
+    pub completed: History<Arc<Task>>,
+    pub executors: Vec<Arc<Executor>>,
+    pub offers: Vec<OfferView>,
+    pub wants_offers: bool,
     /// In seconds.
-    last_offer: Option<f64>,
+    pub last_offer: Option<f64>,
+}
+
+pub struct OfferView {
+    pub offer: Offer,
+    pub made: Time,
+    pub expires: Option<Time>,
+}
+
+impl std::ops::Deref for OfferView {
+    type Target = Offer;
+
+    fn deref(&self) -> &Offer {
+        &self.offer
+    }
 }
 
 /// Resources that a task, an executor or an offer has.
 #[derive(Clone, Copy)]
-struct Share<'a> {
-    agent: &'a v1::AgentId,
-    role: &'a str,
-    resources: &'a Resources,
+pub struct Share<'a> {
+    pub agent: &'a v1::AgentId,
+    pub role: &'a str,
+    pub resources: &'a Resources,
 }
 
 /// What is used and on offer somewhere.
 #[derive(Default)]
-struct Usage<'a> {
-    used: Vec<Share<'a>>,
-    offered: Vec<Share<'a>>,
+pub struct Usage<'a> {
+    pub used: Vec<Share<'a>>,
+    pub offered: Vec<Share<'a>>,
 }
 
 impl Master {
@@ -120,7 +132,14 @@ impl Master {
     pub(crate) fn view_framework(&self, key: FrameworkKey, removed: Option<Time>) -> FrameworkView {
         let framework = &self.frameworks[key];
         let work = framework.agents.iter().filter_map(|agent| self.agents[*agent].work.get(&key));
-        let offers = self.allocator.offers_of(key).filter_map(|offer| self.describe_offer(offer));
+        let offers = self.allocator.offers_of(key).filter_map(|key| {
+            let open = self.allocator.offer(key)?;
+            Some(OfferView {
+                made: open.made,
+                expires: open.expires,
+                offer: self.describe_offer(key, open),
+            })
+        });
         let members = || self.allocator.members_of(key);
         FrameworkView {
             info: framework.info.clone(),
@@ -132,7 +151,7 @@ impl Master {
             unreachable: framework.unreachable.values().cloned().collect(),
             completed: framework.completed.clone(),
             executors: work.flat_map(|work| work.executors.values().cloned()).collect(),
-            offers: offers.map(|(_, offer)| offer).collect(),
+            offers: offers.collect(),
             wants_offers: members().any(|member| member.wants_offers),
             last_offer: members().filter_map(|member| member.last_offer).reduce(f64::max),
         }
@@ -154,25 +173,30 @@ impl Master {
 }
 
 impl Snapshot {
+    /// The stored agents that have yet to return after a restart.
+    pub fn awaited_agents(&self) -> impl Iterator<Item = &v1::AgentInfo> {
+        self.awaited.iter().map(|known| &known.info.0)
+    }
+
     /// In the order in which they joined.
-    fn sorted_agents(&self) -> Vec<&AgentView> {
+    pub fn sorted_agents(&self) -> Vec<&AgentView> {
         let mut agents = Vec::from_iter(&self.agents);
         agents.sort_by_key(|agent| (agent.registered, &agent.address.id));
         agents
     }
 
-    fn sorted_frameworks(&self) -> Vec<&FrameworkView> {
+    pub fn sorted_frameworks(&self) -> Vec<&FrameworkView> {
         let mut frameworks = Vec::from_iter(&self.frameworks);
         frameworks.sort_by_key(|framework| framework.id());
         frameworks
     }
 
-    fn past_frameworks(&self) -> impl Iterator<Item = &FrameworkView> {
+    pub fn past_frameworks(&self) -> impl Iterator<Item = &FrameworkView> {
         self.completed_frameworks.iter().map(|framework| &**framework)
     }
 
     /// Each agent with what is used and on offer there.
-    fn agents_with_usage(&self) -> Vec<(&AgentView, Usage<'_>)> {
+    pub fn agents_with_usage(&self) -> Vec<(&AgentView, Usage<'_>)> {
         let mut usage = FxHashMap::<_, Usage>::default();
         for framework in &self.frameworks {
             framework.used().for_each(|it| usage.entry(it.agent).or_default().used.push(it));
@@ -184,17 +208,35 @@ impl Snapshot {
 }
 
 impl AgentView {
-    fn is_active(&self) -> bool {
+    pub fn is_active(&self) -> bool {
         self.connected && !self.deactivated
     }
 }
 
 impl FrameworkView {
-    fn id(&self) -> &str {
+    pub fn running(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.iter().map(|task| &**task).filter(|task| task.holds_resources())
+    }
+
+    pub fn standing(&self) -> &'static str {
+        match self {
+            Self { removed: Some(_), .. } => "ended",
+            Self { connected: false, .. } => "disconnected",
+            Self { wants_offers: false, .. } => "suppressed",
+            _ => "active",
+        }
+    }
+
+    /// When it first subscribed, in seconds.
+    pub fn since(&self) -> Option<f64> {
+        self.subscribed.map(|(first, _)| first.as_secs_f64())
+    }
+
+    pub fn id(&self) -> &str {
         self.info.id.as_ref().map_or("", |id| &id.value)
     }
 
-    fn used(&self) -> impl Iterator<Item = Share<'_>> {
+    pub fn used(&self) -> impl Iterator<Item = Share<'_>> {
         let tasks = self.tasks.iter().filter(|task| task.holds_resources());
         let tasks =
             tasks.map(|it| Share { agent: &it.agent_id, role: &it.role, resources: &it.resources });
@@ -206,28 +248,28 @@ impl FrameworkView {
         }))
     }
 
-    fn offered(&self) -> impl Iterator<Item = Share<'_>> {
+    pub fn offered(&self) -> impl Iterator<Item = Share<'_>> {
         self.offers.iter().map(|it| Share {
             agent: &it.agent.id,
-            role: &it.role,
+            role: &it.to.role,
             resources: &it.resources,
         })
     }
 
     /// Oldest first.
-    fn sorted_tasks(&self) -> Vec<&Arc<Task>> {
+    pub fn sorted_tasks(&self) -> Vec<&Arc<Task>> {
         let mut tasks = Vec::from_iter(&self.tasks);
         tasks.sort_by_key(|task| (task.launched, &task.id));
         tasks
     }
 
-    fn all_tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
+    pub fn all_tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
         self.tasks.iter().chain(&self.unreachable).chain(self.completed.iter())
     }
 }
 
 /// Adds shares up, by a key. A shared volume is one copy, however many use it.
-fn sum_by<'a, K: Ord>(
+pub fn sum_by<'a, K: Ord>(
     shares: impl IntoIterator<Item = Share<'a>>,
     key: impl Fn(&Share<'a>) -> K,
 ) -> BTreeMap<K, Resources> {

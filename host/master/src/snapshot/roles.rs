@@ -9,7 +9,7 @@ use crate::frameworks::roles_of;
 use crate::role::with_ancestors;
 
 #[derive(Default)]
-pub(super) struct RoleView<'a> {
+pub struct RoleView<'a> {
     /// Those in this very role.
     pub frameworks: BTreeSet<&'a str>,
     pub allocated: Quantities,
@@ -24,12 +24,12 @@ pub(super) struct RoleView<'a> {
 type Views<'a> = BTreeMap<String, RoleView<'a>>;
 
 impl Snapshot {
-    pub(super) fn weight(&self, role: &str) -> f64 {
+    pub fn weight(&self, role: &str) -> f64 {
         self.weights.get(role).copied().unwrap_or(1.0)
     }
 
     /// Every role that has a framework, a weight, a quota or a reservation, and those above it.
-    pub(super) fn role_views(&self) -> Views<'_> {
+    pub fn role_views(&self) -> Views<'_> {
         let mut views = Views::new();
         for role in self.weights.keys().chain(self.quotas.keys()) {
             charge(&mut views, role, |_| {});

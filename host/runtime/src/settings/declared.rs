@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use proffer_allocator::guest::{Fault, tame};
+use proffer_allocator::guest::{Fault, sanitize_guest_text};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::typed;
-use crate::Refusal;
+use crate::AdmissionError;
 
 /// One setting of a module.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -56,23 +56,23 @@ impl Setting {
         }
 
         let Description { mut settings, defaults } = serde_json::from_slice(json)
-            .map_err(|error| Fault::BadAnswer(tame(error.to_string().as_bytes())))?;
+            .map_err(|error| Fault::BadAnswer(sanitize_guest_text(error.to_string().as_bytes())))?;
         for setting in &mut settings {
             setting.default = defaults.as_ref().and_then(|all| all.get(&setting.name)).cloned();
-            setting.name = tame(setting.name.as_bytes());
-            setting.description = tame(setting.description.as_bytes());
+            setting.name = sanitize_guest_text(setting.name.as_bytes());
+            setting.description = sanitize_guest_text(setting.description.as_bytes());
         }
         Ok(settings)
     }
 
-    pub(super) fn coerce(&self, value: &Value) -> Result<Value, Refusal> {
+    pub(super) fn coerce(&self, value: &Value) -> Result<Value, AdmissionError> {
         typed::coerce(value, self.kind, self.items).ok_or_else(|| {
             let mut expected = self.kind.expectation().to_owned();
             if !self.items.is_any() {
                 expected += &format!(" with each value {}", self.items.expectation());
             }
-            let value = tame(value.to_string().as_bytes());
-            Refusal::WrongType { name: self.name.clone(), expected, value }
+            let value = sanitize_guest_text(value.to_string().as_bytes());
+            AdmissionError::WrongType { name: self.name.clone(), expected, value }
         })
     }
 }

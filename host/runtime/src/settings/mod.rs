@@ -8,13 +8,13 @@ use std::fmt;
 use std::ops::Deref;
 
 pub use declared::{Kind, Setting};
-use proffer_allocator::guest::tame;
+use proffer_allocator::guest::sanitize_guest_text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::limits::{MAX_DOCUMENT_BYTES, MAX_SETTING_DEPTH};
-use crate::{Refusal, nearest};
+use crate::{AdmissionError, nearest};
 
 /// Values by name. What was typed stays text until a module says what type it should have.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -23,29 +23,33 @@ pub struct Settings(BTreeMap<String, Value>);
 
 impl Settings {
     /// From `KEY=VALUE` pairs. Of two with one key, the later counts.
-    pub fn from_pairs(pairs: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Refusal> {
+    pub fn from_pairs(
+        pairs: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Self, AdmissionError> {
         let entry = |pair: &str| match pair.split_once('=') {
             Some((key, value)) if !key.trim().is_empty() => {
                 Ok((key.trim().to_owned(), value.into()))
             }
-            _ => Err(Refusal::MalformedSettings(format!(
+            _ => Err(AdmissionError::MalformedSettings(format!(
                 "`{}` is not a setting; write KEY=VALUE, as in min_mem=512",
-                tame(pair.as_bytes())
+                sanitize_guest_text(pair.as_bytes())
             ))),
         };
         pairs.into_iter().map(|pair| entry(pair.as_ref())).collect::<Result<_, _>>().map(Self)
     }
 
     /// From `KEY=VALUE,KEY=VALUE`. A comma belongs to the value unless a `KEY=` follows it.
-    pub fn from_list(list: &str) -> Result<Self, Refusal> {
+    pub fn from_list(list: &str) -> Result<Self, AdmissionError> {
         Self::from_pairs(typed::split_pairs(list))
     }
 
     /// From a JSON object.
-    pub fn from_json(json: &[u8]) -> Result<Self, Refusal> {
+    pub fn from_json(json: &[u8]) -> Result<Self, AdmissionError> {
         serde_json::from_slice(json).map_err(|error| {
-            let error = tame(error.to_string().as_bytes());
-            Refusal::MalformedSettings(format!("the settings are not a JSON object: {error}"))
+            let error = sanitize_guest_text(error.to_string().as_bytes());
+            AdmissionError::MalformedSettings(format!(
+                "the settings are not a JSON object: {error}"
+            ))
         })
     }
 
@@ -64,7 +68,7 @@ impl Settings {
         &self,
         policy: &str,
         declared: Option<&[Setting]>,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, AdmissionError> {
         let typed = self.iter().map(|(name, value)| {
             let value = match declared {
                 Some(declared) => find(policy, declared, name)?.coerce(value)?,
@@ -77,8 +81,8 @@ impl Settings {
         checked.check_size().map(|()| checked)
     }
 
-    fn check_size(&self) -> Result<(), Refusal> {
-        Err(Refusal::MalformedSettings(if self.to_json().len() > MAX_DOCUMENT_BYTES {
+    fn check_size(&self) -> Result<(), AdmissionError> {
+        Err(AdmissionError::MalformedSettings(if self.to_json().len() > MAX_DOCUMENT_BYTES {
             format!("the settings take over {} KiB as JSON", MAX_DOCUMENT_BYTES >> 10)
         } else if self.values().any(|value| depth(value) > MAX_SETTING_DEPTH) {
             format!("a setting nests more than {MAX_SETTING_DEPTH} lists or maps")
@@ -96,15 +100,23 @@ fn depth(value: &Value) -> usize {
     }
 }
 
-fn find<'a>(policy: &str, declared: &'a [Setting], name: &str) -> Result<&'a Setting, Refusal> {
+fn find<'a>(
+    policy: &str,
+    declared: &'a [Setting],
+    name: &str,
+) -> Result<&'a Setting, AdmissionError> {
     declared.iter().find(|setting| setting.name == name).ok_or_else(|| {
         let names: Vec<_> = declared.iter().map(|setting| setting.name.as_str()).collect();
         let hint = match nearest(name, names.iter().copied()) {
             Some(near) => format!("did you mean `{near}`?"),
             None if names.is_empty() => "it takes none".to_owned(),
-            None => format!("it has {}", tame(names.join(", ").as_bytes())),
+            None => format!("it has {}", sanitize_guest_text(names.join(", ").as_bytes())),
         };
-        Refusal::UnknownSetting { policy: policy.to_owned(), name: tame(name.as_bytes()), hint }
+        AdmissionError::UnknownSetting {
+            policy: policy.to_owned(),
+            name: sanitize_guest_text(name.as_bytes()),
+            hint,
+        }
     })
 }
 

@@ -21,7 +21,7 @@ pub(super) fn populate(allocator: &mut Allocator) -> Vec<AgentKey> {
 /// Of the open offers, some are used, some declined and some left open. Some tasks fail.
 pub(super) fn answer_offers(allocator: &mut Allocator, now: Time) {
     let task = scalars(&[("cpus", 1.0), ("mem", 512.0)]);
-    let open: Vec<_> = allocator.offers().map(|(key, offer)| (key, offer.clone())).collect();
+    let open: Vec<_> = allocator.offers().collect();
     for (turn, (key, offer)) in open.into_iter().enumerate() {
         let (framework, role, agent) = (offer.framework, &offer.role, offer.agent);
         match turn % 5 {
@@ -98,6 +98,6 @@ fn frameworks() -> [FrameworkSpec; 7] {
     [web, training, large, idle, batch, cron, framework("tests", &["trial-eng/web"])]
 }
 
-fn scalars(amounts: &[(&str, f64)]) -> Resources {
+pub(super) fn scalars(amounts: &[(&str, f64)]) -> Resources {
     amounts.iter().map(|&(name, amount)| Resource::scalar(name, amount)).collect()
 }

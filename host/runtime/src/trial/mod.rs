@@ -1,17 +1,20 @@
 //! Plays a policy through the real planner before it is trusted with a real cluster.
 
 mod cluster;
-mod witness;
+mod growth;
+mod recording;
 
 use std::time::Duration;
 
+pub use growth::Growth;
+pub(crate) use growth::measure_growth;
 use proffer_allocator::guest::Fault;
-use proffer_allocator::{Allocator, Request, plan};
+use proffer_allocator::{Allocator, Planning, RoundFault, RoundInput};
+use recording::{Asking, RecordingModule};
 use serde::Serialize;
-use witness::{Asking, Witness};
 
 use crate::interface::BEGIN;
-use crate::{Policy, Refusal};
+use crate::{AdmissionError, SandboxedPolicy};
 
 /// The second of each round. They are spread so that filters end and histories decay.
 const ROUNDS: [u64; 5] = [0, 1, 2, 10, 200];
@@ -34,30 +37,30 @@ pub struct Trial {
     pub fuel_per_item: u64,
 }
 
-pub(crate) fn run(policy: &Policy) -> Result<Trial, Refusal> {
-    let witness = Witness::new(policy, Asking::AsGiven);
-    play(&witness).map_err(|fault| refusal(policy, &witness, fault))
+pub(crate) fn run(policy: &SandboxedPolicy) -> Result<Trial, AdmissionError> {
+    let recorder = RecordingModule::new(policy, Asking::AsGiven);
+    play(&recorder).map_err(|fault| refusal(policy, &recorder, fault))
 }
 
-pub(crate) fn check_batching(policy: &Policy) -> Result<(), Refusal> {
-    let batched = Witness::new(policy, Asking::AsGiven);
+pub(crate) fn check_batching(policy: &SandboxedPolicy) -> Result<(), AdmissionError> {
+    let batched = RecordingModule::new(policy, Asking::AsGiven);
     play(&batched).map_err(|fault| refusal(policy, &batched, fault))?;
-    let single = Witness::new(policy, Asking::OneAtATime);
+    let single = RecordingModule::new(policy, Asking::OneAtATime);
     let outcome = play(&single);
 
     let (expected, found) = (&batched.notes().answers, &single.notes().answers);
     let hook = match (expected.iter().zip(found).find(|(a, b)| a != b), outcome) {
         (Some((answer, _)), _) => answer.hook,
         (None, Ok(_)) => return Ok(()),
-        (None, Err(fault @ (Fault::Host(_) | Fault::Deadline))) => {
+        (None, Err(fault @ RoundFault { cause: Fault::Host(_) | Fault::Deadline, .. })) => {
             return Err(refusal(policy, &single, fault));
         }
         (None, Err(_)) => expected.get(found.len()).map_or(BEGIN, |answer| answer.hook),
     };
-    Err(Refusal::Batching { policy: policy.manifest().name.clone(), hook })
+    Err(AdmissionError::Batching { policy: policy.manifest().name.clone(), hook })
 }
 
-fn play(witness: &Witness) -> Result<Trial, Fault> {
+fn play(recorder: &RecordingModule) -> Result<Trial, RoundFault> {
     let _in_trial = tracing::info_span!(target: "policy", "trial").entered();
     let mut allocator = Allocator::default();
     let agents = cluster::populate(&mut allocator);
@@ -65,27 +68,36 @@ fn play(witness: &Witness) -> Result<Trial, Fault> {
     for second in ROUNDS {
         let now = Duration::from_secs(second);
         allocator.expire_filters(now);
-        let agents = (second == PARTIAL_ROUND).then(|| &agents[..1]);
-        let plan = plan(allocator.cluster(), witness, &Request { now, seed: second, agents })?;
+        let agents = (second == PARTIAL_ROUND).then(|| agents[..1].to_vec());
+        let input = RoundInput { agents, ..RoundInput::full(&allocator, now, second) };
+        // Pinpointing plans again, which the recorder must not hear.
+        let locate = |fault| Planning::new(&input, recorder.policy).pinpoint(fault);
+        let plan = Planning::new(&input, recorder).plan().map_err(locate)?;
         trial.rounds += 1;
         trial.offers += plan.offers.len();
         trial.fuel += plan.fuel;
-        allocator.commit(&plan);
+        allocator.commit(plan, now);
         cluster::answer_offers(&mut allocator, now);
     }
-    let notes = witness.notes();
+    let notes = recorder.notes();
     trial.items = notes.items;
     trial.fuel_per_item = notes.fuel_in_hooks / notes.items.max(1);
     Ok(trial)
 }
 
 /// A module reads its settings in `proffer_begin`, so that is where it refuses them.
-fn refusal(policy: &Policy, witness: &Witness, fault: Fault) -> Refusal {
+fn refusal(
+    policy: &SandboxedPolicy,
+    recorder: &RecordingModule,
+    fault: RoundFault,
+) -> AdmissionError {
     let policy = policy.manifest().name.clone();
-    match fault {
-        Fault::Failed(words) if !witness.notes().has_begun && !words.starts_with("panicked") => {
-            Refusal::Settings { policy, words }
+    match fault.cause.clone() {
+        Fault::Failed(words) if !recorder.notes().has_begun && !words.starts_with("panicked") => {
+            AdmissionError::Settings { policy, words }
         }
-        fault => Refusal::of(fault, |fault| Refusal::Trial { policy, fault }),
+        cause => {
+            AdmissionError::of(cause, |_| AdmissionError::Trial { policy, fault: fault.into() })
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! What is refused before it can decide a round.
 
-use proffer_runtime::{Compiler, Manifest, Refusal, Runtime, Settings, digest};
+use proffer_runtime::{AdmissionError, Compiler, Manifest, Runtime, Settings, digest};
 
 use crate::specimens::{HARMLESS, Wat, non_policies};
 use crate::{admit, repository};
@@ -19,7 +19,7 @@ fn each_file_that_is_no_policy_is_refused_with_its_cause() {
 fn a_real_module_cut_inside_any_section_is_called_cut_short() {
     let wasm = std::fs::read(repository("policies/prebuilt/drf.wasm")).unwrap();
     for len in [1, 7, 9, 20, 500, wasm.len() / 2, wasm.len() - 1] {
-        assert_eq!(Manifest::read(&wasm[..len]), Err(Refusal::CutShort(len)));
+        assert_eq!(Manifest::read(&wasm[..len]), Err(AdmissionError::CutShort(len)));
     }
 }
 
@@ -73,7 +73,10 @@ fn the_cache_keeps_the_most_recently_used_modules() {
 fn restoring_plays_no_trial() {
     let wasm = Wat { filter: "(unreachable)", ..HARMLESS }.build();
     let runtime = Runtime::new(Compiler::InProcess);
-    assert!(matches!(runtime.admit(&wasm, &Settings::default()), Err(Refusal::Trial { .. })));
+    assert!(matches!(
+        runtime.admit(&wasm, &Settings::default()),
+        Err(AdmissionError::Trial { .. })
+    ));
     assert!(runtime.restore(&wasm, &Settings::default()).is_ok());
 }
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 use proffer_allocator::guest::{Fault, Guest, Module, Ranked};
 use proffer_allocator::{
     AgentSpec, Allocator, Attribute, Capability, Config, Ending, FrameworkSpec, Holder, Quota,
-    Request, Resource, Resources, RoleSpec, Time, plan,
+    Resource, Resources, RoleSpec, RoundInput, Time, plan,
 };
-use proffer_runtime::Policy;
+use proffer_runtime::SandboxedPolicy;
 use proffer_sdk::abi::Span;
 
 use crate::specimens::{HARMLESS, VICTIM, Wat};
@@ -65,7 +65,7 @@ fn the_c_policy_builds_as_documented_and_decides_a_round() {
     assert_eq!(refusal, "careful refused its settings: max_cpus must be at least 1");
 }
 
-fn fixtures() -> [Policy; 2] {
+fn fixtures() -> [SandboxedPolicy; 2] {
     [CAREFUL, PROBE].map(|wasm| admit(wasm, "max_cpus=3").unwrap())
 }
 
@@ -126,8 +126,9 @@ fn eventful_cluster() -> Allocator {
 
     let generous = admit(&HARMLESS.build(), "").unwrap();
     for (made, ending) in [(69, Ending::Expired), (129, Ending::Declined)] {
-        let request = Request { now: at(made), seed: 0, agents: None };
-        let offers = allocator.commit(&plan(allocator.cluster(), &generous, &request).unwrap());
+        let input = RoundInput::full(&allocator, at(made), 0);
+        let offers = allocator.commit(plan(&input, &generous).unwrap(), at(made)).offers;
+        let offers = Vec::from_iter(offers.iter().map(|offer| offer.key));
         allocator.end_offer(offers[0], ending, at(made + 1));
     }
     allocator
@@ -159,8 +160,8 @@ fn a_module_built_for_abi_1_still_sees_each_field_where_it_was() {
     .into_iter()
     .map(|(view, expected)| {
         let probe = admit(PROBE, &format!("show={view}")).unwrap();
-        let request = Request { now: Time::from_secs(160), seed: 77, agents: None };
-        (plan(allocator.cluster(), &probe, &request).unwrap_err().to_string(), expected)
+        let input = RoundInput::full(&allocator, Time::from_secs(160), 77);
+        (plan(&input, &probe).unwrap_err().cause.to_string(), expected)
     })
     .filter(|(seen, expected)| seen.split_once(": ").unwrap().1 != *expected)
     .collect();
@@ -173,7 +174,7 @@ struct OtherHost<'a, G> {
     resize: &'a (dyn Fn(u32) -> u32 + Sync),
 }
 
-impl Module for OtherHost<'_, Policy> {
+impl Module for OtherHost<'_, SandboxedPolicy> {
     fn settings(&self) -> &[u8] {
         self.inner.settings()
     }

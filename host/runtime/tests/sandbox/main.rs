@@ -12,11 +12,11 @@ use std::sync::LazyLock;
 
 use proffer_allocator::guest::{Fault, Module};
 use proffer_allocator::{
-    AgentSpec, Allocator, FrameworkSpec, Plan, Request, Resource, RoleSpec, Time, plan,
+    AgentSpec, Allocator, FrameworkSpec, Plan, Resource, RoleSpec, RoundInput, Time, plan,
 };
-use proffer_runtime::{Compiler, Policy, Refusal, Runtime, Settings};
+use proffer_runtime::{AdmissionError, Compiler, Runtime, SandboxedPolicy, Settings};
 
-fn admit(wasm: &[u8], settings: &str) -> Result<Policy, Refusal> {
+fn admit(wasm: &[u8], settings: &str) -> Result<SandboxedPolicy, AdmissionError> {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new(Compiler::InProcess));
     RUNTIME.admit(wasm, &Settings::from_list(settings)?)
 }
@@ -43,5 +43,5 @@ fn cluster(cpus: &[f64], frameworks: &[&str]) -> Allocator {
 }
 
 fn round(allocator: &Allocator, module: &dyn Module) -> Result<Plan, Fault> {
-    plan(allocator.cluster(), module, &Request { now: Time::from_secs(1), seed: 1, agents: None })
+    plan(&RoundInput::full(allocator, Time::from_secs(1), 1), module).map_err(|fault| fault.cause)
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use proffer_allocator::guest::{Fault, Guest, Module, Ranked};
-use proffer_runtime::Policy;
+use proffer_runtime::SandboxedPolicy;
 use proffer_runtime::limits::*;
 use proffer_sdk::abi::Span;
 
@@ -12,18 +12,18 @@ use crate::specimens::{HARMLESS, VICTIM, Wat, hostile};
 use crate::{admit, cluster, round};
 
 /// A module whose filter runs `code` once [`VICTIM`] is present.
-fn armed(code: &str, parts: Wat) -> Policy {
+fn armed(code: &str, parts: Wat) -> SandboxedPolicy {
     let filter = &format!("(if (global.get $armed) (then {code}))");
     admit(&Wat { filter, ..parts }.build(), "").unwrap()
 }
 
 /// A module whose filter runs `code` for a verdict at address zero, which the planner never gives.
-fn on_request(code: &str, parts: Wat) -> Policy {
+fn on_request(code: &str, parts: Wat) -> SandboxedPolicy {
     let filter = &format!("(if (i32.eqz (local.get $verdict)) (then {code}))");
     admit(&Wat { filter, ..parts }.build(), "").unwrap()
 }
 
-fn begun(policy: &Policy, records: usize) -> Box<dyn Guest + '_> {
+fn begun(policy: &SandboxedPolicy, records: usize) -> Box<dyn Guest + '_> {
     let mut guest = policy.instantiate().unwrap();
     let empty_round = guest.claim(1024).unwrap();
     guest.begin(empty_round, records).unwrap();

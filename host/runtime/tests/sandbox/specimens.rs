@@ -1,4 +1,4 @@
-//! Modules that misbehave, and files that are no policy. The end-to-end tests use them too.
+//! Modules that misbehave, and files that are no policy. Other crates' tests use them too.
 
 /// Hostile modules behave until a framework with this name is in the cluster.
 pub const VICTIM: &str = "victim";
@@ -12,6 +12,8 @@ pub struct Wat<'a> {
     pub memory: &'a str,
     /// Further fields of the module.
     pub extra: &'a str,
+    /// Runs last in `proffer_begin`.
+    pub begin: &'a str,
     /// Runs first in `proffer_filter`.
     pub filter: &'a str,
     /// Runs first in each ranking hook.
@@ -23,6 +25,7 @@ pub const HARMLESS: Wat = Wat {
     imports: "",
     memory: r#"(memory (export "memory") 1)"#,
     extra: "",
+    begin: "",
     filter: "",
     rank: "",
 };
@@ -30,7 +33,7 @@ pub const HARMLESS: Wat = Wat {
 impl Wat<'_> {
     /// `$armed` is set once [`VICTIM`] is present. The 20 bytes at 16 are a line to log.
     pub fn text(self) -> String {
-        let Self { manifest, imports, memory, extra, filter, rank } = self;
+        let Self { manifest, imports, memory, extra, begin, filter, rank } = self;
         let manifest = match manifest {
             "" => String::new(),
             _ => format!(r#"(@custom "proffer.manifest" "{};")"#, manifest).replace(';', "\\00"),
@@ -54,7 +57,8 @@ impl Wat<'_> {
                                 (i32.const {victim}))
                       (then (global.set $armed (i32.const 1))))
                     (local.set $at (i32.add (local.get $at) (i32.const 4)))
-                    (br $frameworks)))))
+                    (br $frameworks))))
+                {begin})
               (func (export "proffer_rank_agents") (export "proffer_rank_roles")
                     (export "proffer_rank_frameworks")
                     (param $list i32) (param $len i32) (param $ranks i32)
@@ -71,6 +75,23 @@ impl Wat<'_> {
     }
 }
 
+/// Offers everything, until `loops` holds of the round at `$round`.
+pub fn looping(loops: &str) -> Vec<u8> {
+    let module = format!(
+        r#"(module
+          (@custom "proffer.manifest" "abi=1\00name=looping\00version=1\00")
+          (memory (export "memory") 1)
+          (func (export "proffer_begin") (param $round i32) (loop $again (br_if $again {loops})))
+          (func (export "proffer_rank_agents") (param i32 i32 i32))
+          (func (export "proffer_rank_roles") (param i32 i32 i32))
+          (func (export "proffer_rank_frameworks") (param i32 i32 i32))
+          (func (export "proffer_filter") (param i32 i32) (param $verdict i32) (result i32)
+            (i32.store (local.get $verdict) (i32.const 40))
+            (i32.const 0)))"#
+    );
+    wat::parse_str(module).unwrap()
+}
+
 /// A module that passes its trial, and fails any round that has [`VICTIM`] and two free agents.
 pub struct Hostile {
     pub name: &'static str,
@@ -78,6 +99,12 @@ pub struct Hostile {
     /// The kind of its fault, and part of the message.
     pub kind: &'static str,
     pub says: &'static str,
+}
+
+/// Fails before it is asked about anyone if [`VICTIM`] is present, so the fault is not confined.
+pub fn ejectable() -> Vec<u8> {
+    let begin = "(if (global.get $armed) (then (call $fail (i32.const 16) (i32.const 20))))";
+    Wat { manifest: "abi=1;name=failure", begin, ..HARMLESS }.build()
 }
 
 pub fn hostile() -> Vec<Hostile> {

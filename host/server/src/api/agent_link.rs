@@ -16,7 +16,7 @@ use proffer_mesos::link::{self, ToAgent, ToMaster};
 use tokio_util::codec::Framed;
 
 use crate::engine::{Engine, Inbox, MAX_STALL};
-use crate::refusal::Refusal;
+use crate::http::text_error::TextError;
 use crate::term::Term;
 
 /// How long an agent may take to register. From then on the master's pings watch it.
@@ -29,7 +29,7 @@ pub(crate) async fn upgrade(term: Term, mut request: Request) -> Response {
     let headers = [(CONNECTION, "upgrade"), (UPGRADE, link::PROTOCOL)];
     let asked = request.headers().get(UPGRADE).and_then(|value| value.to_str().ok());
     if let Err(mismatch) = link::check_upgrade(asked) {
-        return (headers, Refusal::new(StatusCode::UPGRADE_REQUIRED, mismatch)).into_response();
+        return (headers, TextError::new(StatusCode::UPGRADE_REQUIRED, mismatch)).into_response();
     }
     let upgrade = hyper::upgrade::on(&mut request);
     tokio::spawn(async move {

@@ -6,40 +6,41 @@ use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use proffer_master::{Document, Snapshot, TaskQuery};
+use proffer_master::Snapshot;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::legacy::{self, Document, Legacy, TaskQuery};
 use super::unsupported;
-use crate::app::{self, App, Leadership};
 use crate::engine::Stopped;
-use crate::refusal::Refusal;
+use crate::http::app::{self, App, Leadership};
+use crate::http::text_error::TextError;
 use crate::term::Term;
 
-type Answer = Result<Response, Refusal>;
+type Answer = Result<Response, TextError>;
 
 pub(crate) async fn health() -> StatusCode {
     StatusCode::OK
 }
 
 pub(crate) async fn version() -> Json<Value> {
-    Json(proffer_master::version())
+    Json(legacy::version())
 }
 
 pub(crate) async fn redirect(State(app): State<App>) -> Answer {
     match app.leadership().await {
         Leadership::Leading(term) => Ok(app::redirect(&term.info, "")),
         Leadership::Following(leader) => Ok(app::redirect(&leader.info, "")),
-        Leadership::Unknown => Err(Refusal::no_leader()),
+        Leadership::Unknown => Err(TextError::no_leader()),
     }
 }
 
 pub(crate) async fn state(term: Term) -> Answer {
-    render(term, Snapshot::state).await
+    render(term, |snapshot| snapshot.state()).await
 }
 
 pub(crate) async fn state_summary(term: Term) -> Answer {
-    render(term, Snapshot::state_summary).await
+    render(term, |snapshot| snapshot.state_summary()).await
 }
 
 #[derive(Deserialize)]
@@ -78,7 +79,7 @@ pub(crate) async fn quota(term: Term, method: Method) -> Answer {
     render(term, |snapshot| snapshot.quota().into()).await
 }
 
-pub(crate) async fn flags(term: Term) -> Result<Json<Value>, Refusal> {
+pub(crate) async fn flags(term: Term) -> Result<Json<Value>, TextError> {
     Ok(Json(term.engine.call(|master, _| json!({"flags": master.config().flags})).await?))
 }
 
@@ -118,7 +119,7 @@ pub(super) async fn process_metrics(term: Option<&Term>) -> Result<Vec<(String, 
 
 async fn render(
     term: Term,
-    view: impl FnOnce(&Snapshot) -> Document<'_> + Send + 'static,
+    view: impl for<'a> FnOnce(&'a Legacy) -> Document<'a> + Send + 'static,
 ) -> Answer {
-    Ok(term.render(|snapshot| Json(view(snapshot)).into_response()).await?)
+    Ok(term.render(|snapshot| Json(view(&Legacy(snapshot))).into_response()).await?)
 }

@@ -3,6 +3,7 @@
 pub(crate) mod agent_link;
 pub(crate) mod endpoints;
 mod events;
+pub(crate) mod legacy;
 pub(crate) mod operator;
 mod request;
 pub(crate) mod scheduler;

@@ -12,14 +12,14 @@ use super::request::Posted;
 use super::{endpoints, events};
 use crate::blocking;
 use crate::engine::Stopped;
-use crate::refusal::{Refusal, status};
+use crate::http::text_error::{TextError, status};
 use crate::term::Term;
 
 pub(crate) async fn call(
     term: Term,
     caller: Caller,
     posted: Posted<Call>,
-) -> Result<Response, Refusal> {
+) -> Result<Response, TextError> {
     let encoding = posted.headers.accepted_encoding()?;
     let principal = caller.principal().map(str::to_owned);
     if only_reads(posted.call.r#type()) {
@@ -45,7 +45,7 @@ async fn answer(
     call: Box<Call>,
     principal: Option<String>,
     encoding: Encoding,
-) -> Result<Response, Refusal> {
+) -> Result<Response, TextError> {
     match term
         .engine
         .call(move |master, now| master.prepare(*call, principal.as_deref(), now))

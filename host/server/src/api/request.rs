@@ -7,8 +7,9 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use proffer_mesos::{Encoding, Message};
 
-use crate::refusal::Refusal;
-use crate::{blocking, body};
+use crate::blocking;
+use crate::http::body;
+use crate::http::text_error::TextError;
 
 const MAX_CALL_BYTES: usize = 16 << 20;
 
@@ -26,7 +27,7 @@ pub(crate) struct Posted<M> {
 
 impl<M: Message + 'static> Posted<M> {
     /// Fails if the body holds something that decoding has passed over.
-    pub async fn refuse_unknown_fields(&self) -> Result<(), Refusal> {
+    pub async fn refuse_unknown_fields(&self) -> Result<(), TextError> {
         let (encoding, body) = (self.encoding, self.body.clone());
         Ok(blocking(move || encoding.refuse_unknown_fields::<M>(&body)).await?)
     }
@@ -40,7 +41,7 @@ impl Headers {
         self.0.get(name).map(|value| value.to_str().unwrap_or_default())
     }
 
-    pub fn accepted_encoding(&self) -> Result<Encoding, Refusal> {
+    pub fn accepted_encoding(&self) -> Result<Encoding, TextError> {
         Ok(Encoding::from_accept(self.text(ACCEPT))?)
     }
 }
@@ -54,14 +55,14 @@ impl<S: Sync, M: Message + 'static> FromRequest<S> for Posted<M> {
                 "405 Method Not Allowed. Expecting one of {{ 'POST' }}, but received '{}'.",
                 request.method()
             );
-            let refusal = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, message);
+            let refusal = TextError::new(StatusCode::METHOD_NOT_ALLOWED, message);
             return Err(([(ALLOW, "POST")], refusal).into_response());
         }
         decode(request).await.map_err(IntoResponse::into_response)
     }
 }
 
-async fn decode<M: Message + 'static>(request: Request) -> Result<Posted<M>, Refusal> {
+async fn decode<M: Message + 'static>(request: Request) -> Result<Posted<M>, TextError> {
     let (head, body) = request.into_parts();
     let headers = Headers(head.headers);
     let body = body::read(body, MAX_CALL_BYTES).await?;

@@ -11,7 +11,7 @@ use proffer_mesos::v1;
 use super::events;
 use super::request::Posted;
 use crate::blocking;
-use crate::refusal::{Refusal, status};
+use crate::http::text_error::{TextError, status};
 use crate::term::Term;
 
 const STREAM_ID: &str = "mesos-stream-id";
@@ -23,7 +23,7 @@ pub(crate) async fn call(
     term: Term,
     caller: Caller,
     Posted { mut call, headers, .. }: Posted<Call>,
-) -> Result<Response, Refusal> {
+) -> Result<Response, TextError> {
     let origin = Origin {
         stream_id: headers.text(STREAM_ID).map(str::to_owned),
         principal: caller.principal().map(str::to_owned),

@@ -3,21 +3,21 @@
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 
-use crate::failure::Failure;
-use crate::refusal::Refusal;
+use crate::http::json_error::JsonError;
+use crate::http::text_error::TextError;
 
 /// Answers a request that matches no route.
 pub(crate) async fn refuse(uri: Uri) -> Response {
     match uri.path().split('/').nth(1).unwrap_or_default() {
         "proffer" => {
             let cure = "there is no such route: /proffer/v1/openapi.json lists them";
-            Failure::new(StatusCode::NOT_FOUND, cure).into_response()
+            JsonError::new(StatusCode::NOT_FOUND, cure).into_response()
         }
         first_segment => refusal(first_segment).into_response(),
     }
 }
 
-fn refusal(first_segment: &str) -> Refusal {
+fn refusal(first_segment: &str) -> TextError {
     match first_segment {
         // The driver posts each message to a path named after its protobuf type.
         message if message.starts_with("mesos.") => {
@@ -37,14 +37,14 @@ fn refusal(first_segment: &str) -> Refusal {
         "unreserve" => replaced_by("UNRESERVE_RESOURCES"),
         "create-volumes" => replaced_by("CREATE_VOLUMES"),
         "destroy-volumes" => replaced_by("DESTROY_VOLUMES"),
-        _ => Refusal::new(StatusCode::NOT_FOUND, "404 Not Found."),
+        _ => TextError::new(StatusCode::NOT_FOUND, "404 Not Found."),
     }
 }
 
-pub(super) fn replaced_by(call: &str) -> Refusal {
+pub(super) fn replaced_by(call: &str) -> TextError {
     not_implemented(&format!("changes through this endpoint: POST {call} to /api/v1"))
 }
 
-fn not_implemented(what: &str) -> Refusal {
-    Refusal::new(StatusCode::NOT_IMPLEMENTED, format!("Proffer does not support {what}"))
+fn not_implemented(what: &str) -> TextError {
+    TextError::new(StatusCode::NOT_IMPLEMENTED, format!("Proffer does not support {what}"))
 }

@@ -1,19 +1,18 @@
 //! The routes that show the cluster a page at a time.
 
+pub(crate) mod listing;
 mod utilisation;
 
+use self::listing::{AgentRow, FrameworkRow, OfferRow, Page, RoleRow, Selection, Summary, TaskRow};
 use axum::Json;
 use proffer_access::{Caller, LocalUser, Need, Right};
 use proffer_master::Snapshot;
-use proffer_master::listing::{
-    AgentRow, FrameworkRow, OfferRow, Page, RoleRow, Selection, Summary, TaskRow,
-};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(crate) use self::utilisation::Utilisation;
-use crate::failure::{Failure, Parameters};
-use crate::openapi::Api;
+use crate::http::json_error::{JsonError, Parameters};
+use crate::http::openapi::Api;
 use crate::term::Term;
 
 /// What is charted and scraped. Agents may name any others, so those would have no bound.
@@ -51,7 +50,7 @@ struct Overview {
     summary: Summary,
 }
 
-async fn overview(term: Term, caller: Caller) -> Result<Json<Overview>, Failure> {
+async fn overview(term: Term, caller: Caller) -> Result<Json<Overview>, JsonError> {
     let user = caller.local_user();
     Ok(Json(Overview {
         master: format!("{}:{}", term.info.hostname(), term.info.port),
@@ -59,30 +58,30 @@ async fn overview(term: Term, caller: Caller) -> Result<Json<Overview>, Failure>
         principal: caller.principal().map(Into::into),
         user: crate::blocking(move || user.map(LocalUser::name)).await,
         may_operate: caller.require(Right::Operate).is_ok(),
-        summary: term.engine.call(|master, _| master.summary()).await?,
+        summary: term.engine.call(|master, _| Summary::of(master)).await?,
     }))
 }
 
-type Listed<Row> = Result<Json<Page<Row>>, Failure>;
+type Listed<Row> = Result<Json<Page<Row>>, JsonError>;
 
 async fn roles(term: Term, selection: Parameters<Selection>) -> Listed<RoleRow> {
-    list(term, selection, Snapshot::role_rows).await
+    list(term, selection, listing::role_rows).await
 }
 
 async fn frameworks(term: Term, selection: Parameters<Selection>) -> Listed<FrameworkRow> {
-    list(term, selection, Snapshot::framework_rows).await
+    list(term, selection, listing::framework_rows).await
 }
 
 async fn agents(term: Term, selection: Parameters<Selection>) -> Listed<AgentRow> {
-    list(term, selection, Snapshot::agent_rows).await
+    list(term, selection, listing::agent_rows).await
 }
 
 async fn tasks(term: Term, selection: Parameters<Selection>) -> Listed<TaskRow> {
-    list(term, selection, Snapshot::task_rows).await
+    list(term, selection, listing::task_rows).await
 }
 
 async fn offers(term: Term, selection: Parameters<Selection>) -> Listed<OfferRow> {
-    list(term, selection, Snapshot::offer_rows).await
+    list(term, selection, listing::offer_rows).await
 }
 
 async fn list<Row: Send + 'static>(

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use proffer_master::rollout::Arm;
 use proffer_master::{Master, Time};
+use proffer_rollout::{Arm, Rollout};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
@@ -14,7 +14,7 @@ use tokio::time::MissedTickBehavior;
 
 use super::MAIN_RESOURCES;
 use crate::engine::Engine;
-use crate::failure::Parameters;
+use crate::http::json_error::Parameters;
 use crate::term::Term;
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
@@ -80,7 +80,7 @@ impl Utilisation {
         tokio::spawn(async move {
             let mut ticks = tokio::time::interval(SAMPLE_EVERY);
             ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-            while let Ok(sample) = engine.call(sample).await {
+            while let Ok(sample) = engine.with_rollout(sample).await {
                 all.lock().await.iter_mut().for_each(|series| series.add(&sample));
                 ticks.tick().await;
             }
@@ -89,7 +89,7 @@ impl Utilisation {
     }
 }
 
-fn sample(master: &mut Master, now: Time) -> Point {
+fn sample(rollout: &mut Rollout, master: &Master, now: Time) -> Point {
     let counters = master.counters();
     let share = |name| {
         let total = counters.total.amount(name);
@@ -98,7 +98,7 @@ fn sample(master: &mut Master, now: Time) -> Point {
     Point {
         at: now.as_secs_f64(),
         used: MAIN_RESOURCES.into_iter().filter_map(share).collect(),
-        turn: master.rollout().state().experiment.as_ref().map(|experiment| experiment.arm()),
+        turn: rollout.state().experiment.as_ref().map(|experiment| experiment.arm()),
         samples: 1,
     }
 }

@@ -5,7 +5,7 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, R
 use axum::response::{IntoResponse, Response};
 use proffer_access::{Need, Routes};
 
-use crate::app::{self, App, Leadership};
+use crate::http::app::{self, App, Leadership};
 
 /// Nothing runs or loads but our own files, and no script can turn a string into markup.
 const SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \

@@ -6,6 +6,7 @@
 
 mod fence;
 mod lease;
+pub(crate) mod lifecycle;
 mod renewal;
 mod session;
 

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::mailbox::{Outbox, Posted};
 use crate::Recorder;
-use crate::journal::Journal;
+use crate::store::journal::Journal;
 
 pub(super) struct Dispatcher {
     outboxes: FxHashMap<Connection, Outbox>,

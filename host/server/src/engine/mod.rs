@@ -1,11 +1,13 @@
-//! The one thread that owns the [`Master`].
+//! The one thread that owns the [`Master`] and its [`Rollout`].
 //!
 //! Everything else reaches it through an [`Engine`], by queueing closures. The thread takes them in
 //! batches, runs what is due after each batch, and leaves outputs in a mailbox per connection. It
-//! never decodes, encodes, renders or waits for a disk or a socket.
+//! never runs a policy, decodes, encodes, renders or waits for a disk or a socket.
 
 mod dispatch;
 mod mailbox;
+mod planner;
+pub(crate) mod recorder;
 mod round_times;
 mod worker;
 
@@ -14,6 +16,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use proffer_master::{Connection, Master, Snapshot, Time, UsageSaver};
+use proffer_rollout::Rollout;
 use tokio::sync::{mpsc, oneshot};
 
 use self::dispatch::Dispatcher;
@@ -21,8 +24,8 @@ pub(crate) use self::mailbox::{Inbox, MAX_STALL};
 pub(crate) use self::round_times::RoundTimes;
 pub(crate) use self::worker::{Clock, Worker};
 use crate::election::Lease;
-use crate::journal::Journal;
-use crate::refusal::Refusal;
+use crate::http::text_error::TextError;
+use crate::store::journal::Journal;
 use crate::{Error, Options};
 
 /// How many inputs may wait. Beyond that their senders wait, and so stop reading their sockets.
@@ -34,11 +37,32 @@ const STORE_WAIT: Duration = Duration::from_secs(30);
 /// What the engine's thread owns.
 struct State {
     master: Master,
+    rollout: Rollout,
+    /// Each says whether it is done waiting. They are asked after every batch and round.
+    waiters: Vec<Waiter>,
+    /// No timer runs, and no round starts, before this.
+    rests_until: Time,
     dispatcher: Dispatcher,
     round_times: RoundTimes,
     usage: UsageSaver,
 }
 
+impl State {
+    /// An operator waits for the first round after a change, so that one needs no rest before it.
+    fn hurry_if_awaited(&mut self) {
+        if self.rollout.awaits_proof() {
+            self.rests_until = Time::ZERO;
+        }
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        self.rollout.cancel_round();
+    }
+}
+
+type Waiter = Box<dyn FnMut(&mut Rollout) -> bool + Send>;
 type Job = Box<dyn FnOnce(&mut State, Time) + Send>;
 
 /// The engine has stopped, because this master no longer leads or is shutting down.
@@ -57,14 +81,14 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    /// Starts the thread. `watch` runs on it after each round or timer, and must not block.
+    /// Starts the thread. `watch` runs on it after each batch and round, and must not block.
     pub fn start(
-        master: Master,
+        (master, rollout): (Master, Rollout),
         clock: Clock,
         journal: Journal,
         lease: Lease,
         options: &Options,
-        watch: impl FnMut(&mut Master, Time) + Send + 'static,
+        watch: impl FnMut(&mut Rollout) + Send + 'static,
     ) -> Result<(Engine, Worker), Error> {
         let (jobs, queue) = mpsc::channel(QUEUE_LENGTH);
         let (recorder, max_backlog) = (options.recorder.clone(), options.max_backlog);
@@ -72,6 +96,9 @@ impl Engine {
         let dispatcher = Dispatcher::new(journal.clone(), recorder);
         let state = State {
             master,
+            rollout,
+            waiters: Vec::new(),
+            rests_until: Time::ZERO,
             dispatcher,
             round_times: RoundTimes::default(),
             usage: UsageSaver::default(),
@@ -88,6 +115,32 @@ impl Engine {
         self.ask(|state, now| job(&mut state.master, now)).await
     }
 
+    /// Like [`Self::call`], for a job that needs the rollout.
+    pub async fn with_rollout<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Rollout, &Master, Time) -> T + Send + 'static,
+    ) -> Result<T, Stopped> {
+        self.ask(|state, now| {
+            let answer = job(&mut state.rollout, &state.master, now);
+            state.hurry_if_awaited();
+            answer
+        })
+        .await
+    }
+
+    /// Waits until `look` finds something in the rollout.
+    pub async fn wait_for<T: Send + 'static>(
+        &self,
+        mut look: impl FnMut(&mut Rollout) -> Option<T> + Send + 'static,
+    ) -> Result<T, Stopped> {
+        let (reply, mut found) = mpsc::channel(1);
+        let waiter = move |rollout: &mut Rollout| {
+            reply.is_closed() || look(rollout).map(|it| reply.try_send(it)).is_some()
+        };
+        self.queue(|state, _| state.waiters.push(Box::new(waiter))).await?;
+        found.recv().await.ok_or(Stopped)
+    }
+
     /// Queues `job`, and does not wait for it to run.
     pub async fn send(
         &self,
@@ -102,8 +155,8 @@ impl Engine {
     /// A framework gets its inbox, and so its id, only once the store knows whose it is.
     pub async fn connect<T: Send + 'static>(
         &self,
-        introduce: impl FnOnce(&mut Master, Connection, Time) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<(Inbox, T), Refusal> {
+        introduce: impl FnOnce(&mut Master, Connection, Time) -> Result<T, TextError> + Send + 'static,
+    ) -> Result<(Inbox, T), TextError> {
         let connection = Connection(self.last_connection.fetch_add(1, Ordering::Relaxed) + 1);
         let (outbox, inbox) = mailbox::open(connection, self.clone());
         let opening = self.ask(move |state, now| {
@@ -111,13 +164,13 @@ impl Engine {
             state.dispatcher.add(connection, outbox);
             state.dispatcher.collect(&mut state.master, now);
             let unwritten = state.dispatcher.hold_until_written(&mut state.master, connection);
-            Ok::<_, Refusal>((introduction, unwritten))
+            Ok::<_, TextError>((introduction, unwritten))
         });
         let (introduction, unwritten) = opening.await??;
         if let Some(key) = unwritten {
             let late = "Failed to store the framework: the master's log says why";
             let written = tokio::time::timeout(STORE_WAIT, self.written(&key));
-            written.await.map_err(|_| Refusal::unavailable(late))??;
+            written.await.map_err(|_| TextError::unavailable(late))??;
             self.send(move |master, _| master.withhold_offers(connection, false)).await?;
         }
         Ok((inbox, introduction))

@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use proffer_master::{Master, Time};
+use proffer_master::Time;
+use proffer_rollout::Rollout;
 use tokio::sync::{mpsc, oneshot};
 
+use super::planner::Planner;
 use super::{Job, State};
 use crate::Error;
 use crate::election::Lease;
@@ -50,20 +52,22 @@ impl Worker {
         queue: mpsc::Receiver<Job>,
         clock: Clock,
         lease: Lease,
-        watch: impl FnMut(&mut Master, Time) + Send + 'static,
+        watch: impl FnMut(&mut Rollout) + Send + 'static,
     ) -> Result<Self, Error> {
         let timers = tokio::runtime::Builder::new_current_thread().enable_time().build();
         let timers = timers.map_err(Error::Thread)?;
+        let planner = Planner::start().map_err(Error::Thread)?;
         let (stop, stopped) = oneshot::channel();
         let (end, ended) = mpsc::channel(1);
         let work = async move {
             tokio::select! {
                 biased;
                 _ = stopped => {}
-                () = run(state, queue, clock, lease, watch) => drop(end.try_send(Error::Deposed)),
+                error = run(state, queue, planner, clock, lease, watch) => drop(end.try_send(error)),
             }
         };
-        let thread = proffer_runtime::thread("engine").spawn(move || timers.block_on(work));
+        let thread =
+            std::thread::Builder::new().name("engine".into()).spawn(move || timers.block_on(work));
         thread.map_err(Error::Thread)?;
         Ok(Worker { stop, ended })
     }
@@ -80,16 +84,17 @@ impl Worker {
     }
 }
 
-/// Returns once the lease is lost.
+/// Returns once the term cannot go on.
 async fn run(
     mut state: State,
     mut queue: mpsc::Receiver<Job>,
+    mut planner: Planner,
     clock: Clock,
     lease: Lease,
-    mut watch: impl FnMut(&mut Master, Time),
-) {
+    mut watch: impl FnMut(&mut Rollout),
+) -> Error {
     let mut jobs = Vec::with_capacity(BATCH);
-    let mut rested = Time::ZERO;
+    let mut round_began = Time::ZERO;
     let mut last_read = clock.now();
     // The process may be stopped anywhere, so each time that the master is given is checked.
     let mut read_clock = |state: &mut State| {
@@ -104,12 +109,29 @@ async fn run(
         }
         now
     };
+    let due = |state: &State| {
+        state.rollout.next_deadline(&state.master).map_or(Time::MAX, |at| at.max(state.rests_until))
+    };
     loop {
-        let due = |master: &Master| master.next_deadline().map_or(Time::MAX, |at| at.max(rested));
-        let wait = due(&state.master).saturating_sub(clock.now()).min(LEASE_CHECK);
-        let _ = tokio::time::timeout(wait, queue.recv_many(&mut jobs, BATCH)).await;
+        let wait = due(&state).saturating_sub(clock.now()).min(LEASE_CHECK);
+        let finished = tokio::select! {
+            biased;
+            round = planner.finished() => match round {
+                Some(round) => Some(round),
+                None => return Error::Panicked,
+            },
+            _ = queue.recv_many(&mut jobs, BATCH) => None,
+            () = sleep(wait) => None,
+        };
         if !lease.is_held() {
-            return;
+            return Error::Deposed;
+        }
+        if let Some(round) = finished {
+            let now = read_clock(&mut state);
+            state.rollout.finish_round(&mut state.master, round, now);
+            state.round_times.record(clock.now() - round_began);
+            state.rests_until = clock.now() + ROUND_GAP;
+            state.hurry_if_awaited();
         }
         state.dispatcher.review_congestion(&mut state.master);
         for job in jobs.drain(..) {
@@ -117,22 +139,27 @@ async fn run(
             job(&mut state, now);
             state.dispatcher.collect(&mut state.master, now);
         }
+
         let now = read_clock(&mut state);
+        if due(&state) <= now {
+            state.rollout.handle_timeout(&mut state.master, now);
+            if let Some(job) = state.rollout.start_round(&mut state.master, now) {
+                planner.plan(job);
+                round_began = now;
+            }
+            state.rests_until = now + ROUND_GAP;
+        }
         state.usage.save_if_due(&mut state.master, now);
         state.dispatcher.collect(&mut state.master, now);
         state.dispatcher.deliver();
+        watch(&mut state.rollout);
+        state.waiters.retain_mut(|is_done| !is_done(&mut state.rollout));
+    }
+}
 
-        let now = read_clock(&mut state);
-        if due(&state.master) <= now {
-            let rounds = state.master.counters().rounds;
-            state.master.handle_timeout(now);
-            if state.master.counters().rounds != rounds {
-                state.round_times.record(clock.now() - now);
-            }
-            watch(&mut state.master, now);
-            state.dispatcher.collect(&mut state.master, now);
-            state.dispatcher.deliver();
-            rested = clock.now() + ROUND_GAP;
-        }
+/// Tokio's own sleep rounds even no time up to its next millisecond.
+async fn sleep(time: Duration) {
+    if !time.is_zero() {
+        tokio::time::sleep(time).await;
     }
 }

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use proffer_master::rollout::Comparison;
-use proffer_master::{Master, Time};
+use proffer_rollout::{Comparison, Rollout};
 use tokio::sync::mpsc;
 
 use super::{Policies, records};
 use crate::blocking;
 use crate::engine::Engine;
-use crate::failure::Failure;
+use crate::http::json_error::JsonError;
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
@@ -23,16 +22,16 @@ pub(crate) struct Background {
 
 impl Background {
     /// Also gives what the engine must run after each round.
-    pub fn new() -> (Self, impl FnMut(&mut Master, Time) + Send + 'static) {
+    pub fn new() -> (Self, impl FnMut(&mut Rollout) + Send + 'static) {
         let (save, unsaved) = mpsc::channel(1);
         let [(for_shadow, shadow), (for_guard, guard)] =
             [(); 2].map(|()| mpsc::unbounded_channel());
-        let watch = move |master: &mut Master, _| {
-            for comparison in master.rollout_mut().take_comparisons() {
+        let watch = move |rollout: &mut Rollout| {
+            for comparison in rollout.take_comparisons() {
                 let queue = if comparison.is_for_guard() { &for_guard } else { &for_shadow };
                 let _ = queue.send(comparison);
             }
-            if master.rollout().has_unsaved() {
+            if rollout.has_unsaved() {
                 let _ = save.try_send(());
             }
         };
@@ -50,7 +49,8 @@ impl Background {
 async fn compare(mut queue: mpsc::UnboundedReceiver<Comparison>, engine: Engine) {
     while let Some(comparison) = queue.recv().await {
         let compared = blocking(move || comparison.run()).await;
-        let _ = engine.send(|master, now| master.rollout_mut().finish(compared, now)).await;
+        let _ =
+            engine.with_rollout(|rollout, _, now| rollout.finish_comparison(compared, now)).await;
     }
 }
 
@@ -68,17 +68,16 @@ async fn keep_saved(mut unsaved: mpsc::Receiver<()>, engine: Engine, policies: A
 
 /// Stores the rollout if it has changed, lets what waited for that take effect, and logs the history
 /// that is then durable. The caller holds `changing`.
-pub(super) async fn save(engine: &Engine, policies: &Policies) -> Result<(), Failure> {
-    let take = |master: &mut Master, _| {
-        master.rollout().has_unsaved().then(|| master.rollout_mut().take_unsaved())
-    };
-    let Some((state, history)) = engine.call(take).await? else { return Ok(()) };
+pub(super) async fn save(engine: &Engine, policies: &Policies) -> Result<(), JsonError> {
+    let take =
+        |rollout: &mut Rollout, _: &_, _| rollout.has_unsaved().then(|| rollout.take_unsaved());
+    let Some((state, history)) = engine.with_rollout(take).await? else { return Ok(()) };
     let (store, batch) = (policies.store.clone(), records::put_state(&state, &history));
     if let Err(error) = blocking(move || store.write(batch)).await {
-        let _ = engine.send(|master, _| master.rollout_mut().return_unsaved(history)).await;
+        let _ = engine.with_rollout(|rollout, _, _| rollout.return_unsaved(history)).await;
         return Err(error.into());
     }
-    engine.send(|master, _| master.rollout_mut().confirm_saved()).await?;
+    engine.with_rollout(|rollout, _, _| rollout.confirm_saved()).await?;
     for entry in history {
         let (by, detail) = (entry.by.as_deref(), entry.detail.as_deref());
         tracing::info!(revision = entry.revision, policy = %entry.policy, by, detail, "{}", entry.action);

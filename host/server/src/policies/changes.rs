@@ -6,7 +6,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use proffer_access::Caller;
 use proffer_master::Time;
-use proffer_master::rollout::{ChangeError, Entry, GuardTerms, Operator, Policy, Rollout};
+use proffer_rollout::{ChangeError, Entry, GuardTerms, LoadedPolicy, Operator, Rollout};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::task::JoinHandle;
@@ -15,8 +15,10 @@ use tracing::Instrument;
 use super::library::Loaded;
 use super::{background, in_turn, records};
 use crate::blocking;
-use crate::documents::{Activate, Choice, Plain, Promote, StartExperiment, StartShadow, Status};
-use crate::failure::{Document, Failure, Parameters};
+use crate::http::json_error::{Document, JsonError, Parameters};
+use crate::policies::documents::{
+    Activate, Choice, Plain, Promote, StartExperiment, StartShadow, Status,
+};
 use crate::term::Term;
 
 const DEFAULT_STALL: Duration = Duration::from_secs(30);
@@ -26,13 +28,16 @@ const LONGEST_TIME: Duration = Duration::from_secs(365 * 86_400);
 /// How long a status waits for an ejection or a trip to be stored, before it shows what was before.
 const STATUS_WAIT: Duration = Duration::from_secs(2);
 
-type Answer = Result<Json<Status>, Failure>;
+/// How long a change keeps the next one waiting, for the sake of its own first round.
+const PROOF_WAIT: Duration = Duration::from_millis(50);
+
+type Answer = Result<Json<Status>, JsonError>;
 
 pub(super) async fn status(term: Term) -> Answer {
-    if term.engine.call(|master, _| master.rollout().awaits_store()).await? {
+    if term.engine.with_rollout(|rollout, _, _| rollout.awaits_store()).await? {
         let _ = tokio::time::timeout(STATUS_WAIT, catch_up(&term)).await;
     }
-    Ok(Json(term.engine.call(|master, now| Status::of(master.rollout(), now)).await?))
+    Ok(Json(term.engine.with_rollout(|rollout, _, now| Status::of(rollout, now)).await?))
 }
 
 /// Stores the rollout, in a task that a client's hanging up cannot stop half way.
@@ -55,10 +60,10 @@ pub(super) struct Page {
 pub(super) async fn history(
     term: Term,
     Parameters(page): Parameters<Page>,
-) -> Result<Json<Vec<Entry>>, Failure> {
+) -> Result<Json<Vec<Entry>>, JsonError> {
     // So that it is as new as any status that was seen before.
     let _ = catch_up(&term).await;
-    let revision = term.engine.call(|master, _| master.rollout().state().revision).await?;
+    let revision = term.engine.with_rollout(|rollout, _, _| rollout.state().revision).await?;
     let newest = page.before.map_or(revision, |before| before.saturating_sub(1).min(revision));
     let limit = page.limit.unwrap_or(DEFAULT_HISTORY);
     Ok(Json(blocking(move || records::read_history(&term.policies.store, newest, limit)).await?))
@@ -81,8 +86,9 @@ pub(super) async fn activate(
         }
         (None, None) => None,
     };
-    let (loaded, policy) =
+    let (loaded, mut policy) =
         admit(&term, Choice { policy: body.policy, settings: body.settings }).await?;
+    policy.id.on_fault = body.on_fault;
     let act = move |rollout: &mut Rollout, now| match body.no_guard {
         true => rollout.activate_unguarded(policy, now),
         false => rollout.activate(policy, guard, now),
@@ -152,7 +158,7 @@ pub(super) async fn promote(
         .await
 }
 
-async fn admit(term: &Term, choice: Choice) -> Result<(Loaded, Policy), Failure> {
+async fn admit(term: &Term, choice: Choice) -> Result<(Loaded, LoadedPolicy), JsonError> {
     let policies = term.policies.clone();
     let admit = move || {
         let loaded = policies.library.load(&choice.policy)?;
@@ -173,32 +179,52 @@ async fn change(
     let operator = Operator { principal: caller.principal().map(Into::into), if_revision };
     let span = tracing::info_span!("swap", by = operator.principal);
     let work = async move {
+        let waiting = &term.policies.changes_waiting;
+        waiting.send_modify(|count| *count += 1);
         let _turn = term.policies.changing.lock().await;
+        waiting.send_modify(|count| *count -= 1);
         // An ejection or a trip that came first must be stored first.
         background::save(&term.engine, &term.policies).await?;
         let policies = term.policies.clone();
         blocking(move || modules.iter().try_for_each(|module| policies.library.keep(module)))
             .await?;
         let swap = tracing::Span::current();
-        let changed = term.engine.call(move |master, now| {
+        let changed = term.engine.with_rollout(move |rollout, _, now| {
             let _on_the_engine = swap.enter();
-            let before = master.change_policy(&operator, now, |rollout| act(rollout, now))?;
-            Ok::<_, ChangeError>((before, Status::of(master.rollout(), now)))
+            rollout.change(&operator, |rollout| act(rollout, now))
         });
-        let (before, status) = changed.await??;
+        let before = changed.await??;
+        let status = prove(&term).await?;
         if let Err(error) = background::save(&term.engine, &term.policies).await {
-            let _ = term.engine.send(|master, _| master.rollout_mut().undo(before)).await;
+            let _ = term.engine.with_rollout(|rollout, _, _| rollout.undo(before)).await;
             if error.is_unconfirmed() {
                 return Err(error);
             }
             let message = format!("the change could not be stored, and was taken back: {error}");
-            return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, message));
+            return Err(JsonError::new(StatusCode::SERVICE_UNAVAILABLE, message));
         }
         Ok(Json(status))
     };
     // Its own task, so that a client that hangs up cannot stop it half way.
     let done = tokio::spawn(work.instrument(span)).await;
-    done.unwrap_or_else(|error| Err(Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error)))
+    done.unwrap_or_else(|error| Err(JsonError::new(StatusCode::INTERNAL_SERVER_ERROR, error)))
+}
+
+/// Waits for the first round after a change, and fails if that did. A slow policy must not hold up
+/// its own rollback, so the wait ends once another change is next in line.
+async fn prove(term: &Term) -> Result<Status, JsonError> {
+    let overtaken = async {
+        tokio::time::sleep(PROOF_WAIT).await;
+        drop(term.policies.changes_waiting.subscribe().wait_for(|count| *count > 0).await);
+    };
+    tokio::select! {
+        proved = term.engine.wait_for(|rollout| (!rollout.awaits_proof()).then_some(())) => proved?,
+        () = overtaken => {}
+    }
+    let conclude = |rollout: &mut Rollout, _: &_, now| {
+        rollout.conclude_change().map(|()| Status::of(rollout, now))
+    };
+    Ok(term.engine.with_rollout(conclude).await??)
 }
 
 fn time(seconds: Option<f64>) -> Result<Option<Duration>, ChangeError> {

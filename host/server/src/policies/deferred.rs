@@ -1,10 +1,11 @@
 //! A stored policy that a new term may start without, and compiles in its own time.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use proffer_allocator::guest::{Fault, Guest, Module};
-use proffer_runtime::{Policy, Refusal};
+use proffer_runtime::{AdmissionError, SandboxedPolicy};
 
 use crate::{blocking, giving_way};
 
@@ -12,30 +13,44 @@ use crate::{blocking, giving_way};
 pub(super) const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 
-type Compile = dyn Fn() -> Result<Policy, Refusal> + Send + Sync;
+type Compile = dyn Fn() -> Result<SandboxedPolicy, AdmissionError> + Send + Sync;
 
 pub(super) struct Deferred {
+    this: Weak<Self>,
     compile: Box<Compile>,
-    first_try: OnceLock<Result<Policy, Refusal>>,
-    retried: OnceLock<Policy>,
+    /// Whether some thread is making the first try, or has made it.
+    is_started: AtomicBool,
+    first_try: OnceLock<Result<SandboxedPolicy, AdmissionError>>,
+    retried: OnceLock<SandboxedPolicy>,
 }
 
 impl Deferred {
-    pub fn new(compile: impl Fn() -> Result<Policy, Refusal> + Send + Sync + 'static) -> Arc<Self> {
+    pub fn new(
+        compile: impl Fn() -> Result<SandboxedPolicy, AdmissionError> + Send + Sync + 'static,
+    ) -> Arc<Self> {
         let compile = Box::new(compile);
-        Arc::new(Self { compile, first_try: OnceLock::new(), retried: OnceLock::new() })
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            compile,
+            is_started: AtomicBool::new(false),
+            first_try: OnceLock::new(),
+            retried: OnceLock::new(),
+        })
     }
 
-    /// Makes the first try, or waits for it. A round never waits for a later one.
-    pub fn get(&self) -> Result<&Policy, &Refusal> {
-        let first_try = self.first_try.get_or_init(&self.compile);
+    /// Makes the first try, or waits for it. Nothing waits for a later one.
+    fn get(&self) -> Result<&SandboxedPolicy, &AdmissionError> {
+        let first_try = match self.is_started.swap(true, Ordering::Relaxed) {
+            true => self.first_try.wait(),
+            false => self.first_try.get_or_init(&self.compile),
+        };
         first_try.as_ref().or_else(|refusal| self.retried.get().ok_or(refusal))
     }
 
-    fn try_once_more(&self) -> Result<(), Refusal> {
+    fn try_once_more(&self) -> Result<(), AdmissionError> {
         match self.first_try.get() {
             Some(Err(_)) => (self.compile)().map(|policy| drop(self.retried.set(policy))),
-            _ => self.get().map(drop).map_err(Refusal::clone),
+            _ => self.get().map(drop).map_err(AdmissionError::clone),
         }
     }
 }
@@ -48,6 +63,18 @@ impl Module for Deferred {
     fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
         let uncompiled = |refusal| Fault::Host(format!("its module is not compiled: {refusal}"));
         self.get().map_err(uncompiled)?.instantiate()
+    }
+
+    fn prepare(&self) -> bool {
+        if !self.is_started.swap(true, Ordering::Relaxed) {
+            let this = self.this.clone();
+            let compile =
+                move || this.upgrade().map(|it| _ = it.first_try.get_or_init(&it.compile));
+            if let Err(error) = proffer_runtime::thread("compiler").spawn(compile) {
+                let _ = self.first_try.set(Err(AdmissionError::Host(error.to_string())));
+            }
+        }
+        self.first_try.get().is_some()
     }
 }
 
@@ -68,7 +95,7 @@ pub(super) async fn compile_all(mut modules: Vec<(String, Weak<Deferred>)>, mut 
 
 #[cfg(test)]
 mod tests {
-    use std::sync::atomic::{AtomicUsize, Ordering};
+    use std::sync::atomic::AtomicUsize;
 
     use proffer_runtime::{Compiler, Runtime, Settings};
 
@@ -80,7 +107,7 @@ mod tests {
         let counted = tries.clone();
         let module = Deferred::new(move || {
             if counted.fetch_add(1, Ordering::SeqCst) < failures {
-                return Err(Refusal::Host("no memory".into()));
+                return Err(AdmissionError::Host("no memory".into()));
             }
             let wasm = std::fs::read("../../policies/prebuilt/drf.wasm").unwrap();
             Runtime::new(Compiler::InProcess).restore(&wasm, &Settings::default())
@@ -103,6 +130,19 @@ mod tests {
         compile(&module).await;
         assert!(module.instantiate().is_ok());
         assert_eq!(tries.load(Ordering::SeqCst), 4);
+    }
+
+    #[test]
+    fn preparing_starts_the_compile_and_does_not_wait_for_it() {
+        let (release, held) = std::sync::mpsc::channel::<()>();
+        let held = std::sync::Mutex::new(held);
+        let module = Deferred::new(move || {
+            let _ = held.lock().unwrap().recv();
+            Err(AdmissionError::Host("no memory".into()))
+        });
+        assert!(!module.prepare() && !module.prepare());
+        drop(release);
+        assert!(module.instantiate().is_err() && module.prepare());
     }
 
     #[tokio::test]

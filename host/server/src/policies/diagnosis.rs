@@ -2,15 +2,15 @@
 
 use axum::Json;
 use axum::http::StatusCode;
-use proffer_allocator::FrameworkKey;
-use proffer_master::explain::{self, Report};
+use proffer_allocator::{FrameworkKey, RoundInput};
 use proffer_master::{Master, Time};
+use proffer_rollout::explain::{self, Report};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::blocking;
-use crate::documents::{Cleared, Filter, Filters};
-use crate::failure::{Failure, Parameters};
+use crate::http::json_error::{JsonError, Parameters};
+use crate::policies::documents::{Cleared, Filter, Filters};
 use crate::term::Term;
 
 const DEFAULT_AGENTS: usize = 100;
@@ -27,30 +27,27 @@ pub(super) struct Question {
 pub(super) async fn explain(
     term: Term,
     Parameters(question): Parameters<Question>,
-) -> Result<Json<Report>, Failure> {
+) -> Result<Json<Report>, JsonError> {
     // The turn comes first, so that waiting requests hold no snapshots.
     let turn = term.policies.explainers.clone().acquire_owned().await;
-    let snapshot = term.engine.call(move |master, now| {
+    let snapshot = term.engine.with_rollout(move |rollout, master, now| {
         let (framework, _) = master.find_framework(&question.framework)?;
-        let policy = master.rollout().deciding().cloned();
-        let policy = policy
-            .ok_or_else(|| Failure::new(StatusCode::SERVICE_UNAVAILABLE, "no policy is loaded"))?;
-        Ok::<_, Failure>((master.allocator().cluster().clone(), policy, framework, now))
-    });
-    let (cluster, policy, framework, now) = snapshot.await??;
-    blocking(move || {
-        let report = explain::report(
-            &cluster,
-            &policy,
+        let cluster = master.allocator().cluster();
+        Ok::<_, JsonError>((
+            RoundInput::full(cluster, now, 0),
+            rollout.lineup(cluster, now),
             framework,
-            now,
-            question.limit.unwrap_or(DEFAULT_AGENTS),
-        );
+        ))
+    });
+    let (input, lineup, framework) = snapshot.await??;
+    blocking(move || {
+        let report =
+            explain::report(&input, &lineup, framework, question.limit.unwrap_or(DEFAULT_AGENTS));
         drop(turn);
         report.map(Json).map_err(|fault| {
-            Failure::new(
+            JsonError::new(
                 StatusCode::UNPROCESSABLE_ENTITY,
-                format!("{} cannot plan this round: {fault}", policy.id),
+                format!("{} cannot plan this round: {fault}", lineup.policy.id),
             )
         })
     })
@@ -68,14 +65,14 @@ pub(super) struct Selection {
 pub(super) async fn filters(
     term: Term,
     Parameters(selection): Parameters<Selection>,
-) -> Result<Json<Filters>, Failure> {
+) -> Result<Json<Filters>, JsonError> {
     let turn = term.policies.explainers.clone().acquire_owned().await;
     let snapshot = term.engine.call(move |master: &mut Master, now: Time| {
         let only = selection
             .framework
             .map(|name| master.find_framework(&name).map(|it| it.0))
             .transpose()?;
-        Ok::<(_, Option<FrameworkKey>, _), Failure>((
+        Ok::<(_, Option<FrameworkKey>, _), JsonError>((
             master.allocator().cluster().clone(),
             only,
             now,
@@ -111,7 +108,7 @@ pub(super) struct Whose {
 pub(super) async fn clear_filters(
     term: Term,
     Parameters(whose): Parameters<Whose>,
-) -> Result<Json<Cleared>, Failure> {
+) -> Result<Json<Cleared>, JsonError> {
     let clear = move |master: &mut Master, _| {
         let (framework, _) = master.find_framework(&whose.framework)?;
         Ok(Json(Cleared { cleared: master.clear_filters(framework) }))

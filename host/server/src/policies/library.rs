@@ -5,15 +5,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::UNIX_EPOCH;
 
 use axum::http::StatusCode;
-use proffer_master::rollout::{Policy, PolicyId};
+use proffer_rollout::{LoadedPolicy, PolicyId};
 use proffer_runtime::{Compiled, Manifest, Runtime, Settings, digest, nearest};
 
 use super::deferred::Deferred;
 use super::{PolicyOptions, exempt, records};
-use crate::documents::Module;
-use crate::failure::Failure;
 use crate::giving_way;
-use crate::signing::{SignatureError, TrustedKeys};
+use crate::http::json_error::JsonError;
+use crate::policies::documents::Module;
+use crate::policies::signing::{SignatureError, TrustedKeys};
 use crate::store::Store;
 
 /// How many modules may be uploaded and not removed.
@@ -40,7 +40,7 @@ pub(super) struct Loaded {
 }
 
 impl Library {
-    pub fn open(options: &PolicyOptions, store: Store) -> Result<Self, Failure> {
+    pub fn open(options: &PolicyOptions, store: Store) -> Result<Self, JsonError> {
         let read = |wasm| Module::read(wasm).map(|module| Module { exempt: true, ..module });
         let stock = options.stock.iter().map(|&(_, wasm)| Ok((read(wasm)?, wasm)));
         let stored = records::read_modules(&store)?.into_iter().map(|it| (it.digest.clone(), it));
@@ -48,7 +48,7 @@ impl Library {
             runtime: options.runtime.clone(),
             trusted_keys: options.trusted_keys.clone(),
             exempt: exempt::digests(options, &store)?,
-            stock: stock.collect::<Result<_, Failure>>()?,
+            stock: stock.collect::<Result<_, JsonError>>()?,
             stored: Mutex::new(stored.collect()),
             store,
         })
@@ -69,7 +69,7 @@ impl Library {
         all
     }
 
-    pub fn find(&self, name: &str) -> Result<Module, Failure> {
+    pub fn find(&self, name: &str) -> Result<Module, JsonError> {
         let all = self.list();
         if let Some(named) = all.iter().find(|module| module.manifest.name == name) {
             return Ok(named.clone());
@@ -87,18 +87,18 @@ impl Library {
                 None => "`proffer policy list` shows those that there are".into(),
             },
         };
-        Err(Failure::new(StatusCode::NOT_FOUND, format!("there is no policy `{name}`; {hint}")))
+        Err(JsonError::new(StatusCode::NOT_FOUND, format!("there is no policy `{name}`; {hint}")))
     }
 
     /// Compiles a module that an operator names. What was stored before a key was trusted, or
     /// signed by one that no longer is, is refused like an upload.
-    pub fn load(&self, name: &str) -> Result<Loaded, Failure> {
+    pub fn load(&self, name: &str) -> Result<Loaded, JsonError> {
         let module = self.find(name)?;
         self.compile(self.wasm(&module.digest)?, module)
     }
 
     /// Compiles an upload.
-    pub fn receive(&self, wasm: Vec<u8>, signature: Option<String>) -> Result<Loaded, Failure> {
+    pub fn receive(&self, wasm: Vec<u8>, signature: Option<String>) -> Result<Loaded, JsonError> {
         let module = Module::read(&wasm)?;
         let stock = self.stock_wasm(&module.digest).is_some();
         let exempt = stock || self.stored().get(&module.digest).is_some_and(|it| it.exempt);
@@ -106,18 +106,18 @@ impl Library {
     }
 
     /// Compiles a module that the master was started with, which needs no signature.
-    pub fn receive_trusted(&self, wasm: Vec<u8>) -> Result<Loaded, Failure> {
+    pub fn receive_trusted(&self, wasm: Vec<u8>) -> Result<Loaded, JsonError> {
         let module = Module { exempt: true, ..Module::read(&wasm)? };
         Ok(Loaded { module, compiled: self.runtime.load(&wasm)?, wasm })
     }
 
     /// Why a stored module would be refused under the keys that are trusted now, if it would.
-    pub fn why_untrusted(&self, digest: &str) -> Result<Option<SignatureError>, Failure> {
+    pub fn why_untrusted(&self, digest: &str) -> Result<Option<SignatureError>, JsonError> {
         Ok(self.verify(&self.wasm(digest)?, &self.find(&format!("sha256:{digest}"))?).err())
     }
 
     /// Reads a policy that was admitted before, and refuses one that needs a later release.
-    pub fn restore(&self, id: &PolicyId) -> Result<Arc<Deferred>, Failure> {
+    pub fn restore(&self, id: &PolicyId) -> Result<Arc<Deferred>, JsonError> {
         let wasm = self.wasm(&id.digest)?;
         Manifest::read(&wasm)?;
         let (runtime, settings) = (self.runtime.clone(), id.settings.clone().into());
@@ -125,13 +125,13 @@ impl Library {
     }
 
     /// Stores an upload, which then is the newest of its name.
-    pub fn add(&self, loaded: &Loaded, by: Option<String>) -> Result<Module, Failure> {
+    pub fn add(&self, loaded: &Loaded, by: Option<String>) -> Result<Module, JsonError> {
         let stored = self.stored();
         if stored.len() >= MAX_MODULES && !stored.contains_key(&loaded.module.digest) {
             let message = format!(
                 "this master stores at most {MAX_MODULES} modules: make room with `proffer policy remove`"
             );
-            return Err(Failure::new(StatusCode::CONFLICT, message));
+            return Err(JsonError::new(StatusCode::CONFLICT, message));
         }
         drop(stored);
         self.put(&Module { by, ..loaded.module.clone() }, &loaded.wasm)
@@ -139,12 +139,12 @@ impl Library {
 
     /// Stores a module that is about to be used, so that no upgrade can change what a rollback
     /// restores.
-    pub fn keep(&self, loaded: &Loaded) -> Result<(), Failure> {
+    pub fn keep(&self, loaded: &Loaded) -> Result<(), JsonError> {
         self.keep_wasm(&loaded.module, &loaded.wasm)
     }
 
     /// Keeps the last resort, and gives its id.
-    pub fn keep_stock(&self, name: &str) -> Result<Option<PolicyId>, Failure> {
+    pub fn keep_stock(&self, name: &str) -> Result<Option<PolicyId>, JsonError> {
         let Some((module, wasm)) = self.stock.iter().find(|it| it.0.manifest.name == name) else {
             return Ok(None);
         };
@@ -152,18 +152,18 @@ impl Library {
         Ok(Some(id_of(module, &Settings::default())))
     }
 
-    pub fn remove(&self, digest: &str) -> Result<(), Failure> {
+    pub fn remove(&self, digest: &str) -> Result<(), JsonError> {
         self.store.write(records::delete_module(digest))?;
         self.stored().remove(digest);
         Ok(())
     }
 
-    fn keep_wasm(&self, module: &Module, wasm: &[u8]) -> Result<(), Failure> {
+    fn keep_wasm(&self, module: &Module, wasm: &[u8]) -> Result<(), JsonError> {
         let is_stored = self.stored().contains_key(&module.digest);
         if is_stored { Ok(()) } else { self.put(module, wasm).map(drop) }
     }
 
-    fn put(&self, module: &Module, wasm: &[u8]) -> Result<Module, Failure> {
+    fn put(&self, module: &Module, wasm: &[u8]) -> Result<Module, JsonError> {
         let stored = Some(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
         // What is stock today may not be in the next release.
         let record = Module { stored, stock: false, ..module.clone() };
@@ -172,7 +172,7 @@ impl Library {
         Ok(Module { stored, ..module.clone() })
     }
 
-    fn compile(&self, wasm: Vec<u8>, module: Module) -> Result<Loaded, Failure> {
+    fn compile(&self, wasm: Vec<u8>, module: Module) -> Result<Loaded, JsonError> {
         self.verify(&wasm, &module)?;
         Ok(Loaded { compiled: giving_way(|| self.runtime.load(&wasm))?, module, wasm })
     }
@@ -184,7 +184,7 @@ impl Library {
         self.trusted_keys.verify(wasm, module.signature.as_deref())
     }
 
-    fn wasm(&self, wanted: &str) -> Result<Vec<u8>, Failure> {
+    pub fn wasm(&self, wanted: &str) -> Result<Vec<u8>, JsonError> {
         if let Some(wasm) = self.stock_wasm(wanted) {
             return Ok(wasm.to_vec());
         }
@@ -192,7 +192,7 @@ impl Library {
             || {
                 let message =
                     format!("the store is damaged: module {wanted} is missing or has changed");
-                Failure::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+                JsonError::new(StatusCode::INTERNAL_SERVER_ERROR, message)
             },
         )
     }
@@ -208,15 +208,18 @@ impl Library {
 
 impl Loaded {
     /// Checks the settings and plays the trial rounds.
-    pub fn admit(&self, settings: &Settings) -> Result<Policy, Failure> {
+    pub fn admit(&self, settings: &Settings) -> Result<LoadedPolicy, JsonError> {
         let policy = self.compiled.admit(settings)?;
-        Ok(Policy { id: id_of(&self.module, policy.checked_settings()), module: Arc::new(policy) })
+        Ok(LoadedPolicy {
+            id: id_of(&self.module, policy.checked_settings()),
+            module: Arc::new(policy),
+        })
     }
 }
 
 impl Module {
     /// What a module says of itself. Nothing is compiled or run.
-    pub fn read(wasm: &[u8]) -> Result<Self, proffer_runtime::Refusal> {
+    pub fn read(wasm: &[u8]) -> Result<Self, proffer_runtime::AdmissionError> {
         Ok(Self {
             manifest: Manifest::read(wasm)?,
             digest: digest(wasm),
@@ -236,5 +239,6 @@ fn id_of(module: &Module, settings: &Settings) -> PolicyId {
         version: module.manifest.version.clone(),
         digest: module.digest.clone(),
         settings: (**settings).clone().into_iter().collect(),
+        ..PolicyId::default()
     }
 }

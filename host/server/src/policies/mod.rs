@@ -1,14 +1,17 @@
 //! A term's policies: the modules that it has, the rollout's place in the store, and their routes.
 
 mod background;
+mod captures;
 mod changes;
 mod deferred;
 mod diagnosis;
+pub mod documents;
 mod exempt;
 mod library;
 mod modules;
 mod records;
 mod restore;
+pub mod signing;
 
 use std::sync::Arc;
 
@@ -17,10 +20,10 @@ use library::Library;
 use proffer_access::Need;
 use proffer_runtime::{Runtime, Settings};
 pub(crate) use restore::restore;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, Semaphore, watch};
 
-use crate::openapi::Api;
-use crate::signing::TrustedKeys;
+use crate::http::openapi::Api;
+use crate::policies::signing::TrustedKeys;
 use crate::store::Store;
 
 /// Where a master's policies come from.
@@ -45,8 +48,12 @@ pub(crate) struct Policies {
     store: Store,
     /// Held while the rollout is changed or stored, so that the store sees its states in order.
     changing: Arc<Mutex<()>>,
-    /// Each of these can take a processor for a while, so they take turns.
+    /// How many of the operators' changes wait for `changing`.
+    changes_waiting: watch::Sender<usize>,
+    /// Each of these can take a processor for a while, so only a few run at once. Uploads have turns
+    /// of their own, since only they can be made to keep the compiler busy.
     compilers: Arc<Semaphore>,
+    uploaders: Arc<Semaphore>,
     explainers: Arc<Semaphore>,
 }
 
@@ -58,6 +65,7 @@ pub(crate) fn routes(api: Api) -> Api {
             changes::history,
             "List changes, newest first",
         )
+        .get("/proffer/v1/policy/capture", Need::Operate, captures::capture, "Capture a round")
         .post("/proffer/v1/policy/activate", Need::Operate, changes::activate, "Activate a policy")
         .post(
             "/proffer/v1/policy/rollback",

@@ -10,10 +10,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::in_turn;
-use crate::documents::{Module, ModuleDetails};
-use crate::failure::{Failure, NoParameters, Parameters};
+use crate::blocking;
+use crate::http::body;
+use crate::http::json_error::{JsonError, NoParameters, Parameters};
+use crate::policies::documents::{Module, ModuleDetails};
 use crate::term::Term;
-use crate::{blocking, body};
 
 pub(super) async fn list(term: Term) -> Json<Vec<Module>> {
     Json(term.policies.library.list())
@@ -22,7 +23,7 @@ pub(super) async fn list(term: Term) -> Json<Vec<Module>> {
 pub(super) async fn details(
     term: Term,
     Path(name): Path<String>,
-) -> Result<Json<ModuleDetails>, Failure> {
+) -> Result<Json<ModuleDetails>, JsonError> {
     let policies = term.policies.clone();
     let loaded = in_turn(&term.policies.compilers, move || policies.library.load(&name)).await?;
     Ok(Json(ModuleDetails {
@@ -43,7 +44,7 @@ pub(super) async fn upload(
     caller: Caller,
     Parameters(Upload { signature }): Parameters<Upload>,
     wasm: Body,
-) -> Result<Json<ModuleDetails>, Failure> {
+) -> Result<Json<ModuleDetails>, JsonError> {
     // One byte more, and the runtime says in its own words that the module is too large.
     let wasm = body::read(wasm, MAX_MODULE_BYTES + 1).await?;
     let (policies, by) = (term.policies.clone(), caller.principal().map(Into::into));
@@ -52,11 +53,11 @@ pub(super) async fn upload(
         let _turn = policies.changing.blocking_lock();
         let module = policies.library.add(&loaded, by)?;
         let settings = loaded.compiled.declared().map(<[_]>::to_vec);
-        Ok::<_, Failure>(ModuleDetails { module, settings })
+        Ok::<_, JsonError>(ModuleDetails { module, settings })
     };
-    let details = in_turn(&term.policies.compilers, receive).await?;
+    let details = in_turn(&term.policies.uploaders, receive).await?;
     let digest = details.module.digest.clone();
-    term.engine.send(move |master, _| master.rollout_mut().trust(&digest)).await?;
+    term.engine.with_rollout(move |rollout, _, _| rollout.trust(&digest)).await?;
     Ok(Json(details))
 }
 
@@ -64,22 +65,22 @@ pub(super) async fn remove(
     term: Term,
     Path(name): Path<String>,
     _: Parameters<NoParameters>,
-) -> Result<Json<Module>, Failure> {
+) -> Result<Json<Module>, JsonError> {
     let turn = term.policies.changing.clone().lock_owned().await;
     // The stored state must not name it either.
     super::background::save(&term.engine, &term.policies).await?;
     let module = term.policies.library.find(&name)?;
     let digest = module.digest.clone();
-    let in_use = term
-        .engine
-        .call(move |master, _| master.rollout().state().policies().any(|it| it.digest == digest));
+    let in_use = term.engine.with_rollout(move |rollout, _, _| {
+        rollout.state().policies().any(|it| it.digest == digest)
+    });
     if module.stock || in_use.await? {
         let why = if module.stock {
             "is built in, so it cannot be removed. Give an upload of that name by its digest"
         } else {
             "is in use, or a rollback could return to it, so it cannot be removed"
         };
-        return Err(Failure::new(StatusCode::CONFLICT, format!("{name} {why}")));
+        return Err(JsonError::new(StatusCode::CONFLICT, format!("{name} {why}")));
     }
     blocking(move || {
         (term.policies.library.remove(&module.digest).map(|()| Json(module)), drop(turn)).0

@@ -1,8 +1,8 @@
 //! Where policies are in the store. The store's format version covers these records.
 
-use proffer_master::rollout::{Entry, State};
+use proffer_rollout::{Entry, State};
 
-use crate::documents::Module;
+use crate::policies::documents::Module;
 use crate::store::{Batch, Store, StoreError};
 
 const STATE: &str = "policy/state";

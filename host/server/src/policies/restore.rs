@@ -4,22 +4,25 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use proffer_master::rollout::{Policy, PolicyId, Rollout, State};
+use proffer_rollout::{LoadedPolicy, PolicyId, Rollout, State};
 use proffer_runtime::{Settings, digest};
 use tokio::sync::Semaphore;
 
 use super::deferred::{self, Deferred};
 use super::{Library, Policies, PolicyOptions, records};
-use crate::failure::Failure;
+use crate::http::json_error::JsonError;
 use crate::store::Store;
 
 /// The policy of last resort.
 const STOCK: &str = "drf";
 
+/// How many uploads are compiled at once, and how many stored modules.
+const COMPILERS: usize = 4;
+
 pub(crate) fn restore(
     options: &PolicyOptions,
     store: Store,
-) -> Result<(Rollout, Arc<Policies>), Failure> {
+) -> Result<(Rollout, Arc<Policies>), JsonError> {
     let library = Library::open(options, store.clone())?;
     let state = match records::read_state(&store)? {
         Some(state) => {
@@ -43,15 +46,24 @@ pub(crate) fn restore(
         }
     }
 
-    let [compilers, explainers] = [(); 2].map(|()| Arc::new(Semaphore::new(1)));
-    let policies =
-        Arc::new(Policies { library, store, changing: Arc::default(), compilers, explainers });
+    let [compilers, uploaders, explainers] =
+        [COMPILERS, COMPILERS, 1].map(|turns| Semaphore::new(turns).into());
+    let (changing, changes_waiting) = Default::default();
+    let policies = Arc::new(Policies {
+        library,
+        store,
+        changing,
+        changes_waiting,
+        compilers,
+        uploaders,
+        explainers,
+    });
     let deciding = rollout.state().deciding();
     tracing::info!(policy = %deciding, digest = deciding.digest, "deciding");
     Ok((rollout, policies))
 }
 
-fn load(library: &Library, state: State, stock: Option<&PolicyId>) -> Result<Rollout, Failure> {
+fn load(library: &Library, state: State, stock: Option<&PolicyId>) -> Result<Rollout, JsonError> {
     let mut modules: Vec<(PolicyId, Arc<Deferred>)> = Vec::new();
     let mut untrusted = BTreeMap::new();
     for id in state.policies().chain(stock) {
@@ -63,33 +75,17 @@ fn load(library: &Library, state: State, stock: Option<&PolicyId>) -> Result<Rol
             }
         }
     }
-    let loaded = modules.iter().cloned().map(|(id, module)| Policy { id, module });
+    let loaded = modules.iter().cloned().map(|(id, module)| LoadedPolicy { id, module });
     let last_resort = loaded.clone().find(|policy| Some(&policy.id) == stock);
     let mut rollout = Rollout::resume(state, loaded.collect(), last_resort);
     rollout.store_decisions_first();
     rollout.distrust(untrusted, UNIX_EPOCH.elapsed().unwrap_or_default());
     modules.retain(|(id, _)| rollout.why_untrusted(id).is_none());
-    compile(&modules, rollout.state(), stock)?;
-    Ok(rollout)
-}
-
-/// Compiles only what decides, so that offers resume soon. The rest follow in the background.
-fn compile(
-    modules: &[(PolicyId, Arc<Deferred>)],
-    state: &State,
-    stock: Option<&PolicyId>,
-) -> Result<(), Failure> {
-    let compile = |id: &PolicyId| Some(modules.iter().find(|(known, _)| known == id)?.1.get());
-    let arms = state.experiment.iter().flat_map(|experiment| [&experiment.a, &experiment.b]);
-    for refusal in arms.chain([state.deciding()]).filter_map(|id| compile(id)?.err()) {
-        // With the last resort, offers go on, and an operator can replace the policy.
-        if !matches!(stock.and_then(compile), Some(Ok(_))) {
-            return Err(refusal.clone().into());
-        }
-    }
+    // What decides is compiled at once, so that offers resume soon. The rest give way to it.
+    rollout.deciding().into_iter().for_each(|deciding| _ = deciding.module.prepare());
     let named = modules.iter().map(|(id, module)| (id.to_string(), Arc::downgrade(module)));
     tokio::spawn(deferred::compile_all(named.collect(), deferred::FIRST_PAUSE));
-    Ok(())
+    Ok(rollout)
 }
 
 fn is_asked_for(policy: &PolicyId, options: &PolicyOptions) -> bool {
@@ -102,7 +98,7 @@ fn first_state(
     options: &PolicyOptions,
     library: &Library,
     store: &Store,
-) -> Result<State, Failure> {
+) -> Result<State, JsonError> {
     let loaded = library.receive_trusted(options.initial.clone())?;
     let mut rollout = Rollout::new(loaded.admit(&options.settings)?, None);
     rollout.record_start(UNIX_EPOCH.elapsed().unwrap_or_default());

@@ -4,6 +4,8 @@
 
 mod batch;
 mod error;
+pub(crate) mod journal;
+pub(crate) mod lock_file;
 mod relocate;
 mod sqlite;
 #[cfg(test)]

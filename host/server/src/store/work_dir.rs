@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use proffer_client::zookeeper::ZkUrl;
 
 use super::StoreError;
-use crate::lock_file;
+use crate::store::lock_file;
 
 /// A work directory that no other master can use while this value lives.
 #[derive(Debug)]

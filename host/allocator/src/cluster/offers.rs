@@ -1,0 +1,60 @@
+//! Enters planned offers in the books.
+
+use super::{Cluster, Entry, OpenOffer, Share};
+use crate::{OfferKey, Planned, Time};
+
+impl Cluster {
+    /// A snapshot in which these offers, planned from this cluster, have been made.
+    pub fn with_offers(&self, offers: &[Planned], now: Time) -> Self {
+        let mut cluster = self.clone();
+        offers.iter().for_each(|planned| _ = cluster.open_offer(OfferKey(u64::MAX), planned, now));
+        cluster
+    }
+
+    /// Charges an offer to its framework and roles, and takes it from what its agent has free. Gives
+    /// the time at which it expires.
+    #[inline]
+    pub(crate) fn open_offer(
+        &mut self,
+        key: OfferKey,
+        planned: &Planned,
+        now: Time,
+    ) -> Option<Time> {
+        let Planned { agent, ref resources, membership, stages, refusal_at_most, .. } = *planned;
+        let (seconds, unreserved) = (now.as_secs_f64(), resources.unreserved_scalars());
+        let holder = &mut self.memberships[membership.index()];
+        let entry = Entry::new(agent, holder.role, resources);
+        holder.allocated.add(&entry);
+        holder.open_offers += 1;
+        holder.history.times_offered += u64::from(stages);
+        holder.history.last_offer = seconds;
+        let enter = |share: &mut Share| {
+            share.allocated.add(&entry);
+            share.times_offered += u64::from(stages);
+            share.last_offer = seconds;
+        };
+        let mut is_own_role = true;
+        self.roles.climb(holder.role, |role| {
+            if std::mem::take(&mut is_own_role) {
+                enter(&mut role.own_share);
+            }
+            enter(&mut role.share);
+            role.unreserved += &unreserved;
+        });
+
+        let lifetime = planned.expires_in.into_iter().chain(self.config.offer_timeout).min();
+        let expires = lifetime.map(|lifetime| now.saturating_add(lifetime));
+        let agent = self.agent_mut(agent);
+        let resources = agent.free.split_off(resources);
+        agent.last_offer = seconds;
+        agent.offers.push(OpenOffer {
+            key,
+            membership,
+            resources,
+            made: now,
+            expires,
+            refusal_at_most,
+        });
+        expires
+    }
+}

@@ -1,0 +1,22 @@
+//! The master under a virtual clock, driven by its real calls.
+
+mod agents;
+mod frameworks;
+mod json;
+mod limits;
+mod local_owners;
+mod operations;
+mod operators;
+mod pauses;
+mod quota;
+mod reports;
+mod rounds;
+mod scripts;
+mod seeded;
+#[allow(dead_code)]
+#[path = "../../../runtime/tests/sandbox/specimens.rs"]
+mod specimens;
+mod stock_policies;
+mod tasks;
+mod totals;
+mod volumes;

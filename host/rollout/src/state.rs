@@ -1,0 +1,182 @@
+//! What is stored of a rollout.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{Experiment, FaultRecord, Guard, Shadow};
+
+/// A module with its settings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PolicyId {
+    /// From the module's manifest.
+    pub name: String,
+    /// From the module's manifest.
+    pub version: String,
+    /// The module's SHA-256, in hex.
+    pub digest: String,
+    /// Those that were set. The rest have the module's defaults.
+    pub settings: Map<String, Value>,
+    /// What a framework or an agent gets while the policy faults on it. Absent for `fallback`.
+    #[serde(default, skip_serializing_if = "OnFault::is_default")]
+    pub on_fault: OnFault,
+}
+
+/// What becomes of a framework or an agent on which a policy faults.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnFault {
+    /// The last good policy makes its offers.
+    #[default]
+    Fallback,
+    /// It has no offers, for a rule that must not be evaded.
+    Withhold,
+}
+
+impl OnFault {
+    /// For leaving it out of JSON.
+    pub fn is_default(&self) -> bool {
+        *self == Self::Fallback
+    }
+}
+
+/// As it is typed: `backoff:after=3`.
+impl fmt::Display for PolicyId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.name)?;
+        self.settings.iter().enumerate().try_for_each(|(position, (key, value))| {
+            let separator = if position == 0 { ':' } else { ',' };
+            match value {
+                Value::String(text) => write!(f, "{separator}{key}={text}"),
+                Value::Null => write!(f, "{separator}{key}=none"),
+                other => write!(f, "{separator}{key}={other}"),
+            }
+        })
+    }
+}
+
+/// The policies of a master. Times are seconds since the epoch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct State {
+    /// Rises with each entry in the history.
+    pub revision: u64,
+    /// Decides, unless an experiment is running.
+    pub active: PolicyId,
+    /// The latest entry that changed `active`.
+    pub activation: Option<Entry>,
+    /// What rollbacks return to, the next one last.
+    pub earlier: Vec<PolicyId>,
+    /// Those that faulted too often, and have not been activated since.
+    pub ejected: Vec<PolicyId>,
+    /// The latest faults, oldest first.
+    pub faults: Vec<FaultRecord>,
+    /// Watches the latest activation.
+    pub guard: Option<Guard>,
+    /// Plans beside the deciding policy.
+    pub shadow: Option<Shadow>,
+    /// Alternates two policies.
+    pub experiment: Option<Experiment>,
+    /// The last one that ended, for its results.
+    pub ended_experiment: Option<Experiment>,
+}
+
+impl State {
+    pub(crate) fn new(active: PolicyId) -> Self {
+        Self {
+            revision: 0,
+            active,
+            activation: None,
+            earlier: Vec::new(),
+            ejected: Vec::new(),
+            faults: Vec::new(),
+            guard: None,
+            shadow: None,
+            experiment: None,
+            ended_experiment: None,
+        }
+    }
+
+    /// The policy that plans the next round.
+    pub fn deciding(&self) -> &PolicyId {
+        self.experiment.as_ref().map_or(&self.active, Experiment::current)
+    }
+
+    /// What a rollback returns to.
+    pub fn previous(&self) -> Option<&PolicyId> {
+        let active = self.experiment.as_ref().map(|_| &self.active);
+        active.or(self.guard.as_ref().map(|guard| &guard.previous)).or(self.earlier.last())
+    }
+
+    /// Release 0.1.0 stored no baseline. A shadow keeps its counts if they can have had only one.
+    pub(crate) fn infer_shadow_baseline(&mut self) {
+        let Some(shadow) = self.shadow.as_mut().filter(|it| it.baseline.is_none()) else { return };
+        let is_older = self.activation.as_ref().is_none_or(|it| it.revision < shadow.revision);
+        let is_past = self.ended_experiment.is_none() || shadow.revision == self.revision;
+        if is_older && is_past && self.experiment.is_none() {
+            shadow.baseline = Some(self.active.clone());
+        }
+    }
+
+    /// Each policy that may be asked to plan, starting with those that can be asked at once.
+    pub fn policies(&self) -> impl Iterator<Item = &PolicyId> {
+        let arms = self.experiment.iter().flat_map(|experiment| [&experiment.a, &experiment.b]);
+        let shadow = self.shadow.iter().map(|shadow| &shadow.policy);
+        let guard = self.guard.iter().map(|guard| &guard.previous);
+        arms.chain([&self.active]).chain(guard).chain(shadow).chain(self.earlier.iter().rev())
+    }
+}
+
+/// One line of the history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Entry {
+    /// Counts from 1.
+    pub revision: u64,
+    /// Seconds since the epoch.
+    pub at: f64,
+    /// What happened.
+    pub action: Action,
+    /// The policy that then became active, or else the one that the action is about.
+    pub policy: PolicyId,
+    /// The policy that was active until then, if that changed.
+    pub replaced: Option<PolicyId>,
+    /// The operator's principal. Absent when the master acted alone, or asks for no credentials.
+    pub by: Option<String>,
+    /// Why, or on what terms.
+    pub detail: Option<String>,
+}
+
+/// What can happen to a master's policies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Action {
+    Activate,
+    Rollback,
+    Eject,
+    GuardTripped,
+    GuardPassed,
+    ShadowStarted,
+    ShadowStopped,
+    ExperimentStarted,
+    ExperimentStopped,
+    Promote,
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Activate => "activated",
+            Self::Rollback => "rolled back",
+            Self::Eject => "ejected",
+            Self::GuardTripped => "guard tripped",
+            Self::GuardPassed => "guard passed",
+            Self::ShadowStarted => "shadow started",
+            Self::ShadowStopped => "shadow stopped",
+            Self::ExperimentStarted => "experiment started",
+            Self::ExperimentStopped => "experiment stopped",
+            Self::Promote => "promoted",
+        })
+    }
+}

@@ -9,7 +9,7 @@ use libfuzzer_sys::arbitrary::{Arbitrary, Unstructured};
 use proffer_allocator::guest::{Fault, Guest, Module, Ranked};
 use proffer_allocator::{
     AgentSpec, Allocator, Ending, FrameworkKey, FrameworkSpec, Planning, Quota, RoundInput, Resource, Resources,
-    RoleSpec, plan,
+    RoleSpec,
 };
 use proffer_master::resources::from_messages;
 use proffer_mesos::text::parse_resources;

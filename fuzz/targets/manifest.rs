@@ -6,17 +6,17 @@
 #[path = "../../host/runtime/src"]
 #[allow(dead_code, unused_imports)]
 mod runtime {
+    pub mod error;
     pub mod inspect;
     pub mod interface;
     pub mod limits;
     pub mod manifest;
-    pub mod refusal;
     pub mod settings;
 }
 
 use runtime::limits::MAX_MODULE_BYTES;
 use runtime::manifest::Manifest;
-use runtime::refusal::{Refusal, nearest};
+use runtime::error::{AdmissionError, nearest};
 use runtime::settings::{Setting, Settings};
 use runtime::{inspect, interface, limits};
 

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::harness::{self, Output, Process, proffer, repository, run, wait_until};
+use crate::harness::{self, *};
 
 /// A new policy, in a folder with a space in its path, inside another workspace.
 struct Crate {
@@ -129,6 +129,63 @@ fn an_authors_mistakes_are_named() {
     );
     let module = new.try_build().success();
     run(&["policy", "check", module.trim()]).fails_with("panicked at src/lib.rs:15: at true");
+}
+
+#[test]
+fn a_panic_on_one_label_is_confined_captured_and_cured_in_the_authors_crate() {
+    let new = Crate::new("tiers");
+    let with = |code: &str| tutorial()[0].replace("defaults::filter(round, offer)", code);
+    let reading = r#"let tier = offer.framework().labels().get("tier").unwrap_or("1");
+        Verdict::offer().at_most("cpus", tier.parse::<f64>().unwrap() + round.now() * 0.0)"#;
+    new.paste(&with(reading));
+    let (module, master) = (new.build(), harness::master(&["--allocation-interval", "20ms"]));
+    master.run(&["policy", "activate", &module]).success();
+    let subscribe = |name: &str, tier: &str| {
+        let labels = json!({"labels": [{"key": "tier", "value": tier}]});
+        Scheduler::subscribe(&master, json!({"name": name, "labels": labels}))
+    };
+    let (mut usual, mut odd) = (subscribe("usual", "1"), subscribe("odd", "gold"));
+    let _agents = [(); 2].map(|()| FakeAgent::start(&master, "cpus:2;mem:128"));
+    let take_turn = |framework: &mut Scheduler| {
+        let offer = framework.offer();
+        framework.decline(&offer, 0.0);
+        offer["resources"][0]["scalar"]["value"].as_f64().unwrap()
+    };
+    for _ in 0..5 {
+        // Only the policy cuts an offer down, so its size tells who made it.
+        assert_eq!([take_turn(&mut usual), take_turn(&mut odd)], [1.0, 2.0]);
+    }
+    let status = master.run(&["policy", "status", "--json"]).json();
+    assert_eq!([&status["active"]["name"], &status["faults"][0]["framework"]], ["tiers", "odd"]);
+    let said = master.run(&["policy", "status"]).success();
+    assert!(said.contains("set aside") && said.contains("framework odd"), "{said}");
+
+    let capture = new.dir.join("gold.capture");
+    master.run(&["policy", "capture", text(&capture), "--fault"]).success();
+    master.run(&["policy", "activate", &module, "--on-fault", "withhold"]).success();
+    wait_until("the odd one to go without", || {
+        take_turn(&mut usual);
+        master.run(&["explain", "odd"]).stdout.contains("set aside")
+    });
+
+    run(&["policy", "replay", text(&capture), "--add-test", text(&new.dir)]).success();
+    let failed = new.with_cargo(Command::new("cargo").arg("test"));
+    assert!(failed.stdout.contains("ParseFloatError") && !failed.status.success(), "{failed:?}");
+    let source = fs::read_to_string(new.dir.join("src/lib.rs")).unwrap();
+    new.paste(&source.replace("unwrap() +", "unwrap_or(1.0) +"));
+    new.passes_tests(1);
+    run(&["policy", "check", &new.build(), text(&capture)]).success();
+}
+
+#[test]
+fn check_warns_of_a_policy_that_reads_every_agent_for_each_offer() {
+    let new = Crate::new("quadratic");
+    let scan = "let free: f64 = round.agents().map(|agent| agent.free().mem()).sum();
+        Verdict::offer().at_most(\"mem\", free)";
+    new.paste(&tutorial()[0].replace("defaults::filter(round, offer)", scan));
+    let checked = run(&["policy", "check", &new.build()]);
+    assert!(checked.stderr.contains("grows faster than its fuel: with about"), "{checked:?}");
+    assert!(checked.stderr.contains(" agents, "), "{checked:?}");
 }
 
 #[test]

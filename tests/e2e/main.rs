@@ -4,6 +4,7 @@ mod access;
 mod agent;
 mod authoring;
 mod bench;
+mod captures;
 mod check;
 mod clients;
 mod compare;

@@ -72,6 +72,9 @@ impl<'a> Search<'a> {
         while left_out.len() < MAX_SET_ASIDE && may_be_confined(&fault) {
             let suspect = self.suspect(suspicion, &fault, &left_out)?;
             left_out.insert(suspect);
+            // With no agent left, any fault would vanish.
+            let mut agents = self.planning.input().cluster.agents();
+            agents.find(|(key, _)| !left_out.contains(&Subject::Agent(*key)))?;
             causes.push((suspect, fault));
             fault = match self.attempt(&left_out)? {
                 Ok(plan) => return Some(Finding { causes, plan }),
@@ -110,7 +113,9 @@ impl<'a> Search<'a> {
         let mut seen = left_out.clone();
         seen.extend(framework.into_iter().chain(agent));
         suspects.retain(|suspect| seen.insert(*suspect));
-        self.bisect(&suspects, fault, left_out)
+        // If the fault outlasts all the others, the one that was asked about is a cause too.
+        let asked = if suspicion == Suspicion::OtherAgent { agent } else { framework };
+        self.bisect(&suspects, fault, left_out).or(asked)
     }
 
     /// The last of the shortest run of suspects, from the first, without which `fault` is gone.

@@ -63,8 +63,16 @@ impl Term {
         let master = Master::new(config, records, clock.now());
         let (journal, writer) = Journal::start(store);
         let (background, watch) = Background::new();
-        let (engine, worker) =
-            Engine::start((master, rollout), clock, journal.clone(), lease, options, watch)?;
+        let (recorder, backlog) = (options.recorder.clone(), options.max_backlog);
+        let (engine, worker) = Engine::start(
+            (master, rollout),
+            clock,
+            journal.clone(),
+            lease,
+            recorder,
+            backlog,
+            watch,
+        )?;
         background.start(&engine, policies.clone());
 
         let running = Running { engine: engine.clone(), worker, journal: journal.clone(), writer };

@@ -5,7 +5,6 @@
 //! | Samples | Method |
 //! |---|---|
 //! | both policies met each of several independent workloads | [`Difference::paired`] |
-//! | each policy had periods of its own | [`Difference::two_sample`] |
 //! | both policies met one long workload | [`Difference::over_blocks`], [`Difference::over_sections`] |
 
 use std::fmt;
@@ -146,18 +145,6 @@ impl Difference {
             Interval { low: alone.difference - margin, high: alone.difference + margin }
         });
         Self { interval, ..alone }
-    }
-
-    /// From two independent samples, whose sizes and spreads may differ (Welch's method).
-    pub fn two_sample(baseline: &[f64], candidate: &[f64]) -> Self {
-        let samples = baseline.len().min(candidate.len());
-        let (a, b) = (variance_of_mean(baseline), variance_of_mean(candidate));
-        let part = |variance: f64, sample: &[f64]| variance.powi(2) / (sample.len() as f64 - 1.0);
-        let degrees_of_freedom = (a + b).powi(2) / (part(a, baseline) + part(b, candidate));
-        let identical =
-            samples >= MIN_SAMPLES && baseline.iter().chain(candidate).all(|&x| x == baseline[0]);
-        let means = Self::of(mean(baseline), mean(candidate), samples);
-        Self { identical, ..means.with_spread(a + b, degrees_of_freedom) }
     }
 
     /// From one run of each, cut at the same places into about [`BLOCKS`] blocks (batch means).

@@ -42,15 +42,6 @@ fn paired_intervals_cover_although_workloads_differ_widely() {
 }
 
 #[test]
-fn two_sample_intervals_cover_with_unequal_sizes_and_spreads() {
-    assert_about_95(coverage(|random| {
-        let a: Vec<f64> = (0..12).map(|_| normal(random)).collect();
-        let b: Vec<f64> = (0..6).map(|_| TRUTH + 4.0 * normal(random)).collect();
-        Difference::two_sample(&a, &b)
-    }));
-}
-
-#[test]
 fn blocks_cover_on_correlated_data_where_single_tasks_do_not() {
     let blocks = |values: &[f64]| -> Vec<Block> {
         let block = |part: &[f64]| Block { total: part.iter().sum(), weight: part.len() as f64 };
@@ -88,41 +79,31 @@ fn blocks_of_unequal_weight_cover() {
     }));
 }
 
-/// Student's sleep data, whose intervals R's `t.test` gives.
+/// Student's sleep data, whose interval R's `t.test` gives.
 #[test]
-fn the_sleep_data_gives_its_textbook_intervals() {
+fn the_sleep_data_gives_its_textbook_interval() {
     let a = [0.7, -1.6, -0.2, -1.2, -0.1, 3.4, 3.7, 0.8, 0.0, 2.0];
     let b = [1.9, 0.8, 1.1, 0.1, -0.1, 4.4, 5.5, 1.6, 4.6, 3.4];
-    let (paired, apart) = (Difference::paired(&a, &b), Difference::two_sample(&a, &b));
-    for (found, low, high) in [(paired, 0.7001, 2.4599), (apart, -0.2055, 3.3655)] {
-        let interval = found.interval.unwrap();
-        assert!((interval.low - low).abs() + (interval.high - high).abs() < 1e-3, "{interval:?}");
-    }
+    let paired = Difference::paired(&a, &b);
+    let interval = paired.interval.unwrap();
+    assert!((interval.low - 0.7001).abs() + (interval.high - 2.4599).abs() < 1e-3, "{interval:?}");
     assert_eq!(paired.verdict(Better::Higher), Conclusion::Better);
     assert_eq!(paired.verdict(Better::Lower), Conclusion::Worse);
-    assert_eq!(apart.verdict(Better::Higher), Conclusion::NoClearDifference);
 }
 
 #[test]
 fn one_result_repeated_is_no_certainty() {
-    for found in
-        [Difference::paired(&[0.1; 7], &[0.3; 7]), Difference::two_sample(&[0.1; 7], &[0.3; 7])]
-    {
-        assert_eq!(
-            (found.interval, found.verdict(Better::Lower)),
-            (None, Conclusion::TooLittleData)
-        );
-    }
+    let found = Difference::paired(&[0.1; 7], &[0.3; 7]);
+    assert_eq!((found.interval, found.verdict(Better::Lower)), (None, Conclusion::TooLittleData));
 }
 
 #[test]
 fn few_samples_give_no_interval() {
     for count in 0..3 {
         let (a, b) = (&[1.0, 2.0][..count], &[50.0, 70.0][..count]);
-        for found in [Difference::paired(a, b), Difference::two_sample(a, b)] {
-            assert_eq!(found.verdict(Better::Lower), Conclusion::TooLittleData);
-            assert!(found.difference.is_finite());
-        }
+        let found = Difference::paired(a, b);
+        assert_eq!(found.verdict(Better::Lower), Conclusion::TooLittleData);
+        assert!(found.difference.is_finite());
     }
 }
 
@@ -132,7 +113,6 @@ fn equal_results_show_no_clear_difference() {
     for found in [
         Difference::paired(&[4.0], &[4.0]),
         Difference::paired(&[0.3; 3], &[0.1 + 0.2; 3]),
-        Difference::two_sample(&[0.0; 3], &[0.0; 4]),
         Difference::over_blocks(&blocks, &blocks),
     ] {
         assert_eq!(found.verdict(Better::Lower), Conclusion::NoClearDifference);

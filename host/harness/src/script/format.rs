@@ -260,11 +260,6 @@ impl Script {
         Ok(Self { head: Head { name, description, config }, steps })
     }
 
-    /// How many steps it has.
-    pub fn step_count(&self) -> usize {
-        self.steps.len()
-    }
-
     /// Its JSON, with a step on each line so that a change shows well in a diff.
     pub fn to_json(&self) -> String {
         let Head { name, description, config } = &self.head;

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::json::*;
 use crate::limits::{constraints, in_roles, labels, minimums, named_resources};
 
-fn stock_policies() -> &'static [(String, Arc<dyn Module>)] {
+pub fn stock_policies() -> &'static [(String, Arc<dyn Module>)] {
     static ALL: LazyLock<Vec<(String, Arc<dyn Module>)>> = LazyLock::new(|| {
         let runtime = Runtime::new(Compiler::InProcess);
         let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../policies/prebuilt");

@@ -54,11 +54,13 @@ impl Master {
         let (key, past) = self.enter_agent(address, total, &call, now);
         self.count_agent(key);
         self.attach_link(key, connection, now);
-        self.send_missed_checkpoints(key, call.generation());
+        let generation = call.generation();
         if rejoins {
             self.agents[key].reregistered = Some(now);
             self.take_report(key, call, past, now);
         }
+        // Only now, so that a removed framework's tasks are told to stop before their volumes go.
+        self.send_missed_checkpoints(key, generation);
     }
 
     /// Returns the agent's resources.

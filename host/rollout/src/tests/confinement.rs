@@ -228,6 +228,19 @@ fn a_fault_on_more_than_a_few_counts_towards_ejection() {
 }
 
 #[test]
+fn a_fault_on_every_agent_of_a_small_cluster_counts_towards_ejection() {
+    let odd = Vec::from_iter((0..20).map(|number| format!("f{number}")));
+    let odd = Vec::from_iter(odd.iter().map(String::as_str));
+    let mut rig = cluster(Trips::InFilter, OnFault::Fallback, &odd);
+    let spare = Vec::from_iter(rig.allocator.agents().skip(2).map(|(key, _)| key));
+    spare.into_iter().for_each(|agent| _ = rig.allocator.remove_agent(agent, rig.now));
+    for _ in 0..EJECTION_FAULTS {
+        assert_eq!(served_by_fallback(&mut rig, 2).len(), 2);
+    }
+    assert_eq!(rig.deciding(), "good");
+}
+
+#[test]
 fn a_confined_fault_trips_a_guard() {
     let mut rig = cluster(Trips::InFilter, OnFault::Fallback, &["f7"]);
     rig.rollout.rollback(rig.now).unwrap();

@@ -9,6 +9,8 @@ mod mailbox;
 mod planner;
 pub(crate) mod recorder;
 mod round_times;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 use std::sync::Arc;
@@ -26,7 +28,7 @@ pub(crate) use self::worker::{Clock, Worker};
 use crate::election::Lease;
 use crate::http::text_error::TextError;
 use crate::store::journal::Journal;
-use crate::{Error, Options};
+use crate::{Error, Recorder};
 
 /// How many inputs may wait. Beyond that their senders wait, and so stop reading their sockets.
 const QUEUE_LENGTH: usize = 4096;
@@ -87,11 +89,11 @@ impl Engine {
         clock: Clock,
         journal: Journal,
         lease: Lease,
-        options: &Options,
+        recorder: Option<Recorder>,
+        max_backlog: usize,
         watch: impl FnMut(&mut Rollout) + Send + 'static,
     ) -> Result<(Engine, Worker), Error> {
         let (jobs, queue) = mpsc::channel(QUEUE_LENGTH);
-        let (recorder, max_backlog) = (options.recorder.clone(), options.max_backlog);
         recorder.iter().for_each(|recorder| recorder.new_term(clock.now()));
         let dispatcher = Dispatcher::new(journal.clone(), recorder);
         let state = State {

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use proffer_allocator::Resource;
 use proffer_harness::Framework;
+use proffer_master::resources::from_messages;
 use proffer_mesos::operator;
 use proffer_mesos::scheduler::{Call, call};
 use proffer_mesos::v1::{self, framework_info::Capability, framework_info::capability::Type::*};
@@ -122,6 +124,7 @@ impl World {
         let (mut call, resources) =
             (operator::Call::default(), operations::reserved("cpus:1", role));
         self.books.filters.retain(|(declined, _)| declined.agent != agent_id);
+        let (mut from, mut to) = (Resource::scalar("cpus", 1.0).into(), from_messages(&resources).unwrap());
         if self.rng.random() {
             call.set_type(operator::call::Type::ReserveResources);
             call.reserve_resources = Some(operator::call::ReserveResources {
@@ -130,12 +133,17 @@ impl World {
                 ..Default::default()
             });
         } else {
+            std::mem::swap(&mut from, &mut to);
             call.set_type(operator::call::Type::UnreserveResources);
             call.unreserve_resources =
                 Some(operator::call::UnreserveResources { agent_id, resources });
         }
-        // It may well be refused. The books tell whether the master did what it said.
-        let _ = self.harness.operate(call);
+        let is_done = self.harness.operate(call).is_ok();
+        // An agent that has a link is told of the change, and the books hear of it then.
+        if let Some(agent) = self.books.agents.get_mut(&machine).filter(|it| is_done && !it.is_linked) {
+            agent.total -= &from;
+            agent.total += &to;
+        }
     }
 
     fn set_quota(&mut self, role: &'static str) {

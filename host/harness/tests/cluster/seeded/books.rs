@@ -21,7 +21,7 @@ pub struct Offer {
 pub struct AgentBooks {
     pub id: v1::AgentId,
     pub is_linked: bool,
-    total: Resources,
+    pub total: Resources,
     /// The role and resources of each task and executor.
     holdings: BTreeMap<(FrameworkId, Holder), (String, Resources)>,
 }
@@ -97,10 +97,14 @@ impl Books {
         let freed = match frame.message.as_ref().unwrap() {
             Report::Register(report) => {
                 let total = from_messages(&report.total).unwrap();
+                let known = std::mem::take(&mut agent.holdings);
                 *agent = AgentBooks { total, is_linked: true, ..AgentBooks::default() };
-                for task in report.tasks.iter().filter(|it| !it.state().is_terminal()) {
-                    let holder = Holder::Task(task.task_id.clone());
-                    agent.hold(&task.framework_id, holder, &task.resources);
+                for task in &report.tasks {
+                    let key = (task.framework_id.clone(), Holder::Task(task.task_id.clone()));
+                    // The end of a task that the master knows counts from the update that follows.
+                    if !task.state().is_terminal() || known.contains_key(&key) {
+                        agent.hold(&key.0, key.1, &task.resources);
+                    }
                 }
                 for info in &report.executors {
                     agent.hold_executor(info.framework_id.as_ref().unwrap(), info);

@@ -83,8 +83,9 @@ impl Machine {
         self.processes.is_empty() && self.to_master.is_empty() && self.from_master.is_empty()
     }
 
-    pub fn holds_records(&self) -> bool {
-        !self.stored.tasks.is_empty() || !self.stored.executors.is_empty()
+    pub fn check_that_it_holds_nothing(&self) {
+        let Records { tasks, executors, .. } = &self.stored;
+        assert!(tasks.is_empty() && executors.is_empty(), "{tasks:?} {executors:?}");
     }
 
     pub fn open_link(&mut self, link: Connection) {

@@ -1,9 +1,11 @@
 //! A master and its agents together, under random calls, late plans, broken links and restarts.
 //!
-//! The books are checked after every step. `PROFFER_SEEDS` sets the number of runs.
+//! The books are checked after every step. `PROFFER_SEEDS` sets the number of runs, and
+//! `PROFFER_FIRST_SEED` where they start.
 
 mod actions;
 mod books;
+mod captures;
 mod machine;
 mod operations;
 mod policies;
@@ -74,6 +76,12 @@ impl World {
             launches: 0,
             stale_offers: 0,
         }
+    }
+
+    fn step(&mut self) {
+        self.act();
+        self.listen();
+        self.pass(Duration::ZERO);
     }
 
     fn restart_master(&mut self) {
@@ -184,8 +192,9 @@ impl World {
         self.harness.now += FAILOVER_TIMEOUT * 2;
         self.harness.step();
         self.listen();
+        self.machines.values_mut().for_each(|machine| machine.set_time(self.harness.now));
         self.drain_machines();
-        assert!(!self.machines.values().any(Machine::holds_records));
+        self.machines.values().for_each(Machine::check_that_it_holds_nothing);
         for framework in self.frameworks.clone() {
             self.tear_down(&framework);
         }
@@ -208,15 +217,14 @@ impl World {
 
 #[test]
 fn no_calls_no_delays_and_no_policy_can_break_the_books() {
-    let seeds = std::env::var("PROFFER_SEEDS").map_or(60, |count| count.parse().unwrap());
+    let number = |name, or| std::env::var(name).map_or(or, |it| it.parse().unwrap());
+    let (first, seeds) = (number("PROFFER_FIRST_SEED", 0), number("PROFFER_SEEDS", 100));
     let mut counts = BTreeMap::new();
-    for seed in 0..seeds {
+    for seed in first..first + seeds {
         println!("seed {seed}");
         let (mut world, mut agents_owed) = (World::new(seed), 0);
         for _ in 0..STEPS {
-            world.act();
-            world.listen();
-            world.pass(Duration::ZERO);
+            world.step();
             agents_owed += world.check_that_no_agent_is_left_unplanned() as u64;
         }
         world.wind_down();

@@ -8,6 +8,7 @@ mod caller;
 mod credentials;
 mod gate;
 mod listener;
+mod pipelining;
 mod routes;
 mod secret;
 mod socket;

@@ -24,6 +24,7 @@ use tokio::time::timeout;
 use crate::LocalUser;
 use crate::credentials::Credentials;
 use crate::gate::{self, Gate};
+use crate::pipelining::Batching;
 use crate::tls::Tls;
 
 /// How long a new connection may take over its TLS handshake, and over its first request's head.
@@ -207,7 +208,7 @@ impl<A: Answerer> Connection<A> {
         // No idle timeout: pymesos keeps one connection for its calls, and never retries one.
         let connection = http1::Builder::new()
             .header_read_timeout(None)
-            .serve_connection(TokioIo::new(stream), service);
+            .serve_connection(TokioIo::new(Batching::new(stream)), service);
         let mut connection = pin!(connection.with_upgrades());
         tokio::select! {
             ended = &mut connection => return ended.map_err(io::Error::other),

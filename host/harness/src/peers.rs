@@ -114,7 +114,7 @@ impl Harness {
             return Ok(200);
         };
         self.held.extend(std::iter::from_fn(|| self.master.poll_output()));
-        self.held.extend(change.changes().iter().cloned().map(Output::Persist));
+        self.held.extend(change.changes().iter().map(|it| Output::Persist(it.clone().into())));
         self.master.apply(change, self.now)
     }
 

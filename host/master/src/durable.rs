@@ -201,11 +201,11 @@ impl Master {
     }
 
     pub(crate) fn persist(&mut self, fact: Fact) {
-        self.outbox.push(Output::Persist(fact.into()));
+        self.outbox.push(Output::Persist(Box::new(fact.into())));
     }
 
     pub(crate) fn forget(&mut self, key: String) {
-        self.outbox.push(Output::Persist(Change { key, record: None }));
+        self.outbox.push(Output::Persist(Box::new(Change { key, record: None })));
     }
 
     pub(crate) fn persist_owner(&mut self, info: &v1::FrameworkInfo, now: Time) {

@@ -1,10 +1,10 @@
 //! Collections that forget their oldest entries.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use hashlink::LinkedHashMap;
 
 const CHUNK: usize = 64;
 
@@ -39,6 +39,10 @@ impl<T: Clone> History<T> {
         oldest
     }
 
+    pub fn newest(&self) -> Option<&T> {
+        self.chunks.back()?.back()
+    }
+
     /// Oldest first.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.chunks.iter().flat_map(|chunk| chunk.iter())
@@ -47,42 +51,31 @@ impl<T: Clone> History<T> {
 
 /// The latest entries of a map.
 pub(crate) struct Recent<K, V> {
-    entries: FxHashMap<K, (u64, V)>,
-    order: BTreeMap<u64, K>,
+    entries: LinkedHashMap<K, V>,
     limit: usize,
 }
 
-impl<K: Clone + Eq + Hash, V> Recent<K, V> {
+impl<K: Eq + Hash, V> Recent<K, V> {
     pub fn new(limit: usize) -> Self {
-        Self { entries: FxHashMap::default(), order: BTreeMap::new(), limit }
+        Self { entries: LinkedHashMap::new(), limit }
     }
 
     /// Returns the key that was forgotten to make room.
     pub fn insert(&mut self, key: K, value: V) -> Option<K> {
-        self.remove(&key);
-        let position = self.order.last_key_value().map_or(0, |(last, _)| last + 1);
-        self.order.insert(position, key.clone());
-        self.entries.insert(key, (position, value));
-        if self.entries.len() <= self.limit {
-            return None;
-        }
-        let (_, oldest) = self.order.pop_first()?;
-        self.entries.remove(&oldest);
-        Some(oldest)
+        self.entries.insert(key, value);
+        (self.entries.len() > self.limit).then(|| self.entries.pop_front())?.map(|(key, _)| key)
     }
 
     pub fn remove(&mut self, key: &K) -> Option<V> {
-        let (position, value) = self.entries.remove(key)?;
-        self.order.remove(&position);
-        Some(value)
+        self.entries.remove(key)
     }
 
     pub fn get(&self, key: &K) -> Option<&V> {
-        self.entries.get(key).map(|(_, value)| value)
+        self.entries.get(key)
     }
 
     pub fn values(&self) -> impl Iterator<Item = &V> {
-        self.entries.values().map(|(_, value)| value)
+        self.entries.values()
     }
 }
 

@@ -27,7 +27,7 @@ pub enum Output {
     /// Close a connection once what came before is sent. The master has already forgotten it.
     Close(Connection),
     /// Write to the store, in order. Later outputs need not wait for it.
-    Persist(Change),
+    Persist(Box<Change>),
     /// Only with [`Config::observe`](crate::Config::observe).
     Observed(Observation),
 }

@@ -38,6 +38,7 @@ pub struct Task {
     pub(crate) killing: bool,
     /// What it counts for in the limits, without its statuses.
     pub(crate) bytes: u64,
+    /// Without the ids of the task and its agent, which would be most of each.
     statuses: Vec<(TaskState, Packed<v1::TaskStatus>)>,
     /// Labels and the like, which are only ever shown.
     rest: Packed<v1::Task>,
@@ -96,7 +97,11 @@ impl Task {
 
     /// Those that are kept, oldest first.
     pub fn statuses(&self) -> impl Iterator<Item = v1::TaskStatus> {
-        self.statuses.iter().map(|(_, status)| status.unpack())
+        self.statuses.iter().map(|(_, status)| v1::TaskStatus {
+            task_id: self.id.clone(),
+            agent_id: Some(self.agent_id.clone()),
+            ..status.unpack()
+        })
     }
 
     /// The state as its framework knows it, with what the last status said of health and address.
@@ -138,8 +143,11 @@ impl Task {
         let repeated = self.statuses.pop_if(|(state, _)| *state == status.state()).is_some();
         let is_small =
             status.data.is_none() && status.encoded_len() <= v1::TaskStatus::MAX_KEPT_BYTES;
-        let packed = if is_small { Packed::new(status) } else { Packed::new(&status.abridged()) };
-        self.statuses.push((status.state(), packed));
+        let mut kept = if is_small { status.clone() } else { status.abridged() };
+        (kept.task_id, kept.agent_id) = Default::default();
+        // A master remembers very many tasks, so none has room to spare.
+        self.statuses.reserve_exact(1);
+        self.statuses.push((status.state(), Packed::new(&kept)));
         while self.statuses.len() > MAX_STATUSES
             || self.status_bytes() > v1::TaskStatus::MAX_HISTORY_BYTES
         {

@@ -36,6 +36,7 @@ impl Items {
             }
             same
         });
+        list.shrink_to_fit();
         let any = |test: fn(&Resource) -> bool| list.iter().any(|item| test(&item.resource));
         let unreserved = |item: &&Item| item.resource.is_scalar() && item.resource.role().is_none();
         (!list.is_empty())

@@ -118,7 +118,13 @@ impl Master {
     }
 
     /// Adds an ended task to its framework's history. Only that framework's own make way for it.
-    pub(crate) fn keep_completed(&mut self, key: FrameworkKey, task: Arc<Task>) {
+    pub(crate) fn keep_completed(&mut self, key: FrameworkKey, mut task: Arc<Task>) {
+        // A framework's tasks tend to be alike, and can then share one copy of their resources.
+        let alike =
+            self.frameworks[key].completed.newest().filter(|it| it.resources == task.resources);
+        if let Some((alike, task)) = alike.zip(Arc::get_mut(&mut task)) {
+            task.resources = alike.resources.clone();
+        }
         let bytes = task.bytes_with_statuses();
         while !self.history_has_room(key, bytes) {
             let Some(oldest) = self.frameworks[key].completed.pop_oldest() else { return };

@@ -7,13 +7,15 @@ use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::http::header::{CONNECTION, UPGRADE};
 use axum::response::{IntoResponse, Response};
-use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use bytes::BytesMut;
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use proffer_client::running_timeout;
 use proffer_master::{Connection, Output};
-use proffer_mesos::link::{self, ToAgent, ToMaster};
-use tokio_util::codec::Framed;
+use proffer_mesos::link::{self, ToMaster};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio_util::codec::{Encoder, FramedRead};
 
 use crate::engine::{Engine, Inbox, MAX_STALL};
 use crate::http::text_error::TextError;
@@ -23,7 +25,7 @@ use crate::term::Term;
 const MAX_SILENCE: Duration = Duration::from_secs(60);
 
 /// Most frames are small, and there are thousands of links.
-const BUFFER_BYTES: usize = 2048;
+const BUFFER_BYTES: usize = 1024;
 
 pub(crate) async fn upgrade(term: Term, mut request: Request) -> Response {
     let headers = [(CONNECTION, "upgrade"), (UPGRADE, link::PROTOCOL)];
@@ -45,50 +47,55 @@ pub(crate) async fn upgrade(term: Term, mut request: Request) -> Response {
 }
 
 async fn serve(upgrade: OnUpgrade, engine: &Engine) -> io::Result<()> {
-    let socket = TokioIo::new(upgrade.await.map_err(io::Error::other)?);
-    let mut frames = Framed::with_capacity(socket, link::MasterCodec::default(), BUFFER_BYTES);
+    let (reader, writer) = tokio::io::split(TokioIo::new(upgrade.await.map_err(io::Error::other)?));
+    let frames = FramedRead::with_capacity(reader, link::MasterCodec::default(), BUFFER_BYTES);
+    // Boxed, or the task of every link would keep room for several of the largest frame.
+    let mut frames = frames.map_ok(Box::new);
     let Some(first) = running_timeout(MAX_SILENCE, frames.next()).await?.transpose()? else {
         return Ok(());
     };
     let registering = engine.connect(|master, connection, now| {
-        master.handle_agent_message(connection, first, now);
+        master.handle_agent_message(connection, *first, now);
         Ok(())
     });
     let Ok((inbox, ())) = registering.await else { return Ok(()) };
-    let (outgoing, incoming) = frames.split();
     tokio::select! {
-        ended = receive(incoming, inbox.connection(), engine) => ended,
-        ended = send(outgoing, &inbox) => ended,
+        ended = receive(frames, inbox.connection(), engine) => ended,
+        ended = send(writer, &inbox) => ended,
     }
 }
 
 async fn receive(
-    mut frames: impl Stream<Item = io::Result<ToMaster>> + Unpin,
+    mut frames: impl Stream<Item = io::Result<Box<ToMaster>>> + Unpin,
     connection: Connection,
     engine: &Engine,
 ) -> io::Result<()> {
     while let Some(frame) = frames.next().await.transpose()? {
         let queued =
-            engine.send(move |master, now| master.handle_agent_message(connection, frame, now));
+            engine.send(move |master, now| master.handle_agent_message(connection, *frame, now));
         queued.await.map_err(io::Error::other)?;
     }
     Ok(())
 }
 
-async fn send(
-    mut frames: impl Sink<ToAgent, Error = io::Error> + Unpin,
-    inbox: &Inbox,
-) -> io::Result<()> {
+async fn send(mut writer: impl AsyncWrite + Unpin, inbox: &Inbox) -> io::Result<()> {
     while let Some(burst) = inbox.burst().await {
+        let bytes = encode(burst)?;
         let write = async {
-            for output in burst {
-                if let Output::Agent { message, .. } = output {
-                    frames.feed(*message).await?;
-                }
-            }
-            frames.flush().await
+            writer.write_all(&bytes).await?;
+            writer.flush().await
         };
         running_timeout(MAX_STALL, write).await??;
     }
     Ok(())
+}
+
+fn encode(burst: Vec<Output>) -> io::Result<BytesMut> {
+    let mut bytes = BytesMut::with_capacity(BUFFER_BYTES);
+    for output in burst {
+        if let Output::Agent { message, .. } = output {
+            link::MasterCodec::default().encode(*message, &mut bytes)?;
+        }
+    }
+    Ok(bytes)
 }

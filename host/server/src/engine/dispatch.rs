@@ -54,7 +54,7 @@ impl Dispatcher {
                     }
                 }
                 Output::Close(connection) => drop(self.outboxes.remove(&connection)),
-                Output::Persist(change) => self.journal.note(change),
+                Output::Persist(change) => self.journal.note(*change),
                 Output::Observed(observation) => {
                     if let Some(recorder) = &self.recorder {
                         recorder.note(observation);

@@ -124,7 +124,8 @@ impl World {
         let (mut call, resources) =
             (operator::Call::default(), operations::reserved("cpus:1", role));
         self.books.filters.retain(|(declined, _)| declined.agent != agent_id);
-        let (mut from, mut to) = (Resource::scalar("cpus", 1.0).into(), from_messages(&resources).unwrap());
+        let (mut from, mut to) =
+            (Resource::scalar("cpus", 1.0).into(), from_messages(&resources).unwrap());
         if self.rng.random() {
             call.set_type(operator::call::Type::ReserveResources);
             call.reserve_resources = Some(operator::call::ReserveResources {
@@ -140,7 +141,9 @@ impl World {
         }
         let is_done = self.harness.operate(call).is_ok();
         // An agent that has a link is told of the change, and the books hear of it then.
-        if let Some(agent) = self.books.agents.get_mut(&machine).filter(|it| is_done && !it.is_linked) {
+        if let Some(agent) =
+            self.books.agents.get_mut(&machine).filter(|it| is_done && !it.is_linked)
+        {
             agent.total -= &from;
             agent.total += &to;
         }

@@ -3,10 +3,12 @@
 use std::io::Write;
 use std::net::SocketAddr;
 
+use axum::http::StatusCode;
 use proffer_access::{
     Caller, Credential, Credentials, ListenError, ListenOptions, Listener, Need, Routes,
 };
 use tempfile::NamedTempFile;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 const FILE: &str = r#"{
   "credentials": [
@@ -36,7 +38,9 @@ impl Server {
             .get("/open", Need::Nothing, name)
             .get("/thing", Need::Read, name)
             .post("/thing", Need::Operate, name)
-            .any("/any", Need::Framework, name);
+            .any("/any", Need::Framework, name)
+            .get("/accept", Need::Nothing, async || StatusCode::ACCEPTED)
+            .get("/never", Need::Nothing, std::future::pending::<()>);
         let listener = Listener::bind(([127, 0, 0, 1], 0).into(), &options).await.unwrap();
         let address = listener.address();
         tokio::spawn(listener.serve(routes.into_router(), std::future::pending()));
@@ -137,6 +141,28 @@ async fn a_name_rebound_to_this_server_is_refused() {
 async fn listening_beyond_loopback_needs_credentials_or_a_flag() {
     let refused = Listener::bind(([0, 0, 0, 0], 0).into(), &ListenOptions::default()).await;
     assert!(matches!(refused, Err(ListenError::Unprotected(_))));
+}
+
+#[tokio::test]
+async fn pipelined_calls_are_all_answered_in_order_whatever_follows_them() {
+    let server = Server::start(ListenOptions::default()).await;
+    let get = |path: &str| format!("GET {path} HTTP/1.1\r\n\r\n");
+    let calls = get("/accept").repeat(200) + &get("/missing") + &get("/accept");
+    for last in ["", "\r\n", "GET /acc", &(get("/never") + &get("/accept")), "nonsense\r\n\r\n"] {
+        let mut socket = tokio::net::TcpStream::connect(server.0).await.unwrap();
+        socket.write_all((calls.clone() + last).as_bytes()).await.unwrap();
+        let mut answers = Vec::new();
+        let statuses = loop {
+            assert_ne!(socket.read_buf(&mut answers).await.unwrap(), 0, "{last:?}");
+            let text = String::from_utf8_lossy(&answers);
+            let whole = text.split_inclusive("\r\n\r\n").filter(|it| it.ends_with("\r\n\r\n"));
+            let statuses = Vec::from_iter(whole.map(|it| it[9..12].to_owned()));
+            if statuses.len() >= 202 {
+                break statuses;
+            }
+        };
+        assert_eq!(statuses[..202], [vec!["202"; 200], vec!["404", "202"]].concat(), "{last:?}");
+    }
 }
 
 #[tokio::test]

@@ -50,6 +50,12 @@ pub fn value<T: ?Sized>(value: &T) {
     bytes(std::ptr::from_ref(value).cast(), size_of_val(value));
 }
 
+/// Fetches the first bytes at an address.
+#[inline]
+pub fn address<T>(address: *const T) {
+    bytes(address.cast(), 1);
+}
+
 /// Fetches what cloning an `Arc` touches.
 #[inline]
 pub fn counts<T: ?Sized>(shared: &Arc<T>) {

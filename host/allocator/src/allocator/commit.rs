@@ -20,6 +20,7 @@ pub struct NewOffer {
 
 impl NewOffer {
     /// The role that it is made in.
+    #[inline]
     pub fn role<'a>(&self, cluster: &'a Cluster) -> &'a Arc<str> {
         cluster.role_of(self.membership)
     }

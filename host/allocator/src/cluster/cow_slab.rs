@@ -45,16 +45,19 @@ impl<T: Clone> CowSlab<T> {
         self.slot(key)?.as_ref()
     }
 
+    /// Fetches what changing a value touches: its slot, and the count of its page's owners.
     #[inline]
     pub fn prefetch(&self, key: usize) {
-        self.slot(key).into_iter().for_each(prefetch::value);
+        let (group, page, slot) = locate(key);
+        if let Some(page) = self.groups.get(group).and_then(|group| group[page].as_ref()) {
+            prefetch::address(page.heap_ptr());
+            prefetch::value(&page[slot]);
+        }
     }
 
     /// By key.
     pub fn iter(&self) -> impl Iterator<Item = (usize, &T)> {
-        let pages = self.groups.iter().flat_map(|group| group.iter().flatten());
-        let slots = pages.flat_map(|page| page.iter()).enumerate();
-        slots.filter_map(|(key, slot)| Some((key, slot.as_ref()?)))
+        (0..self.len + self.vacated.len()).filter_map(|key| Some((key, self.get(key)?)))
     }
 
     pub fn insert(&mut self, value: T) -> usize {
@@ -80,7 +83,7 @@ impl<T: Clone> CowSlab<T> {
         Some(&self.groups.get(group)?[page].as_ref()?[slot])
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot_mut(&mut self, key: usize) -> &mut Option<T> {
         let (group, page, slot) = locate(key);
         let page = unshare(&mut self.groups[group])[page].get_or_insert_with(empty_page);
@@ -94,7 +97,7 @@ fn empty_page<T>() -> Arc<Page<T>> {
 }
 
 /// Like `Arc::make_mut`, with the copy kept out of the caller's code and stack.
-#[inline]
+#[inline(always)]
 fn unshare<T: Clone>(shared: &mut Arc<T>) -> &mut T {
     #[cold]
     #[inline(never)]
@@ -117,7 +120,7 @@ impl<T: Clone> Index<usize> for CowSlab<T> {
 }
 
 impl<T: Clone> IndexMut<usize> for CowSlab<T> {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, key: usize) -> &mut T {
         self.slot_mut(key).as_mut().expect("a key outlived its value")
     }

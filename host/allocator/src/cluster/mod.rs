@@ -296,6 +296,7 @@ impl Cluster {
         self.frameworks.get(framework.index()).map_or(&[], |framework| &framework.memberships)
     }
 
+    #[inline]
     pub(crate) fn role_of(&self, membership: MembershipKey) -> &Arc<str> {
         self.roles[self.membership(membership).role].path()
     }

@@ -13,7 +13,7 @@ impl Cluster {
 
     /// Charges an offer to its framework and roles, and takes it from what its agent has free. Gives
     /// the time at which it expires.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn open_offer(
         &mut self,
         key: OfferKey,
@@ -28,17 +28,9 @@ impl Cluster {
         holder.open_offers += 1;
         holder.history.times_offered += u64::from(stages);
         holder.history.last_offer = seconds;
-        let enter = |share: &mut Share| {
-            share.allocated.add(&entry);
-            share.times_offered += u64::from(stages);
-            share.last_offer = seconds;
-        };
-        let mut is_own_role = true;
+        self.roles.get_mut(holder.role).own_share.add_offer(&entry, stages, seconds);
         self.roles.climb(holder.role, |role| {
-            if std::mem::take(&mut is_own_role) {
-                enter(&mut role.own_share);
-            }
-            enter(&mut role.share);
+            role.share.add_offer(&entry, stages, seconds);
             role.unreserved += &unreserved;
         });
 
@@ -56,5 +48,14 @@ impl Cluster {
             refusal_at_most,
         });
         expires
+    }
+}
+
+impl Share {
+    #[inline(always)]
+    fn add_offer(&mut self, entry: &Entry, stages: u8, seconds: f64) {
+        self.allocated.add(entry);
+        self.times_offered += u64::from(stages);
+        self.last_offer = seconds;
     }
 }

@@ -29,7 +29,7 @@ pub(crate) struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(agent: AgentKey, holder: RoleKey, resources: &'a Resources) -> Self {
         let exclusive = match resources.has_shared() {
             true => resources.non_shared().quantities(),
@@ -49,7 +49,7 @@ impl<'a> Entry<'a> {
 }
 
 impl Tally {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, entry: &Entry) {
         self.amounts += &entry.exclusive;
         if entry.resources.has_shared() {
@@ -72,6 +72,7 @@ impl Tally {
         repeats.fold(self.amounts.clone(), |sum, ((_, users), _)| sum - &users.size)
     }
 
+    #[cold]
     fn add_shared(&mut self, entry: &Entry) {
         for (volume, size) in entry.shared() {
             let users =

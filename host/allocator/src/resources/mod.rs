@@ -230,11 +230,11 @@ impl Resources {
         Self { plain: self.plain, items: items.map(Arc::new) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn plain_and(&self, part: impl Fn(&Items) -> &Quantities) -> Quantities {
         let mut sum = self.items.as_ref().map(|items| part(items).clone()).unwrap_or_default();
         for (amount, plain) in sum.common.iter_mut().zip(self.plain) {
-            *amount = amount.saturating_add(plain);
+            *amount = quantities::add(*amount, plain);
         }
         sum
     }

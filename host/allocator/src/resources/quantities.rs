@@ -18,6 +18,7 @@ pub struct Quantities {
 
 impl Quantities {
     /// The thousandths of one resource.
+    #[inline]
     pub fn get(&self, name: &Name) -> i64 {
         match &name.0 {
             Kind::Common(index) => self.common[*index],
@@ -107,6 +108,13 @@ impl Quantities {
     }
 }
 
+/// A saturating sum of two amounts that are not negative. Unlike `saturating_add`, it vectorises.
+#[inline(always)]
+pub(super) fn add(a: i64, b: i64) -> i64 {
+    let sum = a.wrapping_add(b);
+    (sum | sum >> 63) & i64::MAX
+}
+
 fn find(others: &[(Arc<str>, i64)], name: &str) -> Result<usize, usize> {
     others.binary_search_by(|it| (*it.0).cmp(name))
 }
@@ -116,9 +124,9 @@ impl AddAssign<&Self> for Quantities {
     fn add_assign(&mut self, other: &Self) {
         if self.other.is_none() && other.other.is_some() {
             self.other.clone_from(&other.other);
-            return self.combine(&Self { common: other.common, other: None }, i64::saturating_add);
+            return self.combine(&Self { common: other.common, other: None }, add);
         }
-        self.combine(other, i64::saturating_add);
+        self.combine(other, add);
     }
 }
 
@@ -132,6 +140,7 @@ impl SubAssign<&Self> for Quantities {
 impl Add<&Self> for Quantities {
     type Output = Self;
 
+    #[inline]
     fn add(mut self, other: &Self) -> Self {
         self += other;
         self
@@ -141,6 +150,7 @@ impl Add<&Self> for Quantities {
 impl Sub<&Self> for Quantities {
     type Output = Self;
 
+    #[inline]
     fn sub(mut self, other: &Self) -> Self {
         self -= other;
         self

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::tables::Node;
 use super::{Planned, Stage};
-use crate::{Cluster, Name, Quantities, Quota};
+use crate::{Cluster, Name, Quantities, Quota, Resources};
 
 pub(super) struct Budget {
     /// One for each top-level role that has both a quota and frameworks.
@@ -82,9 +82,12 @@ impl Budget {
         Some(withheld)
     }
 
-    /// Counts the unreserved scalars of an offer.
     #[inline]
-    pub fn spend(&mut self, stage: Stage, leaf: usize, offered: &Quantities) {
+    pub fn spend(&mut self, stage: Stage, leaf: usize, offered: &Resources) {
+        if !self.has_unmet_guarantees() && !self.has_quota(leaf) {
+            return;
+        }
+        let offered = &offered.unreserved_scalars();
         if stage == Stage::Guarantees {
             self.required -= &offered.min(&self.unmet(leaf));
         }
@@ -125,6 +128,7 @@ fn headroom(cluster: &Cluster) -> (Quantities, Quantities) {
 pub(crate) struct QuotaCheck {
     /// The resources of which some guarantee is unmet, with how much of each no guarantee needs.
     spare: Vec<(Name, i64)>,
+    has_limits: bool,
 }
 
 impl QuotaCheck {
@@ -136,19 +140,24 @@ impl QuotaCheck {
                 let spare = available.get(&name) - required;
                 (name, spare.max(0))
             };
-            Self { spare: required.iter().map(spare).collect() }
+            let mut quotas = cluster.roles.top.values().flat_map(|key| &cluster.roles[*key].quota);
+            let has_limits = quotas.any(|quota| !quota.limits.is_empty());
+            Self { spare: required.iter().map(spare).collect(), has_limits }
         })
     }
 
     /// Says whether the offer may be made. If so, the caller must make it before the next call.
     pub fn admit(&mut self, cluster: &Cluster, offer: &Planned) -> bool {
+        if self.spare.is_empty() && !self.has_limits {
+            return true;
+        }
         let role = &cluster.roles[cluster.roles.top_of(cluster.membership(offer.membership).role)];
         let mut beyond_guarantee = offer.resources.unreserved_scalars();
         if let Some(quota) = &role.quota {
             let consumed = role.consumed_or_offered();
-            let taken = consumed.clone() + &cluster.unreported;
             let passes = |(name, limit): (&Name, &i64)| {
-                beyond_guarantee.get(name) > (limit - taken.get(name)).max(0)
+                let taken = consumed.get(name).saturating_add(cluster.unreported.get(name));
+                beyond_guarantee.get(name) > (limit - taken).max(0)
             };
             if quota.limits.iter().any(passes) {
                 return false;

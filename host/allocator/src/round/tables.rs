@@ -205,7 +205,6 @@ impl<'a> Tables<'a> {
         self.member_allocations[member].add(arena, &entry)?;
         path().try_for_each(|node| self.node_allocations[node].add(arena, &entry))?;
 
-        // Once, since finding a module's memory costs as much as all these writes.
         let memory = &mut arena.memory();
         memory.write(at!(agent.address, Agent.free), free);
         memory.write(at!(agent.address, Agent.last_offer), now);
@@ -355,9 +354,12 @@ impl<'a> Allocation<'a> {
 
     /// Uncommon names are written again only when one is added, or a long list would be copied
     /// for every offer.
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, arena: &mut GuestArena, entry: &Entry) -> Result<(), Fault> {
-        self.tally.to_mut().add(entry);
+        match &mut self.tally {
+            Cow::Owned(tally) => tally.add(entry),
+            borrowed => add_first(borrowed, entry),
+        }
         let amounts = &self.tally.amounts;
         if amounts.others().len() != self.other.len as usize {
             self.other = arena.amounts_reusing(amounts, &mut self.room)?.other;
@@ -365,7 +367,7 @@ impl<'a> Allocation<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn show(&self, memory: &mut Memory, address: u32, added: &Entry) {
         let amounts = &self.tally.amounts;
         memory.write(address, abi::Amounts { common: amounts.common, other: self.other });
@@ -376,4 +378,9 @@ impl<'a> Allocation<'a> {
             }
         }
     }
+}
+
+#[cold]
+fn add_first(tally: &mut Cow<Tally>, entry: &Entry) {
+    tally.to_mut().add(entry);
 }

@@ -259,7 +259,7 @@ impl Planner<'_> {
         }
 
         self.tables.effort.add_steps(STEPS_PER_ENTRY * resources.footprint().entries);
-        self.budget.spend(self.stage, leaf as usize, &resources.unreserved_scalars());
+        self.budget.spend(self.stage, leaf as usize, &resources);
         if !takes_all {
             self.tables.agents[agent].free.take(&resources);
         }

@@ -38,7 +38,7 @@ impl Comparison {
     fn trouble(&self, outcome: &Outcome) -> Option<Finding> {
         let label = &outcome.label;
         let fault = outcome.fault.iter().map(|fault| {
-            format!("{label} faulted: {fault}. No other policy stood in, so those rounds made no offers.")
+            format!("{label} faulted: {fault}. No other policy stood in, so what it could not plan was not offered.")
         });
         let deadlock = outcome.deadlock.iter().map(|it| {
             let more = match it.more_frameworks {

@@ -4,10 +4,12 @@
  * @typedef {Record<string, number>} Amounts
  * @typedef {Record<string, unknown>} Settings
  * @typedef {"a" | "b"} Arm
- * @typedef {{ name: string, version: string, digest: string, settings: Settings }} PolicyId
+ * @typedef {{ name: string, version: string, digest: string, settings: Settings,
+ *   on_fault?: "fallback" | "withhold" }} PolicyId
  * @typedef {{ revision: number, at: number, action: string, policy: PolicyId,
  *   replaced: PolicyId | null, by: string | null, detail: string | null }} Entry
  * @typedef {{ at: number, policy: PolicyId, kind: string, message: string }} Fault
+ * @typedef {{ kind: string, id: string, name: string, fault: string }} SetAside
  * @typedef {{ previous: PolicyId, until: number, stall_after_seconds: number,
  *   cannot_compare: string | null }} Guard
  * @typedef {{ at: number, agent: string, framework: string, framework_id: string, role: string,
@@ -24,7 +26,7 @@
  * @typedef {{ now: number, revision: number, active: PolicyId, activation: Entry | null,
  *   previous: PolicyId | null, ejected: PolicyId[], untrusted: PolicyId[], faults: Fault[],
  *   alarm: boolean, rounds: number, fuel: number, guard: Guard | null, shadow: Shadow | null,
- *   experiment: Experiment | null }} Status
+ *   experiment: Experiment | null, set_aside: SetAside[] }} Status
  */
 
 /**

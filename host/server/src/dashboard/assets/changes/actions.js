@@ -57,6 +57,12 @@ export function activate(status, candidate) {
       h(
         "label.check",
         {},
+        h("input", { type: "checkbox", name: "withhold", checked: active.on_fault === "withhold" }),
+        "Withhold: if it faults on a framework or an agent, no other policy serves that one",
+      ),
+      h(
+        "label.check",
+        {},
         h("input", { type: "checkbox", onchange }),
         "Guard: roll back by itself on a fault or a stall",
       ),
@@ -76,6 +82,7 @@ export function activate(status, candidate) {
         guard_seconds: readTime(form, "guard"),
         stall_after_seconds: readTime(form, "stall"),
         no_guard: form.has("no_guard"),
+        on_fault: form.has("withhold") ? "withhold" : "fallback",
       };
       return decides(await change("policy/activate", revision, { ...picker.read(form), ...terms }));
     },

@@ -78,7 +78,21 @@ export function activeCard(context) {
         ],
       ]),
     ),
+    setAside(status),
     trials(status),
+  );
+}
+
+/** @param {Status} status */
+function setAside({ set_aside, active }) {
+  const outcome = active.on_fault === "withhold" ? "has no offers" : "is served by the fallback";
+  return set_aside.map((it) =>
+    h(
+      "p.trial",
+      { key: `${it.kind} ${it.id}` },
+      badge("failed", "set aside"),
+      h("span", {}, `The ${it.kind} `, name(it.name), ` ${outcome}: `, h("bdi", {}, it.fault)),
+    ),
   );
 }
 

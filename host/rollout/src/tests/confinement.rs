@@ -233,7 +233,7 @@ fn a_fault_on_every_agent_of_a_small_cluster_counts_towards_ejection() {
     let odd = Vec::from_iter(odd.iter().map(String::as_str));
     let mut rig = cluster(Trips::InFilter, OnFault::Fallback, &odd);
     let spare = Vec::from_iter(rig.allocator.agents().skip(2).map(|(key, _)| key));
-    spare.into_iter().for_each(|agent| _ = rig.allocator.remove_agent(agent, rig.now));
+    spare.into_iter().for_each(|agent| rig.allocator.remove_agent(agent));
     for _ in 0..EJECTION_FAULTS {
         assert_eq!(served_by_fallback(&mut rig, 2).len(), 2);
     }

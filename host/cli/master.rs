@@ -40,8 +40,8 @@ pub struct Args {
     /// The port that others reach this master at, if not --port
     #[arg(long, value_name = "PORT")]
     advertise_port: Option<u16>,
-    /// The master's fault domain, as Mesos's JSON
-    #[arg(long, value_name = "JSON", value_parser = text::parse_domain)]
+    /// The master's fault domain, as REGION/ZONE or as Mesos's JSON
+    #[arg(long, value_parser = text::parse_domain)]
     domain: Option<v1::DomainInfo>,
     /// The policy to start with when the store is empty: a stock name or a .wasm file [default: drf]
     #[arg(long)]

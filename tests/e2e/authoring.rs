@@ -163,6 +163,9 @@ fn a_panic_on_one_label_is_confined_captured_and_cured_in_the_authors_crate() {
     let capture = new.dir.join("gold.capture");
     master.run(&["policy", "capture", text(&capture), "--fault"]).success();
     master.run(&["policy", "activate", &module, "--on-fault", "withhold"]).success();
+    // It may hold an offer from before, which would keep the policy from being asked about it.
+    odd.call("TEARDOWN", Value::Null);
+    let _odd = subscribe("odd", "gold");
     wait_until("the odd one to go without", || {
         take_turn(&mut usual);
         master.run(&["explain", "odd"]).stdout.contains("set aside")

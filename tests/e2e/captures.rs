@@ -1,6 +1,7 @@
 //! `proffer policy capture` and `proffer policy replay`.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use tempfile::TempDir;
 
@@ -72,7 +73,7 @@ fn each_kind_of_fault_is_kept_unasked_and_comes_again_in_a_replay() {
 }
 
 #[test]
-fn a_capture_holds_no_command_and_no_secret() {
+fn a_capture_is_private_and_holds_no_command_and_no_secret() {
     let (master, folder) = (master(&[]), TempDir::new().unwrap());
     let mut agent = FakeAgent::start(&master, "cpus:1;mem:128");
     let mut framework = Scheduler::subscribe(&master, json!({"name": "visible"}));
@@ -83,6 +84,7 @@ fn a_capture_holds_no_command_and_no_secret() {
     agent.launched();
     let file = &path_in(&folder, "round.capture");
     master.run(&["policy", "capture", file]).success();
+    assert_eq!(fs::metadata(file).unwrap().mode() & 0o777, 0o600);
     let mut unpack = std::process::Command::new("sh");
     let unpacked = unpack.args(["-c", r#"tail -c +21 "$0" | gunzip"#, file]).output().unwrap();
     let unpacked = String::from_utf8_lossy(&unpacked.stdout);

@@ -32,7 +32,7 @@ use crate::cluster::MembershipKey;
 use crate::guest::{Fault, Module};
 use crate::{Agent, AgentKey, Cluster, FrameworkKey, Name, Resources, Time, prefetch};
 
-/// A round may use this much fuel, about half a second's worth, besides what it earns below.
+/// A round may use this much fuel, a few tenths of a second's worth, besides what it earns below.
 const SLOW_FUEL: u64 = 1_000_000_000;
 /// The costliest stock policy uses about a fifth of this for each question.
 const SLOW_FUEL_PER_QUESTION: u64 = 1_000;

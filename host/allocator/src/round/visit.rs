@@ -153,7 +153,7 @@ impl Planner<'_> {
             _ if is_usual && !self.budget.has_unmet_guarantees() => self.batch.add_bundle(None),
             _ => {
                 let part = self.part_for_role(agent, leaf, from);
-                self.batch.add_bundle(Some(part))
+                self.batch.add_bundle(part)
             }
         };
         if is_usual {
@@ -162,18 +162,23 @@ impl Planner<'_> {
         (!self.resources_of(agent, bundle).is_empty()).then_some(bundle)
     }
 
-    fn part_for_role(&mut self, agent: usize, leaf: usize, from: u32) -> Resources {
+    /// `None` if that is all that is free.
+    fn part_for_role(&mut self, agent: usize, leaf: usize, from: u32) -> Option<Resources> {
         let (free, role) = (&self.tables.agents[agent].free, self.tables.nodes[leaf].role.path());
         self.tables.effort.add_steps(STEPS_PER_ENTRY * (1 + free.footprint().entries));
         let Some(withheld) = self.budget.withheld(self.stage, leaf, &free.unreserved_scalars())
         else {
-            return Resources::default();
+            return Some(Resources::default());
         };
+        let is_whole = withheld.by_limit.is_empty() && withheld.for_others.is_empty();
+        if is_whole && !free.has_reserved() && self.watched.is_empty() {
+            return None;
+        }
         let open = free.open_to(role);
         if !self.watched.is_empty() {
             self.note_role(agent, leaf, from, &open, &withheld);
         }
-        open - &Resources::from(&(withheld.by_limit + &withheld.for_others))
+        Some(open - &Resources::from(&(withheld.by_limit + &withheld.for_others)))
     }
 
     fn strip(
@@ -274,8 +279,11 @@ impl Planner<'_> {
             return Ok(());
         }
         if self.stage == Stage::Guarantees {
-            self.guaranteed
-                .insert((key, membership), Guaranteed { position: self.offers.len(), caps });
+            // The second stage passes over an agent that has nothing left.
+            if !self.tables.agents[agent].free.is_empty() {
+                let offer = Guaranteed { position: self.offers.len(), caps };
+                self.guaranteed.insert((key, membership), offer);
+            }
             self.served.push(leaf);
         }
         let framework = self.tables.members[member].framework;

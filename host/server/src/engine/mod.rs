@@ -64,7 +64,7 @@ impl Drop for State {
     }
 }
 
-type Waiter = Box<dyn FnMut(&mut Rollout) -> bool + Send>;
+type Waiter = Box<dyn FnMut(&mut Rollout, Time) -> bool + Send>;
 type Job = Box<dyn FnOnce(&mut State, Time) + Send>;
 
 /// The engine has stopped, because this master no longer leads or is shutting down.
@@ -133,14 +133,19 @@ impl Engine {
     /// Waits until `look` finds something in the rollout.
     pub async fn wait_for<T: Send + 'static>(
         &self,
-        mut look: impl FnMut(&mut Rollout) -> Option<T> + Send + 'static,
+        mut look: impl FnMut(&mut Rollout, Time) -> Option<T> + Send + 'static,
     ) -> Result<T, Stopped> {
         let (reply, mut found) = mpsc::channel(1);
-        let waiter = move |rollout: &mut Rollout| {
-            reply.is_closed() || look(rollout).map(|it| reply.try_send(it)).is_some()
+        let waiter = move |rollout: &mut Rollout, now| {
+            reply.is_closed() || look(rollout, now).map(|it| reply.try_send(it)).is_some()
         };
         self.queue(|state, _| state.waiters.push(Box::new(waiter))).await?;
         found.recv().await.ok_or(Stopped)
+    }
+
+    /// Like [`Self::send`], for a job that needs the rollout.
+    pub async fn tell_rollout(&self, job: fn(&mut Rollout)) -> Result<(), Stopped> {
+        self.queue(move |state, _| job(&mut state.rollout)).await
     }
 
     /// Queues `job`, and does not wait for it to run.

@@ -62,7 +62,7 @@ async fn calls_are_answered_and_a_policy_is_rolled_back_while_its_round_is_stuck
     assert_eq!(roll_back.await.unwrap(), "drf");
 
     drop(gate);
-    let proved = |it: &mut Rollout| (!it.awaits_proof()).then(|| it.totals().faults);
+    let proved = |it: &mut Rollout, _| (!it.awaits_proof()).then(|| it.totals().faults);
     assert_eq!(engine.wait_for(proved).await.unwrap(), 0, "a cancelled round is nobody's fault");
     worker.stop().await;
     journal.end();

@@ -153,7 +153,7 @@ async fn run(
         state.dispatcher.collect(&mut state.master, now);
         state.dispatcher.deliver();
         watch(&mut state.rollout);
-        state.waiters.retain_mut(|is_done| !is_done(&mut state.rollout));
+        state.waiters.retain_mut(|is_done| !is_done(&mut state.rollout, now));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use proffer_rollout::{Comparison, Rollout};
+use proffer_rollout::{Comparison, Entry, Rollout, State};
 use tokio::sync::mpsc;
 
 use super::{Policies, records};
@@ -69,15 +69,28 @@ async fn keep_saved(mut unsaved: mpsc::Receiver<()>, engine: Engine, policies: A
 /// Stores the rollout if it has changed, lets what waited for that take effect, and logs the history
 /// that is then durable. The caller holds `changing`.
 pub(super) async fn save(engine: &Engine, policies: &Policies) -> Result<(), JsonError> {
-    let take =
-        |rollout: &mut Rollout, _: &_, _| rollout.has_unsaved().then(|| rollout.take_unsaved());
-    let Some((state, history)) = engine.with_rollout(take).await? else { return Ok(()) };
+    write(engine, policies, engine.with_rollout(|rollout, _, _| take_unsaved(rollout)).await?).await
+}
+
+pub(super) type Unsaved = Option<(State, Vec<Entry>)>;
+
+pub(super) fn take_unsaved(rollout: &mut Rollout) -> Unsaved {
+    rollout.has_unsaved().then(|| rollout.take_unsaved())
+}
+
+/// The second half of [`save`].
+pub(super) async fn write(
+    engine: &Engine,
+    policies: &Policies,
+    unsaved: Unsaved,
+) -> Result<(), JsonError> {
+    let Some((state, history)) = unsaved else { return Ok(()) };
     let (store, batch) = (policies.store.clone(), records::put_state(&state, &history));
     if let Err(error) = blocking(move || store.write(batch)).await {
         let _ = engine.with_rollout(|rollout, _, _| rollout.return_unsaved(history)).await;
         return Err(error.into());
     }
-    engine.with_rollout(|rollout, _, _| rollout.confirm_saved()).await?;
+    engine.tell_rollout(Rollout::confirm_saved).await?;
     for entry in history {
         let (by, detail) = (entry.by.as_deref(), entry.detail.as_deref());
         tracing::info!(revision = entry.revision, policy = %entry.policy, by, detail, "{}", entry.action);

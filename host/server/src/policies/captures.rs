@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use proffer_rollout::Rollout;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -37,7 +36,8 @@ pub(super) async fn capture(
         term.engine.with_rollout(|rollout, _, _| rollout.request_capture()).await?;
         let late =
             "no full round ended within a minute: see `proffer policy status`, and try again";
-        let next = tokio::time::timeout(ROUND_WAIT, term.engine.wait_for(Rollout::take_capture));
+        let next = term.engine.wait_for(|rollout, _| rollout.take_capture());
+        let next = tokio::time::timeout(ROUND_WAIT, next);
         next.await.map_err(|_| JsonError::new(StatusCode::SERVICE_UNAVAILABLE, late))??
     };
     let encode = move || {

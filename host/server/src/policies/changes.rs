@@ -1,5 +1,7 @@
 //! The routes that show and change which policy decides.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Json;
@@ -194,8 +196,8 @@ async fn change(
             rollout.change(&operator, |rollout| act(rollout, now))
         });
         let before = changed.await??;
-        let status = prove(&term).await?;
-        if let Err(error) = background::save(&term.engine, &term.policies).await {
+        let (status, unsaved) = prove(&term).await?;
+        if let Err(error) = background::write(&term.engine, &term.policies, unsaved).await {
             let _ = term.engine.with_rollout(|rollout, _, _| rollout.undo(before)).await;
             if error.is_unconfirmed() {
                 return Err(error);
@@ -212,19 +214,28 @@ async fn change(
 
 /// Waits for the first round after a change, and fails if that did. A slow policy must not hold up
 /// its own rollback, so the wait ends once another change is next in line.
-async fn prove(term: &Term) -> Result<Status, JsonError> {
-    let overtaken = async {
+async fn prove(term: &Term) -> Result<(Status, background::Unsaved), JsonError> {
+    let is_overtaken = Arc::new(AtomicBool::new(false));
+    let gives_up = is_overtaken.clone();
+    // All in one visit to the engine, which the answers to that round's offers are about to flood.
+    let conclusion = term.engine.wait_for(move |rollout, now| {
+        (!rollout.awaits_proof() || gives_up.load(Ordering::Relaxed)).then(|| {
+            rollout.conclude_change()?;
+            Ok::<_, ChangeError>((Status::of(rollout, now), background::take_unsaved(rollout)))
+        })
+    });
+    let overtaking = async {
         tokio::time::sleep(PROOF_WAIT).await;
         drop(term.policies.changes_waiting.subscribe().wait_for(|count| *count > 0).await);
+        is_overtaken.store(true, Ordering::Relaxed);
+        // Any job has the engine ask its waiters again.
+        let _ = term.engine.tell_rollout(|_| ()).await;
+        std::future::pending().await
     };
     tokio::select! {
-        proved = term.engine.wait_for(|rollout| (!rollout.awaits_proof()).then_some(())) => proved?,
-        () = overtaken => {}
+        concluded = conclusion => Ok(concluded??),
+        never = overtaking => never,
     }
-    let conclude = |rollout: &mut Rollout, _: &_, now| {
-        rollout.conclude_change().map(|()| Status::of(rollout, now))
-    };
-    Ok(term.engine.with_rollout(conclude).await??)
 }
 
 fn time(seconds: Option<f64>) -> Result<Option<Duration>, ChangeError> {

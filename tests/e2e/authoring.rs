@@ -152,8 +152,9 @@ fn a_panic_on_one_label_is_confined_captured_and_cured_in_the_authors_crate() {
         offer["resources"][0]["scalar"]["value"].as_f64().unwrap()
     };
     for _ in 0..5 {
-        // Only the policy cuts an offer down, so its size tells who made it.
-        assert_eq!([take_turn(&mut usual), take_turn(&mut odd)], [1.0, 2.0]);
+        // Only the policy cuts an offer down. The odd one gets a whole agent, or what that leaves.
+        assert_eq!(take_turn(&mut usual), 1.0);
+        assert!([1.0, 2.0].contains(&take_turn(&mut odd)));
     }
     let status = master.run(&["policy", "status", "--json"]).json();
     assert_eq!([&status["active"]["name"], &status["faults"][0]["framework"]], ["tiers", "odd"]);

@@ -42,6 +42,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 /// An older file stays whole until the new one is. Only its owner can read the tenants' labels.
 fn save(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // The errors below would name the temporary file.
+    std::fs::read_dir(folder)?;
+    if path.is_dir() {
+        return Err(std::io::ErrorKind::IsADirectory.into());
+    }
     let mut new = tempfile::NamedTempFile::new_in(folder)?;
     new.write_all(bytes)?;
     Ok(new.persist(path).map(drop)?)

@@ -66,11 +66,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         local::load(&args.policy, &args.set)?
     };
     let mut report = Report::of(&policy)?;
-    for path in &captures {
-        let round = plan_capture(&policy, &capture::read(path)?, path.display().to_string());
-        report
-            .captures
-            .push(round.with_context(|| format!("it fails the round in {}", path.display()))?);
+    let rounds: Vec<_> =
+        captures.iter().map(|path| capture::read(path)).collect::<Result<_, _>>()?;
+    for (path, round) in captures.iter().zip(rounds) {
+        let round = plan_capture(&policy, &round, path.display().to_string());
+        let failure =
+            || format!("{} fails the round in {}", policy.manifest().name, path.display());
+        report.captures.push(round.with_context(failure)?);
     }
     match args.json {
         true => output::json(&report)?,

@@ -64,6 +64,9 @@ pub fn wasm(name: &str) -> anyhow::Result<Cow<'static, [u8]>> {
     stock::module(name).map(Cow::from).ok_or_else(|| {
         let names: Vec<_> = stock::MODULES.iter().map(|stock| stock.0).collect();
         let hint = match nearest(name, names.iter().copied()) {
+            _ if Path::new(name).is_dir() => {
+                format!("to use that crate, give $(proffer policy build {name})")
+            }
             _ if Path::new(name).exists() => format!("for the path of that name, write ./{name}"),
             Some(near) => format!("did you mean `{near}`?"),
             None => format!("give a .wasm file, or one of {}", names.join(", ")),

@@ -45,7 +45,8 @@ pub async fn history(args: HistoryArgs) -> anyhow::Result<()> {
 
 /// A policy as it is typed, with enough of its digest to name it by.
 pub fn named(policy: &PolicyId) -> String {
-    format!("{policy} ({})", output::digest(&policy.digest))
+    let withholds = if policy.on_fault == OnFault::Withhold { ", withholding" } else { "" };
+    format!("{policy} ({}{withholds})", output::digest(&policy.digest))
 }
 
 pub fn guard_line(guard: &Guard, now: f64) -> String {

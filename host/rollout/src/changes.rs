@@ -70,6 +70,14 @@ pub(crate) enum Proof {
     Failed(ChangeError),
 }
 
+impl Proof {
+    /// Such a change is made because of a fault, so that fault must not fail it.
+    pub fn changes_only_on_fault(&self, to: &PolicyId) -> bool {
+        let Self::Awaited { before, .. } = self else { return false };
+        PolicyId { on_fault: to.on_fault, ..before.state.deciding().clone() } == *to
+    }
+}
+
 impl Rollout {
     /// Makes one change to the policies, and returns the rollout as it was, for [`Self::undo`].
     /// Once [`Self::awaits_proof`] is false, call [`Self::conclude_change`].

@@ -1,6 +1,7 @@
 //! A second plan of the same round, from the same snapshot and seed, made on another thread.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use proffer_allocator::{FrameworkKey, Planned, Quantities};
 use rustc_hash::FxHashMap;
@@ -182,9 +183,13 @@ impl Comparison {
     pub fn run(self) -> Compared {
         let Self { purpose, owner, round, other, wants_difference } = self;
         let charge = |fault| ChargedFault { policy: other.id.clone(), fault, confined_to: None };
-        let lineup = Lineup { policy: other.clone(), fallbacks: Vec::new(), set_aside: Vec::new() };
-        let outcome = proffer_allocator::plan(&round.input, &*other.module).map_err(charge);
-        let outcome = outcome.map(|plan| {
+        let lineup = Lineup::alone(other.clone());
+        let outcome = match purpose {
+            Purpose::Shadow => proffer_allocator::plan(&round.input, &*other.module),
+            // One odd label must not block the way to a policy that can read it.
+            Purpose::Guard => lineup.plan_for_the_rest(&round.input, &AtomicBool::new(false)),
+        };
+        let outcome = outcome.map_err(charge).map(|plan| {
             let first = first_difference(&round.offers, &plan.offers);
             Outcome {
                 fuel: plan.fuel,

@@ -15,6 +15,9 @@ pub const MAX_SET_ASIDE: usize = 8;
 const MAX_ATTEMPTS: u32 = 100;
 const MAX_FUEL: u64 = 8_000_000_000;
 
+/// On how many other agents a framework must fault too, to clear the one in question.
+const CONTROL_AGENTS: usize = 3;
+
 /// Whom to suspect of a fault.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Suspicion {
@@ -98,7 +101,7 @@ impl<'a> Search<'a> {
             [&fault.framework, &fault.agent].map(|it| Some(it.as_ref()?.subject));
         let mut suspects: Vec<_> = match suspicion {
             Suspicion::AskedFramework => return framework.or(agent),
-            Suspicion::AskedAgent => return agent.or(framework),
+            Suspicion::AskedAgent => return self.unless_cleared(fault, left_out).or(framework),
             Suspicion::OtherAgent => cluster.agents().map(|(key, _)| Subject::Agent(key)).collect(),
             Suspicion::OtherFramework => {
                 let mut members: Vec<_> = cluster.members().collect();
@@ -114,8 +117,34 @@ impl<'a> Search<'a> {
         seen.extend(framework.into_iter().chain(agent));
         suspects.retain(|suspect| seen.insert(*suspect));
         // If the fault outlasts all the others, the one that was asked about is a cause too.
-        let asked = if suspicion == Suspicion::OtherAgent { agent } else { framework };
-        self.bisect(&suspects, fault, left_out).or(asked)
+        self.bisect(&suspects, fault, left_out).or_else(|| match suspicion {
+            Suspicion::OtherAgent => self.unless_cleared(fault, left_out),
+            _ => framework,
+        })
+    }
+
+    /// The agent that was asked about, unless the framework's fault comes on other agents too. In a
+    /// busy cluster it may be the only one free, and leaving it out would hide any fault.
+    fn unless_cleared(
+        &mut self,
+        fault: &RoundFault,
+        left_out: &BTreeSet<Subject>,
+    ) -> Option<Subject> {
+        let agent = fault.agent.as_ref()?.subject;
+        let Some(Subject::Framework(framework)) = fault.framework.as_ref().map(|it| it.subject)
+        else {
+            return Some(agent);
+        };
+        let all = self.planning.input().cluster.agents().map(|(key, _)| key);
+        let is_other =
+            |key: &_| Subject::Agent(*key) != agent && !left_out.contains(&Subject::Agent(*key));
+        let others = Vec::from_iter(all.filter(is_other));
+        let mut controls = others.iter().step_by(others.len().div_ceil(CONTROL_AGENTS).max(1));
+        let is_cleared = controls.all(|control| {
+            let answer = self.planning.leaving_out(left_out).ask_about(framework, *control);
+            answer.inspect_err(|fault| self.fuel += fault.fuel).is_err()
+        });
+        (!is_cleared).then_some(agent)
     }
 
     /// The last of the shortest run of suspects, from the first, without which `fault` is gone.

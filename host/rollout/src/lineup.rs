@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 
 use proffer_allocator::{
-    Explanation, FrameworkKey, NamedSubject, Plan, Planned, Planning, RoundFault, RoundInput,
-    Subject,
+    Cluster, Explanation, FrameworkKey, NamedSubject, Plan, Planned, Planning, RoundFault,
+    RoundInput, Subject,
 };
 
 use crate::confinement::Search;
@@ -107,6 +107,31 @@ impl Lineup {
         }
     }
 
+    /// A lineup in which nothing stands behind the policy.
+    pub(crate) fn alone(policy: LoadedPolicy) -> Self {
+        Self { policy, fallbacks: Vec::new(), set_aside: Vec::new() }
+    }
+
+    /// What the policy plans for those that it does not fault on, if there are any.
+    pub(crate) fn plan_for_the_rest(
+        &self,
+        input: &RoundInput,
+        cancelled: &AtomicBool,
+    ) -> Result<Plan, RoundFault> {
+        let RoundResult { plan, mut faults, .. } = self.plan(input, cancelled);
+        let is_confined = faults.iter().any(|it| it.confined_to.is_some());
+        let is_useless = is_confined && self.knowing(&faults).serves_nobody(&input.cluster);
+        plan.filter(|_| !is_useless).ok_or_else(|| faults.swap_remove(0).fault)
+    }
+
+    /// Whether everything that could have had an offer is set aside.
+    pub(crate) fn serves_nobody(&self, cluster: &Cluster) -> bool {
+        let left_out = self.left_out();
+        let mut wanting = cluster.members().filter(|member| member.wants_offers);
+        wanting.all(|member| left_out.contains(&Subject::Framework(member.framework)))
+            || cluster.agents().all(|(key, _)| left_out.contains(&Subject::Agent(key)))
+    }
+
     /// Plans the whole round under the first fallback that can.
     pub(crate) fn fall_back(
         &self,
@@ -117,7 +142,10 @@ impl Lineup {
         let mut withheld = BTreeSet::new();
         if self.policy.id.on_fault == OnFault::Withhold {
             withheld = self.left_out();
-            withheld.extend(faults.iter().flat_map(|it| &it.confined_to).map(|it| it.subject));
+            let named = faults
+                .iter()
+                .filter_map(|it| it.confined_to.as_ref().or(it.fault.framework.as_deref()));
+            withheld.extend(named.map(|it| it.subject));
         }
         for LoadedPolicy { id, module } in self.ready_fallbacks() {
             let planning =

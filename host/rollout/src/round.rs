@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use proffer_allocator::guest::{Fault, Guest, Module};
-use proffer_allocator::{Cluster, FrameworkKey, Plan, Planning, RoundFault, RoundInput, Subject};
+use proffer_allocator::{Cluster, FrameworkKey, Plan, RoundFault, RoundInput};
 
 use crate::changes::Proof;
 use crate::{
     ChargedFault, Lineup, LoadedPolicy, PolicyId, Rollout, RoundRecord, RoundResult, Time,
 };
 
-/// How long a framework or an agent stays set aside before the policy is asked about it again.
+/// The longest that a framework or an agent stays set aside before the policy is asked about it again.
 pub(crate) const SET_ASIDE_FOR: Duration = Duration::from_secs(60);
 
 /// Work for another thread: [`run`](Self::run) it, and give [`Rollout::finish_round`] the result.
@@ -55,7 +55,7 @@ impl RoundJob {
         };
         let has_faults = !result.faults.is_empty();
         let serves_nobody =
-            has_faults && serves_nobody(&lineup.knowing(&result.faults), &input.cluster);
+            has_faults && lineup.knowing(&result.faults).serves_nobody(&input.cluster);
         let (policy, began) = (lineup.policy.id.clone(), input.now);
         // Otherwise the snapshot ends here, and the commit need not copy what it changes.
         let record = (self.wants_record || has_faults)
@@ -65,18 +65,17 @@ impl RoundJob {
 
     fn plan_probe(&self) -> Option<Plan> {
         let (previous, due) = self.probe.as_ref().filter(|it| it.0.module.prepare())?;
-        let planning = Planning::new(&self.input, &*previous.module).cancelled_by(&self.cancelled);
-        let mut plan = planning.plan().ok()?;
+        let mut plan =
+            Lineup::alone(previous.clone()).plan_for_the_rest(&self.input, &self.cancelled).ok()?;
         plan.offers.retain(|offer| due.contains(&offer.framework));
         Some(plan).filter(|plan| !plan.offers.is_empty())
     }
 }
 
-fn serves_nobody(lineup: &Lineup, cluster: &Cluster) -> bool {
-    let left_out = lineup.left_out();
-    let mut wanting = cluster.members().filter(|member| member.wants_offers);
-    wanting.all(|member| left_out.contains(&Subject::Framework(member.framework)))
-        || cluster.agents().all(|(key, _)| left_out.contains(&Subject::Agent(key)))
+/// A fault that cost little to find is looked for again sooner, so a mended label soon counts.
+fn set_aside_for(fault: &RoundFault) -> Duration {
+    Duration::from_nanos(fault.fuel.saturating_mul(100))
+        .clamp(Duration::from_secs(5), SET_ASIDE_FOR)
 }
 
 /// Stands in for a module that is barred or missing.
@@ -168,9 +167,10 @@ impl Rollout {
         }
         let RoundResult { plan, is_own, faults, .. } = result;
         let is_on_trial = self.state.guard.is_some() || self.state.experiment.is_some();
+        let is_useless = round.serves_nobody && !self.proof.changes_only_on_fault(&policy);
         let fails_proof = |it: &&ChargedFault| {
             it.policy == policy
-                && (is_on_trial || !is_own || (round.serves_nobody && it.confined_to.is_some()))
+                && (is_on_trial || !is_own || (is_useless && it.confined_to.is_some()))
         };
         let first_fault: Option<RoundFault> =
             faults.iter().rfind(fails_proof).map(|it| it.fault.clone());
@@ -180,8 +180,10 @@ impl Rollout {
         if let Some(plan) = plan.as_ref().filter(|_| is_own && self.turn.policy == policy) {
             self.turn.rounds += 1;
             self.turn.fuel += plan.fuel;
-            let set_aside = faults.iter().filter_map(ChargedFault::set_aside);
-            self.turn.set_aside.extend(set_aside.map(|it| (it, now.saturating_add(SET_ASIDE_FOR))));
+            let until = |it: &ChargedFault| now.saturating_add(set_aside_for(&it.fault));
+            self.turn
+                .set_aside
+                .extend(faults.iter().filter_map(|it| Some((it.set_aside()?, until(it)))));
             record.into_iter().for_each(|record| self.compare(record));
         }
         faults.into_iter().for_each(|fault| self.charge(fault, round.began));

@@ -10,7 +10,7 @@ mod write;
 use std::io::{Read, Write};
 
 use flate2::Compression;
-use flate2::read::GzDecoder;
+use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 use proffer_sdk::abi::key_of;
 pub use v1::{CapturedPolicy, Outcome};
@@ -66,14 +66,19 @@ impl Capture {
     /// Reads a file of this release or an earlier one.
     pub fn decode(bytes: &[u8]) -> Result<Self, CaptureError> {
         let rest = bytes.strip_prefix(MAGIC).ok_or(CaptureError::Foreign)?;
-        let (version, packed) = rest.split_first_chunk().ok_or_else(|| damaged("no version"))?;
-        if u32::from_le_bytes(*version) != VERSION {
-            return Err(CaptureError::Version(u32::from_le_bytes(*version)));
+        let (version, mut packed) =
+            rest.split_first_chunk().ok_or_else(|| damaged("no version"))?;
+        match u32::from_le_bytes(*version) {
+            0 => return Err(damaged("no version")),
+            VERSION => {}
+            later => return Err(CaptureError::Version(later)),
         }
         let mut body = Vec::new();
-        GzDecoder::new(packed).take(MAX_BYTES + 1).read_to_end(&mut body).map_err(damaged)?;
+        GzDecoder::new(&mut packed).take(MAX_BYTES + 1).read_to_end(&mut body).map_err(damaged)?;
         if body.len() as u64 > MAX_BYTES {
             return Err(CaptureError::TooLarge);
+        } else if !packed.is_empty() {
+            return Err(damaged("something follows its end"));
         }
         read::capture(postcard::from_bytes(&body).map_err(damaged)?)
     }

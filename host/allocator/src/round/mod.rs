@@ -143,6 +143,8 @@ pub struct Planning<'a> {
     cancelled: &'a AtomicBool,
     split_call: u64,
     is_muted: bool,
+    /// An agent with nothing free is asked about all the same.
+    lists_full_agents: bool,
 }
 
 impl<'a> Planning<'a> {
@@ -150,7 +152,15 @@ impl<'a> Planning<'a> {
     pub fn new(input: &'a RoundInput, module: &'a dyn Module) -> Self {
         static NOBODY: BTreeSet<Subject> = BTreeSet::new();
         static NEVER: AtomicBool = AtomicBool::new(false);
-        Self { input, module, left_out: &NOBODY, cancelled: &NEVER, split_call: 0, is_muted: false }
+        Self {
+            input,
+            module,
+            left_out: &NOBODY,
+            cancelled: &NEVER,
+            split_call: 0,
+            is_muted: false,
+            lists_full_agents: false,
+        }
     }
 
     /// The policy is neither asked about these nor shown them. What they hold still counts.
@@ -193,6 +203,22 @@ impl<'a> Planning<'a> {
             }
             _ => fault,
         }
+    }
+
+    /// Asks `filter` about an offer of a whole agent to a framework, whatever is free or declined,
+    /// and shows the policy no other agent. This tells a framework's fault from an agent's.
+    pub fn ask_about(&self, framework: FrameworkKey, agent: AgentKey) -> Result<(), RoundFault> {
+        let input = RoundInput { agents: Some(vec![agent]), ..self.input.clone() };
+        let others = input.cluster.agents().filter(|(key, _)| *key != agent);
+        let mut left_out = self.left_out.clone();
+        left_out.extend(others.map(|(key, _)| Subject::Agent(key)));
+        let planning =
+            Planning { input: &input, left_out: &left_out, lists_full_agents: true, ..*self };
+        let mut guest = self.module.instantiate()?;
+        guest.mute();
+        let tables = Tables::write(&mut *guest, &planning, true)?;
+        let mut planner = Planner::new(&input.cluster, input.now, tables, &[])?;
+        planner.ask_about(framework).map_err(|fault| planner.tables.locate(fault, &input.cluster))
     }
 
     /// Notes each thing that stands in the way of the `watched` memberships, which are sorted.

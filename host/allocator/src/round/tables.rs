@@ -149,8 +149,10 @@ impl<'a> Tables<'a> {
             tables.list_role(cluster, &cluster.roles[*role], None);
         }
         (round.roles, round.frameworks) = tables.write_roles_and_frameworks(cluster)?;
-        let is_chosen =
-            |key| chosen.as_ref().is_none_or(|chosen| chosen.binary_search(&key).is_ok());
+        let is_chosen = |key, agent: &Agent| {
+            (agent.is_offerable() || planning.lists_full_agents)
+                && chosen.as_ref().is_none_or(|chosen| chosen.binary_search(&key).is_ok())
+        };
         let first_agent = tables.write_agents(&agents, is_chosen)?;
         if agents.len() == agent_count {
             round.flags |= abi::ROUND_LISTS_ALL_AGENTS;
@@ -316,7 +318,7 @@ impl<'a> Tables<'a> {
     fn write_agents(
         &mut self,
         agents: &[(AgentKey, &'a Agent)],
-        is_chosen: impl Fn(AgentKey) -> bool,
+        is_chosen: impl Fn(AgentKey, &Agent) -> bool,
     ) -> Result<u32, Fault> {
         let first = self.arena.reserve::<abi::Agent>(agents.len())?;
         for (index, step) in prefetch::steps(agents).enumerate() {
@@ -330,7 +332,7 @@ impl<'a> Tables<'a> {
             let (key, agent) = *step.item;
             let (address, record) = (nth::<abi::Agent>(first, index), self.arena.agent(agent)?);
             self.arena.memory().write(address, record);
-            if agent.is_offerable() && is_chosen(key) {
+            if is_chosen(key, agent) {
                 self.agents.push(RoundAgent {
                     key,
                     address,

@@ -9,8 +9,8 @@ use super::explain::Obstacle;
 use super::fault::{Hook, Question};
 use super::rules::{self, Rule};
 use super::{Guaranteed, Planned, Planner, Stage};
-use crate::Resources;
 use crate::guest::Fault;
+use crate::{FrameworkKey, Resources};
 
 /// The capabilities without which part of a bundle is left out.
 const SHARED: u32 = Capability::SharedResources.bit();
@@ -41,6 +41,24 @@ impl Planner<'_> {
             self.order.retire(leaf as usize, &self.tables);
         }
         Ok(())
+    }
+
+    /// See [`Planning::ask_about`](super::Planning::ask_about).
+    pub(super) fn ask_about(&mut self, framework: FrameworkKey) -> Result<(), Fault> {
+        self.tables.begin()?;
+        let member = self.tables.members.iter().position(|it| it.framework == framework);
+        let (Some(member), Some(agent)) = (member, self.tables.agents.first()) else {
+            return Ok(());
+        };
+        let bundle = self.batch.add_bundle(Some(agent.agent.total.clone())) as u32;
+        self.batch.candidates.push(Candidate {
+            member: member as u32,
+            bundle,
+            after: Cursor::default(),
+        });
+        let offers = self.batch.show(&mut self.tables, 0)?;
+        self.tables.filter(offers, self.batch.verdict)?;
+        self.tables.arena.memory().terms(self.batch.verdict).map(drop)
     }
 
     #[cold]

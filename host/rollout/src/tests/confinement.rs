@@ -249,3 +249,62 @@ fn a_confined_fault_trips_a_guard() {
     assert_eq!(rig.actions().pop(), Some(Action::GuardTripped));
     assert_eq!(rig.deciding(), "good");
 }
+
+#[test]
+fn with_one_agent_free_its_own_fault_is_told_from_that_of_the_frameworks_that_want_it() {
+    let many = Vec::from_iter((0..MAX_SET_ASIDE).map(|number| format!("f{number}")));
+    let many = Vec::from_iter(many.iter().map(String::as_str));
+    for (trips, odd) in [
+        (Trips::InFilter, &["f0", "f1"][..]),
+        (Trips::InFilter, &many),
+        (Trips::OnAgentInFilter, &["a0"]),
+    ] {
+        let mut rig = cluster(trips, OnFault::Withhold, odd);
+        for number in odd.len().max(2)..20 {
+            let idle = framework(&rig, &format!("f{number}"));
+            rig.allocator.set_framework_active(idle, false);
+        }
+        let busy = Vec::from_iter(rig.allocator.agents().skip(1).map(|(key, _)| key));
+        busy.into_iter().for_each(|agent| rig.allocator.set_agent_active(agent, false));
+        assert_eq!(rig.plan(), []);
+        assert_eq!(set_aside(&rig), odd, "{trips:?}");
+    }
+}
+
+#[test]
+fn withholding_can_be_turned_on_while_only_the_odd_framework_wants_offers() {
+    let mut rig = cluster(Trips::InFilter, OnFault::Fallback, &["f0"]);
+    for number in 1..20 {
+        let idle = framework(&rig, &format!("f{number}"));
+        rig.allocator.set_framework_active(idle, false);
+    }
+    served_by_fallback(&mut rig, 40);
+    let (policy, now) = (fragile(Trips::InFilter, OnFault::Withhold), rig.now);
+    rig.rollout.change(&Operator::default(), |it| it.activate(policy, None, now)).unwrap();
+    assert_eq!(rig.plan(), []);
+    rig.rollout.conclude_change().unwrap();
+}
+
+#[test]
+fn a_guard_passes_over_a_previous_policy_that_faults_on_one_framework() {
+    let mut rig = cluster(Trips::InFilter, OnFault::Fallback, &["f7"]);
+    rig.activate("fine", GUARD);
+    rig.run(400, Ending::Accepted);
+    assert_eq!(rig.actions().pop(), Some(Action::GuardPassed));
+}
+
+#[test]
+fn a_mended_label_counts_within_seconds() {
+    let mut rig = cluster(Trips::InFilter, OnFault::Withhold, &["f7"]);
+    served_by_fallback(&mut rig, 40);
+    let (odd, roles) =
+        (framework(&rig, "f7"), vec![RoleSpec { role: "r1".into(), ..Default::default() }]);
+    rig.allocator.update_framework(
+        odd,
+        FrameworkSpec { id: "f7".into(), roles, ..Default::default() },
+        rig.now,
+    );
+    rig.now += Duration::from_secs(5);
+    served_by_fallback(&mut rig, 40);
+    assert!(rig.allocator.members_of(odd).next().unwrap().last_offer.is_some());
+}

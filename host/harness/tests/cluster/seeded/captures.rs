@@ -65,6 +65,7 @@ fn a_capture_that_is_cut_anywhere_foreign_or_of_a_later_version_is_refused() {
     assert!(matches!(Capture::decode(b"\0asm\x01\0\0\0"), Err(CaptureError::Foreign)));
     let later = [MAGIC, &7u32.to_le_bytes(), &whole[HEAD..]].concat();
     assert!(matches!(Capture::decode(&later), Err(CaptureError::Version(7))));
+    assert!(matches!(Capture::decode(&whole.repeat(2)), Err(CaptureError::Damaged(_))));
 }
 
 #[test]

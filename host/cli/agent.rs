@@ -12,7 +12,7 @@ use proffer_agent::{Config, Exit};
 use proffer_mesos::{duration, text, v1};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{connect, listen, signals};
+use crate::{connect, libmesos, listen, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,6 +60,9 @@ struct TaskArgs {
     /// Variables for every task and executor, as a JSON object
     #[arg(long, value_name = "JSON")]
     executor_environment_variables: Option<String>,
+    /// How much of what each user's tasks download with `cache` is kept; 0 keeps nothing
+    #[arg(long, value_name = "MIB", default_value_t = 2048)]
+    fetcher_cache_size: u32,
     /// How long a custom executor has to subscribe
     #[arg(long, value_name = "TIME", value_parser = duration::parse, default_value = "1mins")]
     executor_registration_timeout: Duration,
@@ -135,6 +138,8 @@ impl Args {
             domain: self.domain,
             switch_user: tasks.switch_user && !tasks.no_switch_user,
             environment,
+            libmesos: libmesos::LIBRARY,
+            fetcher_cache_bytes: u64::from(tasks.fetcher_cache_size) << 20,
             executor_registration_timeout: tasks.executor_registration_timeout,
             executor_shutdown_grace_period: tasks.executor_shutdown_grace_period,
             recovery_timeout: tasks.recovery_timeout,

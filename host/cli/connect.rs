@@ -1,11 +1,10 @@
 //! The flags of everything that talks to a master.
 
-use std::env;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
-use proffer_client::{Client, Credential, Options};
+use anyhow::Context;
+use proffer_client::{Client, Credential, Options, credential_from_environment};
 
 use crate::signals;
 
@@ -32,7 +31,7 @@ impl Args {
             Some(path) => Some(Credential::read(path)?),
             None => credential_from_environment()?,
         };
-        Ok(Client::new(Options { master, credential, ca_file: self.ca_file.clone() })?)
+        Ok(Client::new(Options { master, credential, ca_file: self.ca_file.clone(), tls: false })?)
     }
 
     /// Reads the files of these flags again, for the later requests of `client`.
@@ -41,17 +40,6 @@ impl Args {
             let reloaded = self.client().map(|fresh| client.take_access_from(&fresh));
             signals::report("--credential and --ca-file", reloaded);
         }
-    }
-}
-
-fn credential_from_environment() -> anyhow::Result<Option<Credential>> {
-    let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
-    match (variable("PROFFER_PRINCIPAL"), variable("PROFFER_SECRET")) {
-        (Some(principal), Some(secret)) => {
-            Ok(Some(Credential { principal, secret: secret.into() }))
-        }
-        (None, None) => Ok(None),
-        _ => bail!("set both PROFFER_PRINCIPAL and PROFFER_SECRET, or neither"),
     }
 }
 

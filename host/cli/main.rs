@@ -8,6 +8,7 @@ mod experiment;
 mod explain;
 mod filters;
 mod flags;
+mod libmesos;
 mod listen;
 mod load;
 mod logging;
@@ -49,6 +50,8 @@ enum Command {
     AgentHelper { part: String },
     /// Run one command on the cluster, show its output, and exit with its status
     Run(Box<run::Args>),
+    /// Print the path of a library for MESOS_NATIVE_JAVA_LIBRARY, which Spark and Flink need
+    Libmesos(libmesos::Args),
     /// Write, try out and operate policies
     #[command(subcommand)]
     Policy(policy::Command),
@@ -95,6 +98,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Demo(args) => args.run(),
         Command::Run(args) => args.run(),
+        Command::Libmesos(args) => libmesos::run(args),
         Command::Master(args) => args.run(),
         Command::Agent(args) => args.run(),
         Command::AgentHelper { part } => Ok(proffer_agent::run_helper(&part)),

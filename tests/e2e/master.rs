@@ -124,7 +124,7 @@ fn endpoints_answer_to_every_spelling_that_clients_use() {
 fn what_is_not_supported_is_refused_by_name() {
     let master = master(&[]);
     for (path, name) in [
-        ("/master/mesos.scheduler.Call", "libmesos driver"),
+        ("/master/mesos.scheduler.Call", "`proffer libmesos`"),
         ("/master/maintenance/schedule", "maintenance"),
         ("/machine/down", "maintenance"),
         ("/master/teardown", "TEARDOWN"),

@@ -31,6 +31,10 @@ pub struct Config {
     pub switch_user: bool,
     /// Variables for every task and executor.
     pub environment: BTreeMap<String, String>,
+    /// The library that `MESOS_NATIVE_JAVA_LIBRARY` names for them.
+    pub libmesos: &'static [u8],
+    /// How many bytes of downloads are kept for each user.
+    pub fetcher_cache_bytes: u64,
     /// How long a custom executor has to subscribe, at first and after losing its stream.
     pub executor_registration_timeout: Duration,
     /// How long a custom executor has to exit after SHUTDOWN, unless it asks for another time.

@@ -20,6 +20,7 @@ mod service;
 pub mod state;
 
 pub use config::Config;
+pub use disk::write_libmesos;
 pub use error::Error;
 pub use process::{HELPER_COMMAND, run_helper};
 pub use service::{Exit, run};

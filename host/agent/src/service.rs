@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
-use crate::disk::{Store, WorkDir};
+use crate::disk::{Store, WorkDir, write_libmesos};
 use crate::engine::{self, Agent};
 use crate::process::{Host, Supervisors};
 use crate::state::{Settings, State};
@@ -78,6 +78,7 @@ async fn start(
     raise_file_limit();
     let work_dir = WorkDir::open(&config.work_dir)?;
     let (store, mut records) = Store::open(&work_dir)?;
+    offer_libmesos(&mut config, &work_dir);
     config.listen.hosts.extend(config.hostname.clone());
     let listener = Listener::bind(config.address, &config.listen).await?;
     let (hostname, ip) = name_and_address(&config)?;
@@ -118,6 +119,15 @@ async fn start(
     background.spawn(keep_time(agent.clone()));
     background.spawn(collect_sandboxes(agent.clone()));
     Ok(agent)
+}
+
+/// Tasks of other kinds can run without it, so a failure stops no agent.
+fn offer_libmesos(config: &mut Config, work_dir: &WorkDir) {
+    let (name, directory) = ("MESOS_NATIVE_JAVA_LIBRARY".to_owned(), work_dir.root().join("lib"));
+    match write_libmesos(&directory, config.libmesos) {
+        Ok(path) => _ = config.environment.entry(name).or_insert(path.display().to_string()),
+        Err(error) => tracing::warn!(?directory, %error, "Java executors will find no libmesos.so"),
+    }
 }
 
 /// An agent on loopback goes by its address, since the machine's name may not lead there.

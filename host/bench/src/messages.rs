@@ -1,8 +1,8 @@
 //! What the made-up agents and frameworks say, in a benchmark and under load alike.
 
-use proffer_mesos::scheduler::{Call, call};
+use proffer_mesos::scheduler::Call;
 use proffer_mesos::v1::framework_info::{Capability, capability};
-use proffer_mesos::v1::offer::{Operation, operation};
+use proffer_mesos::v1::offer::Operation;
 use proffer_mesos::{link, ranges, scalar, v1};
 
 pub const AGENT_CPUS: f64 = 24.0;
@@ -44,31 +44,14 @@ pub fn framework(index: usize, role: String) -> v1::FrameworkInfo {
 
 /// Launches tasks on an offer, or declines it if there are none.
 pub fn accept(offer: &v1::Offer, task_infos: Vec<v1::TaskInfo>, refuse_seconds: f64) -> Call {
-    let launch = (!task_infos.is_empty()).then(|| Operation {
-        r#type: Some(operation::Type::Launch.into()),
-        launch: Some(operation::Launch { task_infos }),
-        ..Default::default()
-    });
-    Call {
-        framework_id: Some(offer.framework_id.clone()),
-        r#type: Some(call::Type::Accept.into()),
-        accept: Some(call::Accept {
-            offer_ids: vec![offer.id.clone()],
-            operations: launch.into_iter().collect(),
-            filters: Some(v1::Filters { refuse_seconds: Some(refuse_seconds) }),
-        }),
-        ..Default::default()
-    }
+    let launch = (!task_infos.is_empty()).then(|| Operation::launch(task_infos));
+    let filters = v1::Filters { refuse_seconds: Some(refuse_seconds) };
+    let accept = Call::accept(vec![offer.id.clone()], launch.into_iter().collect(), filters);
+    Call { framework_id: Some(offer.framework_id.clone()), ..accept }
 }
 
 pub fn acknowledge(framework: &v1::FrameworkId, status: v1::TaskStatus) -> Option<Call> {
-    let (task_id, agent_id, uuid) = (status.task_id, status.agent_id?, status.uuid?);
-    Some(Call {
-        framework_id: Some(framework.clone()),
-        r#type: Some(call::Type::Acknowledge.into()),
-        acknowledge: Some(call::Acknowledge { agent_id, task_id, uuid }),
-        ..Default::default()
-    })
+    Some(Call { framework_id: Some(framework.clone()), ..Call::acknowledge(&status)? })
 }
 
 /// A task that takes all of an offer, and is named after it.

@@ -6,6 +6,7 @@ use anyhow::{Context, ensure};
 use proffer_client::Client;
 use proffer_client::scheduler::{self, Calls, Events};
 use proffer_mesos::scalar;
+use proffer_mesos::scheduler::{Call, call};
 use proffer_mesos::v1::{self, TaskState};
 
 use crate::output;
@@ -39,7 +40,7 @@ impl Job {
             ..Default::default()
         };
         let framework = v1::FrameworkInfo { name: NAME.into(), ..Default::default() };
-        let (calls, events) = scheduler::subscribe(client, &framework).await?;
+        let (calls, events) = scheduler::subscribe(client, framework).await?;
         Ok(Job { calls, events, executor, launched: 0, finished: 0 })
     }
 
@@ -63,13 +64,13 @@ impl Job {
     }
 
     pub async fn leave(self) -> anyhow::Result<()> {
-        Ok(self.calls.teardown().await?)
+        Ok(self.calls.send(Call::of_type(call::Type::Teardown)).await?)
     }
 
     async fn answer(&mut self, offer: &v1::Offer) -> anyhow::Result<()> {
         let Some(resources) = offer.carve(&[scalar("cpus", 1.0)]).filter(|_| self.launched < TASKS)
         else {
-            return Ok(self.calls.decline(&offer.id, REFUSAL).await?);
+            return Ok(self.calls.send(Call::decline([offer.id.clone()], REFUSAL)).await?);
         };
         self.launched += 1;
         let name = format!("task-{}", self.launched);
@@ -81,6 +82,6 @@ impl Job {
             resources,
             ..Default::default()
         };
-        Ok(self.calls.launch(&offer.id, vec![task], REFUSAL).await?)
+        Ok(self.calls.send(Call::launch(&offer.id, vec![task], REFUSAL)).await?)
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use proffer_client::Client;
 use proffer_client::scheduler::{self, Calls};
+use proffer_mesos::scheduler::Call;
 use proffer_mesos::{scalar, v1};
 use tokio::task::JoinSet;
 use tokio::time::interval;
@@ -66,7 +67,7 @@ impl Model {
     async fn play(self, client: Client) -> anyhow::Result<()> {
         let (name, role) = (self.name.into(), Some(self.role.into()));
         let framework = v1::FrameworkInfo { name, role, ..Default::default() };
-        let (calls, mut events) = scheduler::subscribe(&client, &framework).await?;
+        let (calls, mut events) = scheduler::subscribe(&client, framework).await?;
         let mut arrivals = interval(Duration::from_secs(self.period));
         let (mut queued, mut launched) = (0, 0);
         loop {
@@ -74,7 +75,7 @@ impl Model {
                 event = events.next() => event?,
                 _ = arrivals.tick() => {
                     queued = (queued + self.batch).min(self.batch * MAX_BATCHES);
-                    calls.revive().await?;
+                    calls.send(Call::revive(Vec::new())).await?;
                     continue;
                 }
             };
@@ -100,7 +101,7 @@ impl Model {
         let Some(count) =
             (1..=queued).rfind(|count| offer.carve(&needs(f64::from(*count))).is_some())
         else {
-            calls.decline(&offer.id, REFUSAL).await?;
+            calls.send(Call::decline([offer.id.clone()], REFUSAL)).await?;
             return Ok(0);
         };
         let task = |number: u32| {
@@ -117,7 +118,8 @@ impl Model {
                 ..Default::default()
             }
         };
-        calls.launch(&offer.id, (launched..launched + count).map(task).collect(), REFUSAL).await?;
+        let tasks = (launched..launched + count).map(task).collect();
+        calls.send(Call::launch(&offer.id, tasks, REFUSAL)).await?;
         Ok(count)
     }
 }

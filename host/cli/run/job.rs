@@ -3,16 +3,16 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use proffer_agent::{EXIT_CODE_LABEL, SIGNAL_LABEL};
-use proffer_client::scheduler::{self, Calls, Events};
-use proffer_client::{Client, Error};
-use proffer_mesos::scheduler::Event;
+use proffer_client::Client;
+use proffer_client::driver::{Acknowledgements, SchedulerDriver, SchedulerEvent};
+use proffer_mesos::scheduler::Call;
 use proffer_mesos::v1::task_status::{Reason, Source};
 use proffer_mesos::v1::{self, TaskState};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
-use tokio::time::{Instant, interval_at, sleep, timeout};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, interval_at};
 
 use super::follower::Follower;
 use super::{note, waiting};
@@ -21,8 +21,6 @@ use super::{note, waiting};
 const REVIEW_INTERVAL: Duration = Duration::from_secs(2);
 
 const REFUSAL: Duration = Duration::from_secs(1);
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
-const FAREWELL_PATIENCE: Duration = Duration::from_secs(5);
 
 /// How many launches may be lost before they start. More would point to a lasting fault.
 const MAX_ATTEMPTS: u32 = 5;
@@ -40,10 +38,22 @@ pub async fn run(
 ) -> anyhow::Result<ExitCode> {
     let interruption = Interruption::new(None);
     let impatience = relay_signals(interruption.clone())?;
-    let mut job =
-        Job { client, framework, task, attempts: 0, launched: None, interruption, told: None };
+    let (driver, (sender, events)) = (SchedulerDriver::default(), mpsc::unbounded_channel());
+    driver.start(client.clone(), framework.into(), Acknowledgements::Explicit, move |_, event| {
+        sender.send(event).map_err(|error| error.to_string())
+    });
+    let mut job = Job {
+        client,
+        driver,
+        framework: None,
+        task,
+        attempts: 0,
+        launched: None,
+        interruption,
+        told: None,
+    };
     tokio::select! {
-        ended = job.complete() => ended,
+        ended = job.complete(events) => ended,
         () = impatience => Ok(job.interrupted().unwrap_or(ExitCode::FAILURE)),
     }
 }
@@ -64,7 +74,9 @@ fn relay_signals(interruption: Interruption) -> std::io::Result<impl Future<Outp
 
 struct Job {
     client: Client,
-    framework: v1::FrameworkInfo,
+    driver: SchedulerDriver,
+    /// Set once a master has given it.
+    framework: Option<v1::FrameworkId>,
     task: v1::TaskInfo,
     attempts: u32,
     launched: Option<Launched>,
@@ -80,7 +92,7 @@ struct Launched {
     address: String,
     /// Set once the task is known to have reached its agent.
     follower: Option<Follower>,
-    /// Whether the present master has yet to say how the task is.
+    /// Whether the master has yet to say what has become of the task.
     is_in_doubt: bool,
     is_unreachable: bool,
 }
@@ -93,89 +105,59 @@ enum End {
 }
 
 impl Job {
-    async fn complete(&mut self) -> anyhow::Result<ExitCode> {
-        let (mut calls, mut events) = scheduler::subscribe(&self.client, &self.framework).await?;
-        self.framework.id = Some(calls.framework_id().clone());
-        let end = loop {
-            match self.converse(&calls, &mut events).await {
-                Ok(end) => break end,
-                Err(error) => note(format_args!("{error}; subscribing again")),
-            }
-            drop(events);
-            let Some(subscription) = self.resubscribe().await? else {
-                return self.interrupted().context("interrupted");
-            };
-            (calls, events) = subscription;
-        };
+    async fn complete(
+        &mut self,
+        events: mpsc::UnboundedReceiver<SchedulerEvent>,
+    ) -> anyhow::Result<ExitCode> {
+        let end = self.follow(events).await?;
         if let Some(follower) = self.launched.take().and_then(|launched| launched.follower) {
             follower.finish().await;
         }
-        let farewell = async {
-            if let End::Task(status) = &end {
-                let _ = calls.acknowledge(status).await;
-            }
-            if calls.teardown().await.is_err() {
-                scheduler::subscribe(&self.client, &self.framework).await?.0.teardown().await?;
-            }
-            Ok::<_, Error>(())
-        };
-        // Failing that, the framework's failover timeout removes it.
-        let _ = timeout(FAREWELL_PATIENCE, farewell).await;
+        if let End::Task(status) = &end {
+            self.driver.acknowledge(status);
+        }
+        let driver = self.driver.clone();
+        tokio::task::spawn_blocking(move || driver.stop(false)).await?;
         match (self.interrupted(), end) {
             (None, End::Task(status)) => exit_code(&status),
             (code, _) => code.context("interrupted"),
         }
     }
 
-    /// `None` if the user interrupts while there is no task to kill.
-    async fn resubscribe(&self) -> anyhow::Result<Option<(Calls, Events)>> {
-        while self.launched.is_some() || self.interrupted().is_none() {
-            sleep(RETRY_PAUSE).await;
-            match scheduler::subscribe(&self.client, &self.framework).await {
-                Err(error) if error.is_transient() => {}
-                result => return result.map(Some).context("the task's fate is unknown"),
-            }
-        }
-        Ok(None)
-    }
-
-    /// Follows one subscription. An error means that it is lost.
-    async fn converse(&mut self, calls: &Calls, events: &mut Events) -> Result<End, Error> {
+    async fn follow(
+        &mut self,
+        mut events: mpsc::UnboundedReceiver<SchedulerEvent>,
+    ) -> anyhow::Result<End> {
         let mut interruption = self.interruption.subscribe();
         let mut reviews = interval_at(Instant::now() + REVIEW_INTERVAL, REVIEW_INTERVAL);
         reviews.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        if let Some(launched) = &mut self.launched {
-            launched.is_in_doubt = true;
-            calls.suppress().await?;
-            self.review(calls).await?;
-        }
         loop {
             if self.launched.is_none() && self.interrupted().is_some() {
                 return Ok(End::Withdrawn);
             }
             tokio::select! {
-                event = events.next() => {
-                    if let Some(end) = self.handle(calls, event?).await? {
+                event = events.recv() => {
+                    if let Some(end) = self.handle(event.context("cannot start a thread")?)? {
                         return Ok(end);
                     }
                 }
-                _ = reviews.tick() => self.review(calls).await?,
+                _ = reviews.tick() => self.review().await,
                 _ = interruption.changed() => {
                     if self.launched.is_some() && *interruption.borrow() != Some(SignalKind::pipe()) {
                         note("killing the task; interrupt again to leave without waiting");
                     }
-                    self.review(calls).await?;
+                    self.review().await;
                 }
             }
         }
     }
 
     /// Neither a kill nor a question is sure to be answered, so both are repeated.
-    async fn review(&mut self, calls: &Calls) -> Result<(), Error> {
-        match (&self.launched, self.interrupted()) {
-            (Some(launched), Some(_)) => calls.kill(&launched.task, None).await?,
-            (None, None) => {
-                let reason = waiting::reason(&self.client, calls.framework_id(), &self.task).await;
+    async fn review(&mut self) {
+        match (&self.launched, self.interrupted(), &self.framework) {
+            (Some(launched), Some(_), _) => _ = self.driver.send(Call::kill(launched.task.clone())),
+            (None, None, Some(framework)) => {
+                let reason = waiting::reason(&self.client, framework, &self.task).await;
                 if let Some(reason) = reason.filter(|reason| self.told.as_ref() != Some(reason)) {
                     note(format_args!("waiting: {reason}"));
                     self.told = Some(reason);
@@ -183,33 +165,35 @@ impl Job {
             }
             _ => {}
         }
-        match self.launched.as_ref().filter(|launched| launched.is_in_doubt) {
-            Some(Launched { task, agent, .. }) => {
-                calls.reconcile([(task.clone(), agent.clone())]).await
-            }
-            None => Ok(()),
+        if let Some(Launched { task, agent, is_in_doubt: true, .. }) = &self.launched {
+            self.driver.send(Call::reconcile([(task.clone(), Some(agent.clone()))]));
         }
     }
 
-    async fn handle(&mut self, calls: &Calls, event: Event) -> Result<Option<End>, Error> {
-        for offer in event.offers.iter().flat_map(|offers| &offers.offers) {
-            match offer.carve(&self.task.resources).filter(|_| self.launched.is_none()) {
-                Some(resources) => self.launch(calls, offer, resources).await?,
-                None => calls.decline(&offer.id, REFUSAL).await?,
+    fn handle(&mut self, event: SchedulerEvent) -> anyhow::Result<Option<End>> {
+        match event {
+            SchedulerEvent::Registered(id, _) => self.framework = Some(id),
+            // With no master from the start, the address is more likely wrong than the master away.
+            SchedulerEvent::CannotSubscribe(error) if self.framework.is_none() => bail!(error),
+            SchedulerEvent::Disconnected(error) => note(format_args!("{error}; subscribing again")),
+            SchedulerEvent::CallFailed(message) => note(message),
+            SchedulerEvent::Error(message) if self.launched.is_none() => bail!(message),
+            SchedulerEvent::Error(message) => bail!("the task's fate is unknown: {message}"),
+            SchedulerEvent::Update(status) => return Ok(self.handle_status(status)),
+            SchedulerEvent::Offers(offers) => {
+                for offer in offers {
+                    match offer.carve(&self.task.resources).filter(|_| self.launched.is_none()) {
+                        Some(resources) => self.launch(&offer, resources),
+                        None => _ = self.driver.send(Call::decline([offer.id], REFUSAL)),
+                    }
+                }
             }
+            _ => {}
         }
-        match event.update {
-            Some(update) => self.handle_status(calls, update.status).await,
-            None => Ok(None),
-        }
+        Ok(None)
     }
 
-    async fn launch(
-        &mut self,
-        calls: &Calls,
-        offer: &v1::Offer,
-        resources: Vec<v1::Resource>,
-    ) -> Result<(), Error> {
+    fn launch(&mut self, offer: &v1::Offer, resources: Vec<v1::Resource>) {
         self.attempts += 1;
         let (task, agent) =
             (v1::TaskId::from(format!("run-{}", self.attempts)), offer.agent_id.clone());
@@ -224,7 +208,6 @@ impl Job {
             ipv6 if ipv6.contains(':') => format!("[{ipv6}]:{port}"),
             host => format!("{host}:{port}"),
         };
-        // Set first: a call that fails may yet have reached the master.
         self.launched = Some(Launched {
             task,
             agent,
@@ -233,17 +216,14 @@ impl Job {
             is_in_doubt: false,
             is_unreachable: false,
         });
-        calls.launch(&offer.id, vec![info], REFUSAL).await?;
-        calls.suppress().await
+        self.driver.send(Call::launch(&offer.id, vec![info], REFUSAL));
+        self.driver.send(Call::suppress(Vec::new()));
     }
 
-    async fn handle_status(
-        &mut self,
-        calls: &Calls,
-        status: v1::TaskStatus,
-    ) -> Result<Option<End>, Error> {
+    fn handle_status(&mut self, status: Box<v1::TaskStatus>) -> Option<End> {
         let Some(launched) = self.launched.as_mut().filter(|it| it.task == status.task_id) else {
-            return calls.acknowledge(&status).await.map(|()| None);
+            self.driver.acknowledge(&status);
+            return None;
         };
         let from_master = status.source() == Source::Master;
         // A master that has restarted since says what became of an unreachable task only if asked.
@@ -253,7 +233,7 @@ impl Job {
         }
         (launched.is_in_doubt, launched.is_unreachable) = (is_unreachable, is_unreachable);
         if !from_master && launched.follower.is_none() {
-            let (framework, task) = (calls.framework_id(), &launched.task);
+            let (framework, task) = (self.framework.as_ref()?, &launched.task);
             let sandbox = format!("/frameworks/{framework}/executors/{task}/runs/latest");
             let (client, address) = (self.client.clone(), launched.address.clone());
             launched.follower =
@@ -262,12 +242,15 @@ impl Job {
         // An agent holds a task until its updates are acknowledged. None of this one's was, so if
         // the agent does not know it, it never started.
         let never_started = matches!(status.state(), TaskState::TaskDropped | TaskState::TaskGone)
-            && matches!(status.reason(), Reason::Reconciliation | Reason::InvalidOffers)
+            && matches!(
+                status.reason(),
+                Reason::Reconciliation | Reason::InvalidOffers | Reason::MasterDisconnected
+            )
             && launched.follower.is_none();
         match status.state() {
             _ if never_started && self.attempts < MAX_ATTEMPTS => {
                 self.launched = None;
-                calls.revive().await?;
+                self.driver.send(Call::revive(Vec::new()));
             }
             TaskState::TaskUnreachable => {}
             // The agent's own update follows, with the exit status.
@@ -277,11 +260,11 @@ impl Job {
                 launched.is_in_doubt = true;
             }
             state if state.is_terminal() || state == TaskState::TaskUnknown => {
-                return Ok(Some(End::Task(Box::new(status))));
+                return Some(End::Task(status));
             }
-            _ => calls.acknowledge(&status).await?,
+            _ => _ = self.driver.acknowledge(&status),
         }
-        Ok(None)
+        None
     }
 
     fn interrupted(&self) -> Option<ExitCode> {

@@ -33,12 +33,14 @@ pub struct Options {
     pub credential: Option<Credential>,
     /// The only issuers to trust, in place of the system's. Turns TLS on where no scheme is given.
     pub ca_file: Option<PathBuf>,
+    /// Turns TLS on where no scheme is given, even with no CA file.
+    pub tls: bool,
 }
 
 impl Options {
     /// With no credential and no CA file.
     pub fn new(master: MasterUrl) -> Self {
-        Options { master, credential: None, ca_file: None }
+        Options { master, credential: None, ca_file: None, tls: false }
     }
 }
 
@@ -64,7 +66,7 @@ impl Client {
         install_crypto();
         let uses_tls = match &options.master {
             MasterUrl::Url(url) => url.scheme() == "https",
-            _ => options.ca_file.is_some(),
+            _ => options.tls || options.ca_file.is_some(),
         };
         // A proxy from the environment would see the credential, and reqwest's own redirects drop it.
         let mut http = reqwest::Client::builder()
@@ -216,7 +218,7 @@ impl Client {
         self.request(method, format!("{}://{address}{path}", self.scheme()))
     }
 
-    fn request(&self, method: Method, url: String) -> RequestBuilder {
+    pub(crate) fn request(&self, method: Method, url: String) -> RequestBuilder {
         let access = self.access();
         let request = access.http.request(method, url);
         match &access.credential {
@@ -315,6 +317,18 @@ pub async fn successful(response: Response) -> Result<Response, Error> {
         Err(_) => format!("{url} answered {status}: {:.1000}", body.trim()),
     };
     Err(Error::Refused { status, message })
+}
+
+/// What `PROFFER_PRINCIPAL` and `PROFFER_SECRET` hold.
+pub fn credential_from_environment() -> Result<Option<Credential>, Error> {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    match (variable("PROFFER_PRINCIPAL"), variable("PROFFER_SECRET")) {
+        (Some(principal), Some(secret)) => {
+            Ok(Some(Credential { principal, secret: secret.into() }))
+        }
+        (None, None) => Ok(None),
+        _ => Err(Error::HalfACredential),
+    }
 }
 
 /// Escapes `text` to be one segment of a URL's path.

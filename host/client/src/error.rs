@@ -10,6 +10,8 @@ use reqwest::{StatusCode, Url};
 pub enum Error {
     #[error("cannot use the CA file: {0}")]
     CaFile(String),
+    #[error("set both PROFFER_PRINCIPAL and PROFFER_SECRET, or neither")]
+    HalfACredential,
     #[error("cannot set up an HTTP client: {0}")]
     Setup(String),
     #[error("cannot reach a master at {master}: {cause}. Start one, or name another with --master")]

@@ -4,6 +4,7 @@
 //! Mesos's dialect of JSON, and [`recordio`] frames them on a stream. [`text`] and [`duration`]
 //! read what operators type, and [`legacy`] writes the forms of the older HTTP endpoints.
 
+mod calls;
 mod codec;
 pub mod duration;
 mod id;
@@ -23,6 +24,9 @@ pub use generated::mesos::v1::{self, executor, operator, scheduler};
 pub use id::{IdError, validate_id};
 pub use resource::{ranges, scalar};
 pub use task::Unsupported;
+
+/// The size of a call to the scheduler, operator or executor API.
+pub const MAX_CALL_BYTES: usize = 16 << 20;
 
 /// The Mesos release whose APIs these are. Clients read it from `/version`.
 pub const MESOS_VERSION: &str = "1.11.0";

@@ -117,6 +117,18 @@ fn files_are_fetched_and_archives_unpacked() {
 }
 
 #[test]
+fn a_cached_uri_is_downloaded_once_and_no_task_can_spoil_the_next_ones_copy() {
+    let mut mock = Mock::start(&[]);
+    let url = format!("http://{}/f", serve_once("200 OK", "kept"));
+    for _ in 0..3 {
+        let uris = json!([{"value": url, "cache": true}]);
+        let status = mock.run(fetching("grep -x kept f && echo spoilt > f", uris));
+        assert_eq!(status.state(), TaskFinished, "{status:?}");
+    }
+    assert_eq!(mock.run(fetching("true", json!([{"value": url}]))).state(), TaskFailed);
+}
+
+#[test]
 fn an_archive_is_unpacked_by_its_content_whatever_kind_its_name_says() {
     let (mut mock, archives) = (Mock::start(&[]), archives());
     let kinds = fs::read_dir(archives.path().join("kinds")).unwrap();

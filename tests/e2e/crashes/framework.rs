@@ -8,6 +8,7 @@ use std::time::Duration;
 use proffer_client::scheduler::{self, Calls};
 use proffer_client::{Client, Error};
 use proffer_mesos::scalar;
+use proffer_mesos::scheduler::Call;
 use proffer_mesos::v1::{self, TaskState, TaskStatus};
 use tokio::runtime::Runtime;
 
@@ -67,7 +68,7 @@ impl Framework {
     }
 
     async fn converse(&self, client: &Client, info: &mut v1::FrameworkInfo) -> Result<(), Error> {
-        let (calls, mut events) = scheduler::subscribe(client, info).await?;
+        let (calls, mut events) = scheduler::subscribe(client, info.clone()).await?;
         info.id = Some(calls.framework_id().clone());
         let mut reconciliations = tokio::time::interval(Duration::from_secs(1));
         loop {
@@ -75,7 +76,8 @@ impl Framework {
                 event = events.next() => event?,
                 _ = reconciliations.tick() => {
                     let tasks = self.book().unended.clone().into_iter();
-                    calls.reconcile(tasks.map(|(task, agent)| (task.into(), agent))).await?;
+                    let tasks = tasks.map(|(task, agent)| (task.into(), Some(agent)));
+                    calls.send(Call::reconcile(tasks)).await?;
                     continue;
                 }
             };
@@ -91,7 +93,7 @@ impl Framework {
 
     async fn answer(&self, calls: &Calls, offer: &v1::Offer) -> Result<(), Error> {
         let task = self.book().next_task(offer);
-        calls.launch(&offer.id, Vec::from_iter(task), Duration::ZERO).await
+        calls.send(Call::launch(&offer.id, Vec::from_iter(task), Duration::ZERO)).await
     }
 }
 

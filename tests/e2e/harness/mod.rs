@@ -67,6 +67,26 @@ pub fn python_client(file: &str) -> Command {
     command
 }
 
+/// Where PySpark is installed. It also has the jar of Mesos's Java bindings.
+pub fn spark_home() -> PathBuf {
+    let find = ["-c", "import importlib.util as u; print(u.find_spec('pyspark').origin)"];
+    let module = Process::start(venv("python").args(find)).finish().success();
+    Path::new(module.trim_end()).parent().unwrap().into()
+}
+
+/// Options that halve the processor time of a short-lived JVM.
+pub const QUICK_JVM: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData";
+
+/// Has a command's JVM load Proffer's library, which is written to `directory`.
+pub fn java_framework(mut command: Command, directory: &Path) -> Command {
+    let library = run(&["libmesos", "--dir", directory.join("lib").to_str().unwrap()]).success();
+    command
+        .env("MESOS_NATIVE_JAVA_LIBRARY", library.trim_end())
+        .env("JAVA_TOOL_OPTIONS", QUICK_JVM);
+    command.env("no_proxy", "*");
+    command
+}
+
 /// A stock policy's module with an empty custom section added, so that a master takes it as new.
 pub fn own_module(stock: &str) -> tempfile::NamedTempFile {
     let wasm = std::fs::read(repository(&format!("policies/prebuilt/{stock}.wasm"))).unwrap();

@@ -4,10 +4,13 @@
 //! meta/                         closed to other users: the lock, the store, the supervisors' files
 //! slaves/A/frameworks/F/executors/E/runs/R    a sandbox, where Mesos has it
 //! volumes/roles/ROLE/ID         a persistent volume, where Mesos has it
+//! lib/libmesos.so               for Java executors
+//! cache/UID/                    what one user's tasks have downloaded
 //! trash/                        what is being deleted
 //! ```
 
 mod gc;
+mod libmesos;
 mod sandbox;
 mod store;
 mod volumes;
@@ -21,6 +24,7 @@ use std::time::{Duration, Instant, SystemTime};
 use nix::unistd::User;
 
 pub use gc::SANDBOX_DEPTH;
+pub use libmesos::write_libmesos;
 pub use sandbox::Sandbox;
 pub use store::Store;
 
@@ -59,7 +63,11 @@ impl WorkDir {
                 _ => std::thread::sleep(Duration::from_millis(50)),
             }
         }
-        Ok(WorkDir { root, _lock: lock })
+        let work_dir = WorkDir { root, _lock: lock };
+        // As in Mesos, a restart is the way to have a file that has changed downloaded again.
+        let cache = work_dir.root.join("cache");
+        work_dir.discard(&cache).map_err(Error::at(&cache))?;
+        Ok(work_dir)
     }
 
     pub fn root(&self) -> &Path {
@@ -89,6 +97,16 @@ impl WorkDir {
         }
         sandbox.make_private(owner)?;
         self.mount(&sandbox, &launch.resources, owner)?;
+        Ok(self.root.join(path))
+    }
+
+    /// Makes the directory in which a user's downloads are kept, and gives its path.
+    pub fn make_cache(&self, owner: Option<&User>) -> io::Result<PathBuf> {
+        let user = owner.map_or_else(nix::unistd::geteuid, |owner| owner.uid);
+        let path = Path::new("cache").join(user.to_string());
+        let cache = self.top()?.directory(&path, None)?;
+        cache.make_private(owner)?;
+        cache.restrict(0o700)?;
         Ok(self.root.join(path))
     }
 

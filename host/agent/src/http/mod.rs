@@ -19,9 +19,6 @@ use crate::engine::Agent;
 
 const EXECUTOR_API: &str = "/api/v1/executor";
 
-/// The largest call of an executor, in bytes.
-const MAX_CALL: usize = 16 << 20;
-
 /// A status, and the reason for it in plain text.
 type TextError = (StatusCode, String);
 
@@ -63,7 +60,7 @@ pub async fn serve_executors(agent: Arc<Agent>, socket: TcpListener) {
         .route(EXECUTOR_API, post(executor::call))
         .route(&format!("/slave(1){EXECUTOR_API}"), post(executor::call))
         .route("/state", get(summary))
-        .layer(DefaultBodyLimit::max(MAX_CALL))
+        .layer(DefaultBodyLimit::max(proffer_mesos::MAX_CALL_BYTES))
         .with_state(agent);
     let service = router.into_make_service_with_connect_info::<executor::Peer>();
     let _ = axum::serve(socket, service).await;

@@ -19,6 +19,11 @@ const MAX_LAYERS: usize = 4;
 
 const TAR_BLOCK: usize = 512;
 
+/// Whether a file of this name is one to [`unpack`].
+pub fn is_packed(name: &str) -> bool {
+    ARCHIVE_ENDINGS.into_iter().chain([".gz"]).any(|it| name.to_ascii_lowercase().ends_with(it))
+}
+
 /// Unpacks into the top of the sandbox, wherever `name` is.
 pub fn unpack(name: &str, file: &File, sandbox: &Sandbox) -> io::Result<()> {
     let is = |ending: &str| name.to_ascii_lowercase().ends_with(ending);
@@ -27,12 +32,10 @@ pub fn unpack(name: &str, file: &File, sandbox: &Sandbox) -> io::Result<()> {
             Some(tar) => unpack_tar(tar, sandbox),
             None => unpack_zip(file, sandbox),
         }
-    } else if is(".gz") {
+    } else {
         let stem = Path::new(name).file_stem().unwrap_or_default();
         let mut plain = sandbox.create(stem.as_ref(), 0o644)?;
         io::copy(&mut MultiGzDecoder::new(file), &mut plain).map(drop)
-    } else {
-        Ok(())
     }
 }
 

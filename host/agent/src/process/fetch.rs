@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use reqwest::Url;
 
+use super::cache::Cache;
 use super::download::Downloader;
 use super::{Uri, archive};
 use crate::disk::Sandbox;
@@ -15,26 +16,39 @@ pub(super) fn fetch(
     uri: &Uri,
     sandbox: &Sandbox,
     downloader: Option<&Downloader>,
+    cache: Option<&Cache>,
 ) -> io::Result<()> {
     let source = Source::parse(&uri.value)?;
     let attempt = || {
         let name = uri.output_file.clone().unwrap_or_else(|| source.file_name());
         let create =
             |mode| sandbox.create(name.as_ref(), if uri.executable { 0o755 } else { mode });
-        let mut file;
-        match &source {
-            Source::File(path) => {
-                let mut original = File::open(path)?;
-                file = create(original.metadata()?.permissions().mode())?;
-                io::copy(&mut original, &mut file)?;
+        let unpacks = uri.extract && !uri.executable && archive::is_packed(&name);
+        let copy = |mut original: File, mode| {
+            let mut file = create(mode)?;
+            io::copy(&mut original, &mut file).map(|_| file)
+        };
+        let download = |url, file: &mut File| {
+            downloader.ok_or(io::ErrorKind::Unsupported)?.download(url, file)
+        };
+        let mut file = match (&source, cache) {
+            (Source::File(path), _) => {
+                let original = File::open(path)?;
+                let mode = original.metadata()?.permissions().mode();
+                copy(original, mode)?
             }
-            Source::Web(url) => {
-                file = create(0o644)?;
-                downloader.ok_or(io::ErrorKind::Unsupported)?.download(url, &mut file)?;
+            (Source::Web(url), None) => {
+                let mut file = create(0o644)?;
+                download(url, &mut file).map(|()| file)?
             }
-        }
+            (Source::Web(url), Some(cache)) => {
+                let kept = cache.open(url.as_str(), |file| download(url, file))?;
+                // As in Mesos, the sandbox gets the contents of a cached archive, and no copy of it.
+                if unpacks { kept } else { copy(kept, 0o644)? }
+            }
+        };
         file.rewind()?;
-        if uri.extract && !uri.executable { archive::unpack(&name, &file, sandbox) } else { Ok(()) }
+        if unpacks { archive::unpack(&name, &file, sandbox) } else { Ok(()) }
     };
     attempt().map_err(|error| io::Error::other(format!("cannot fetch {source}: {error}")))
 }

@@ -42,7 +42,14 @@ fn launch(spec: &Spec) -> io::Result<Infallible> {
     nix::sys::prctl::set_pdeathsig(SIGKILL)?;
     unistd::dup2_stdout(sandbox.append_to("stdout")?)?;
     unistd::dup2_stderr(sandbox.append_to("stderr")?)?;
-    spec.uris.iter().try_for_each(|uri| fetch::fetch(uri, &sandbox, downloader.as_ref()))?;
+    for uri in &spec.uris {
+        fetch::fetch(
+            uri,
+            &sandbox,
+            downloader.as_ref(),
+            spec.cache.as_ref().filter(|_| uri.cache),
+        )?;
+    }
 
     let mut command = Command::new(&spec.program);
     if let Some((name, arguments)) = spec.arguments.split_first() {

@@ -7,6 +7,7 @@
 //! optional fields.
 
 mod archive;
+mod cache;
 mod download;
 mod family;
 mod fetch;
@@ -67,6 +68,8 @@ pub struct Spec {
     /// Whom to become, if not the agent's user.
     user: Option<String>,
     uris: Vec<Uri>,
+    /// Set if any of those may be kept.
+    cache: Option<cache::Cache>,
     program: String,
     /// From `argv[0]` on.
     arguments: Vec<String>,
@@ -85,6 +88,8 @@ struct Uri {
     value: String,
     executable: bool,
     extract: bool,
+    #[serde(default)]
+    cache: bool,
     output_file: Option<String>,
 }
 

@@ -10,6 +10,7 @@ use proffer_access::LocalUser;
 use proffer_mesos::duration;
 use proffer_mesos::v1::{self, environment::variable};
 
+use super::cache::Cache;
 use super::{MARKER, Spec, Supervisors, Uri};
 use crate::Config;
 use crate::disk::WorkDir;
@@ -57,8 +58,12 @@ impl Host {
         }
         environment.insert(MARKER.to_owned(), launch.process.clone());
         let checkpoints = executor.framework.checkpoint();
+        let limit = self.config.fetcher_cache_bytes;
+        let is_cached = limit > 0 && command.uris.iter().any(|uri| uri.cache());
+        let directory = is_cached.then(|| self.work_dir.make_cache(user.as_ref())).transpose()?;
         Ok(Spec {
             sandbox,
+            cache: directory.map(|directory| Cache { directory, limit }),
             user: user.map(|user| user.name),
             uris: command.uris.iter().map(uri).collect(),
             program: program.to_owned(),
@@ -170,6 +175,7 @@ fn uri(uri: &v1::command_info::Uri) -> Uri {
         value: uri.value.trim().to_owned(),
         executable: uri.executable(),
         extract: uri.extract(),
+        cache: uri.cache(),
         output_file: uri.output_file.clone(),
     }
 }

@@ -17,7 +17,7 @@ pub(super) async fn subscribe(
 ) -> Result<impl Future<Output = Result<(), LoadError>>, LoadError> {
     let mut info = messages::framework(index, "load".into());
     info.user.clone_from(&run.load.user);
-    let (subscription, mut events) = scheduler::subscribe(&run.client, &info).await?;
+    let (subscription, mut events) = scheduler::subscribe(&run.client, info).await?;
     let mut calls = Pipeline::new(run.load.master, subscription.stream_id());
     Ok(async move {
         loop {

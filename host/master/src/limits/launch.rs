@@ -37,7 +37,7 @@ pub(crate) fn check_accept(call: &call::Accept) -> Result<(), String> {
         "An ACCEPT may have at most {MAX_CONVERSIONS} operations besides launches. One operation \
          can reserve many resources, or create many volumes"
     );
-    let tasks = operations.iter().flat_map(crate::scheduler::tasks_of).count();
+    let tasks = operations.iter().flat_map(v1::offer::Operation::tasks).count();
     ensure!(tasks <= MAX_TASKS, "An ACCEPT may launch at most {MAX_TASKS} tasks");
     Ok(())
 }

@@ -37,7 +37,7 @@ impl Master {
     pub(super) fn accept(&mut self, framework: FrameworkKey, call: call::Accept, now: Time) {
         let call::Accept { offer_ids, operations, filters } = call;
         let checked = self.check_offers(framework, &offer_ids);
-        let is_idle = |it: &Operation| it.r#type() == Type::Launch && tasks_of(it).next().is_none();
+        let is_idle = |it: &Operation| it.r#type() == Type::Launch && it.tasks().next().is_none();
         let declines = checked.is_err() || operations.iter().all(is_idle);
         let ending = if declines { Ending::Declined } else { Ending::Accepted };
         let offers =
@@ -123,7 +123,7 @@ impl Master {
         let message = format!("Task launched with invalid offers: {why}");
         let verdict = MasterStatus::new(TaskState::TaskDropped, Reason::InvalidOffers, &message);
         for operation in operations {
-            self.turn_down(framework, tasks_of(operation), verdict, now);
+            self.turn_down(framework, operation.tasks(), verdict, now);
             if !matches!(operation.r#type(), Type::Launch | Type::LaunchGroup) {
                 let why = format!("Operation attempted with invalid offers: {why}");
                 self.report_operation(framework, operation, None, Err(why), now);
@@ -154,7 +154,7 @@ impl Master {
                 };
                 let message = "The `id` field cannot be set on LAUNCH or LAUNCH_GROUP operations";
                 let verdict = MasterStatus::new(TaskState::TaskError, reason, message);
-                self.turn_down(framework, tasks_of(&operation), verdict, now);
+                self.turn_down(framework, operation.tasks(), verdict, now);
             }
             Type::Launch => {
                 for task in operation.launch.unwrap_or_default().task_infos {
@@ -252,15 +252,6 @@ fn merge(mut sum: Offer, next: Offer) -> Offer {
     sum.resources += &next.resources;
     sum.refusal_at_most = sum.refusal_at_most.into_iter().chain(next.refusal_at_most).min();
     sum
-}
-
-pub(crate) fn tasks_of(operation: &Operation) -> impl Iterator<Item = &v1::TaskInfo> {
-    let tasks = match operation.r#type() {
-        Type::Launch => operation.launch.as_ref().map(|it| &it.task_infos),
-        Type::LaunchGroup => operation.launch_group.as_ref().map(|it| &it.task_group.tasks),
-        _ => None,
-    };
-    tasks.into_iter().flatten()
 }
 
 fn read_conversion(operation: &Operation, asker: Asker) -> Result<Conversion, String> {

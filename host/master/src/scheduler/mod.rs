@@ -4,7 +4,6 @@ mod accept;
 mod launch;
 mod reconcile;
 
-pub(crate) use accept::tasks_of;
 use proffer_allocator::FrameworkKey;
 use proffer_mesos::link;
 use proffer_mesos::scheduler::call::{self, Type};

@@ -5,13 +5,11 @@ use axum::http::header::{ACCEPT, ALLOW, AsHeaderName, CONTENT_TYPE};
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use proffer_mesos::{Encoding, Message};
+use proffer_mesos::{Encoding, MAX_CALL_BYTES, Message};
 
 use crate::blocking;
 use crate::http::body;
 use crate::http::text_error::TextError;
-
-const MAX_CALL_BYTES: usize = 16 << 20;
 
 /// A larger body takes long enough to decode to hold up other connections.
 const MAX_DECODED_IN_PLACE: usize = 64 << 10;

@@ -22,8 +22,8 @@ fn refusal(first_segment: &str) -> TextError {
         // The driver posts each message to a path named after its protobuf type.
         message if message.starts_with("mesos.") => {
             let refusal = not_implemented(
-                "the libmesos driver or Mesos's own agent: \
-                 schedulers use the v1 HTTP API at /api/v1/scheduler, and agents are `proffer agent`",
+                "Mesos's own libmesos or agent: set MESOS_NATIVE_JAVA_LIBRARY to what \
+                 `proffer libmesos` prints, or use the v1 HTTP API. Agents are `proffer agent`",
             );
             // The driver shows its user no reply.
             tracing::warn!(?message, "{}", refusal.message);

@@ -16,6 +16,7 @@ use crate::workload::{Coarse, Fine, Model, Volume};
 /// Spark gives up on an agent after this many failures there.
 const MAX_FAILURES_PER_AGENT: u32 = 2;
 const TIME_TO_FAIL: Duration = Duration::from_secs(1);
+const FINE_REFUSAL_AFTER_LAUNCH: Duration = Duration::from_secs(1);
 
 /// An executor of one of the Spark models.
 pub(super) struct Executor {
@@ -156,9 +157,11 @@ impl Scheduler<'_> {
     }
 
     /// How long to refuse what it leaves of an offer.
-    pub fn refusal(&self) -> Duration {
+    pub fn refusal(&self, answer: &Answer) -> Duration {
+        let launches = !answer.tasks.is_empty();
         match &self.profile.model {
-            Model::SparkCoarse(coarse) if self.is_at_limit() => coarse.refuse_at_limit,
+            Model::SparkFine(_) if launches => self.profile.refuse.min(FINE_REFUSAL_AFTER_LAUNCH),
+            Model::SparkCoarse(coarse) if self.is_at_limit() && !launches => coarse.refuse_at_limit,
             // It is about to suppress, so a filter would only be in the way.
             _ if self.is_idle_queue() => Duration::ZERO,
             _ => self.profile.refuse,

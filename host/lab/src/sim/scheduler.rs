@@ -171,7 +171,7 @@ impl<'a> Scheduler<'a> {
             self.inbox.drain(..).map(|it| Answer::new(it, world)).collect();
         self.use_offers(&mut answers, world);
         for answer in answers {
-            let refuse = self.refusal();
+            let refuse = self.refusal(&answer);
             if !answer.tasks.is_empty() {
                 let accept = call::Accept {
                     offer_ids: vec![answer.offer.id()],

@@ -3,13 +3,14 @@
 
 #![no_main]
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use libfuzzer_sys::arbitrary::{Arbitrary, Unstructured};
-use proffer_allocator::guest::{Fault, Guest, Module, Ranked};
+use proffer_allocator::guest::{Fault, Guest, Host, Link, Module, Ranked};
 use proffer_allocator::{
     AgentSpec, Allocator, Ending, FrameworkKey, FrameworkSpec, Planning, Quota, RoundInput, Resource, Resources,
-    RoleSpec,
+    RoleSpec, plan,
 };
 use proffer_master::resources::from_messages;
 use proffer_mesos::text::parse_resources;
@@ -25,17 +26,19 @@ struct Answers<'a>(&'a [u8]);
 struct Instance<'a> {
     answers: Unstructured<'a>,
     memory: Vec<u8>,
+    reply: u32,
 }
 
 impl Module for Answers<'_> {
-    fn settings(&self) -> &[u8] {
-        b"{}"
-    }
-
-    fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
+    fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
         let mut memory = NAMES.to_vec();
         memory.resize(OWN_MEMORY, 0);
-        Ok(Box::new(Instance { answers: Unstructured::new(self.0), memory }))
+        let link = |answers| {
+            let guest = Box::new(Instance { answers: Unstructured::new(answers), memory: memory.clone(), reply: 0 });
+            Link { name: "answers", settings: b"{}", guest }
+        };
+        let (first, second) = self.0.split_at(self.0.len() / 2);
+        Ok(if self.0.len().is_multiple_of(2) { vec![link(self.0)] } else { vec![link(first), link(second)] })
     }
 }
 
@@ -88,13 +91,31 @@ impl Guest for Instance<'_> {
         &mut self.memory
     }
 
-    fn begin(&mut self, _: u32, _: usize) -> Result<(), Fault> {
+    fn begin(&mut self, round: u32, _: usize, _: Rc<dyn Host>) -> Result<u32, Fault> {
+        let record = &self.memory[round as usize..][..size_of::<abi::Round>()];
+        self.reply = bytemuck::pod_read_unaligned::<abi::Round>(record).reply;
+        let reply = abi::Reply { flags: self.integer(4), ..<_>::default() };
+        self.write(self.reply, 0, reply);
         self.scribble();
+        Ok(self.integer(64))
+    }
+
+    fn allow_reading(&mut self, _: u64) {}
+
+    fn remember(&mut self, _: u32, _: u32) -> Result<(), Fault> {
+        let (flags, wake_at) = (self.integer(8), self.number());
+        let reply = abi::Reply { flags, wake_at, state: self.text(), summary: self.text(), abstains: 0 };
+        self.write(self.reply, 0, reply);
         Ok(())
     }
 
-    fn rank(&mut self, _: Ranked, list: Span, ranks: u32) -> Result<(), Fault> {
+    fn rank(&mut self, what: Ranked, list: Span, ranks: u32) -> Result<(), Fault> {
         for index in 0..list.len {
+            if matches!(what, Ranked::AgentClasses | Ranked::FrameworkClasses) {
+                let class = u64::from(self.integer(3));
+                self.write(ranks, index, class);
+                continue;
+            }
             let rank: abi::Rank = [self.number(), 0.0, 0.0, 0.0, 0.0, self.number()];
             self.write(ranks, index, rank);
         }
@@ -110,11 +131,13 @@ impl Guest for Instance<'_> {
         }
         let verdict = abi::Verdict {
             size: size_of::<abi::Verdict>() as u32,
-            flags: self.integer(4),
+            flags: self.integer(8),
             reason: self.text(),
             caps: Span { address: CAPS, len: caps },
             expires_in: self.number(),
             refusal_at_most: self.number(),
+            at_most_tasks: self.integer(3),
+            waives: self.integer(4),
         };
         self.write(answer, 0, verdict);
         self.scribble();

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
@@ -14,15 +13,15 @@ use proffer_lab::{
     Timing,
 };
 use proffer_mesos::duration;
-use proffer_rollout::{LoadedPolicy, PolicyId};
+use proffer_server::identify;
 
 use crate::output;
-use crate::policy::local;
+use crate::policy::{data, local};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Stock names or .wasm files, each with any settings, as in backoff:step=30. The first is the
-    /// baseline
+    /// Stock names or .wasm files, each with any settings, or chains of them, as in
+    /// backoff:step=30+pack. The first is the baseline
     #[arg(value_name = "POLICY", required = true, num_args = 2..=16)]
     policies: Vec<String>,
     /// A trace, a recording or a TOML scenario; or one of executor-deadlock, offer-starvation,
@@ -42,6 +41,8 @@ pub struct Args {
     /// Make work arrive this many times as fast
     #[arg(long, value_name = "FACTOR", default_value_t = 1.0, value_parser = load)]
     load: f64,
+    #[command(flatten)]
+    data: data::Args,
     #[command(flatten)]
     simulation: Simulation,
     #[command(flatten)]
@@ -125,19 +126,13 @@ impl Args {
 
     fn contenders(&self) -> anyhow::Result<Vec<Contender>> {
         let contender = |(at, typed): (usize, &String)| {
-            let module = local::load(typed, &[])?;
-            let id = PolicyId {
-                name: module.manifest().name.clone(),
-                version: module.manifest().version.clone(),
-                digest: module.digest().into(),
-                ..<_>::default()
-            };
+            let policy = identify(local::load(typed, &[])?);
             let label = match self.policies[..at].iter().filter(|earlier| *earlier == typed).count()
             {
                 0 => typed.clone(),
                 earlier => format!("{typed} ({})", earlier + 1),
             };
-            Ok(Contender { label, policy: LoadedPolicy { id, module: Arc::new(module) } })
+            Ok(Contender { label, policy })
         };
         self.policies.iter().enumerate().map(contender).collect()
     }
@@ -161,7 +156,11 @@ impl Args {
         let count = self.simulation.seeds.unwrap_or(if source.varies() { 10 } else { 1 });
         let seeds = (self.simulation.first_seed.into()..).take(count.into()).collect();
         let agents = self.agents.map(|count| count as usize);
-        Ok(Study::new(source, cluster, Options { timing, seeds, load: self.load, agents })?)
+        Ok(Study::new(
+            source,
+            cluster,
+            Options { timing, seeds, load: self.load, agents, data: self.data.read()? },
+        )?)
     }
 }
 

@@ -8,6 +8,7 @@ mod experiment;
 mod explain;
 mod filters;
 mod flags;
+mod label;
 mod libmesos;
 mod listen;
 mod load;
@@ -48,13 +49,15 @@ enum Command {
     Agent(Box<agent::Args>),
     #[command(name = proffer_agent::HELPER_COMMAND, hide = true)]
     AgentHelper { part: String },
-    /// Run one command on the cluster, show its output, and exit with its status
+    /// Run a command on the cluster, show its output, and exit with its status
     Run(Box<run::Args>),
     /// Print the path of a library for MESOS_NATIVE_JAVA_LIBRARY, which Spark and Flink need
     Libmesos(libmesos::Args),
     /// Write, try out and operate policies
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Set or remove attributes of an agent, while its tasks run on
+    Label(label::Args),
     /// Say why a framework has no offer from each agent
     Explain(explain::Args),
     /// List or clear decline filters
@@ -104,6 +107,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::AgentHelper { part } => Ok(proffer_agent::run_helper(&part)),
         Command::Policy(command) => command.run(),
         Command::Load(args) => connect::succeed(load::run(args)),
+        Command::Label(args) => connect::succeed(label::run(args)),
         Command::Explain(args) => connect::succeed(explain::run(args)),
         Command::Filters(command) => connect::succeed(filters::run(command)),
         Command::Experiment(command) => connect::succeed(experiment::run(command)),

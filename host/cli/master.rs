@@ -12,7 +12,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use proffer_master::resources::parse_minimums;
 use proffer_master::{Config, Limits, Total};
 use proffer_mesos::{duration, text, v1};
-use proffer_runtime::{Compiler, Runtime};
+use proffer_runtime::{Compiler, Runtime, Settings, parse_chain};
 use proffer_server::signing::TrustedKeys;
 use proffer_server::{Election, Options, PolicyOptions, Recorder};
 use tokio::signal::unix::{SignalKind, signal};
@@ -43,7 +43,8 @@ pub struct Args {
     /// The master's fault domain, as REGION/ZONE or as Mesos's JSON
     #[arg(long, value_parser = text::parse_domain)]
     domain: Option<v1::DomainInfo>,
-    /// The policy to start with when the store is empty: a stock name or a .wasm file [default: drf]
+    /// The policy to start with when the store is empty: a stock name, a .wasm file or a chain of
+    /// them [default: drf]
     #[arg(long)]
     policy: Option<String>,
     /// A setting of that policy
@@ -187,12 +188,13 @@ impl Args {
         let (hostname, advertised_ip) = self.identity()?;
         let mut listen = self.listen.options()?;
         listen.hosts.push(hostname.clone());
-        let (policy, settings) = local::split(self.policy.as_deref().unwrap_or("drf"), &self.set)?;
+        let links = parse_chain(self.policy.as_deref().unwrap_or("drf"), local::is_policy)?;
+        let read = |(name, settings)| Ok((local::wasm(name)?.into_owned(), settings));
         let policy = PolicyOptions {
             runtime: Runtime::new(Compiler::this_program()?),
             stock: stock::MODULES.to_vec(),
-            initial: local::wasm(policy)?.into_owned(),
-            settings,
+            initial: links.into_iter().map(read).collect::<anyhow::Result<_>>()?,
+            settings: Settings::from_pairs(&self.set)?,
             is_chosen: self.policy.is_some() || !self.set.is_empty(),
             trusted_keys: TrustedKeys::read(&self.trusted_key)?,
         };

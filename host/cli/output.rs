@@ -102,6 +102,11 @@ impl Write for JsonLog {
     }
 }
 
+/// Tells the user of something that is no error, apart from the output.
+pub fn warning(untrusted: impl AsRef<str>) {
+    eprintln!("warning: {}", text(untrusted.as_ref()));
+}
+
 /// A length of time, to about two figures.
 pub fn span(seconds: f64) -> String {
     proffer_rollout::explain::span(Duration::try_from_secs_f64(seconds).unwrap_or_default())

@@ -9,16 +9,21 @@ macro_rules! prebuilt {
 /// Each stock policy's name and module, the default first.
 pub static MODULES: &[(&str, &[u8])] = prebuilt![
     "drf",
+    "affinity",
+    "avoid-failures",
     "backoff",
+    "cheapest",
     "cpu-and-mem",
     "executor-fit",
     "fair-share",
     "fifo",
     "gpu-guard",
+    "headroom",
     "pack",
     "priority",
     "random",
-    "spread"
+    "spread",
+    "topology-spread"
 ];
 
 /// The module of the stock policy with this name.

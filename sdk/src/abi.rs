@@ -8,7 +8,7 @@
 use bytemuck::{Pod, Zeroable};
 
 /// The newest ABI that this crate describes.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// The custom section that holds the manifest.
 pub const MANIFEST_SECTION: &str = "proffer.manifest";
 /// The names of [`Amounts::common`].
@@ -17,6 +17,13 @@ pub const COMMON_NAMES: [&str; 5] = ["cpus", "mem", "disk", "gpus", "ports"];
 pub const HALF_LIVES: [f64; 4] = [60.0, 3_600.0, 86_400.0, 604_800.0];
 /// How many numbers a rank holds.
 pub const RANK_WIDTH: usize = 6;
+/// How many of those a link may use. The last link of a chain gives the rest to `drf`'s rank.
+pub const LINK_RANK_WIDTH: usize = 4;
+/// The size of a link's state, and of the text that shows it to an operator.
+pub const MAX_STATE_BYTES: usize = 1 << 20;
+pub const MAX_SUMMARY_BYTES: usize = 4 << 10;
+/// What `read_cell` returns for a cell that is empty or not there.
+pub const NO_CELL: u32 = u32::MAX;
 /// The time of something that has not happened.
 pub const NEVER: f64 = f64::NEG_INFINITY;
 
@@ -25,12 +32,63 @@ pub const STAGE_EVERYONE: u32 = 2;
 
 pub const ROUND_FILTERS_GPU_AGENTS: u32 = 1;
 pub const ROUND_LISTS_ALL_AGENTS: u32 = 2;
+pub const ROUND_LAST_LINK: u32 = 4;
 
 pub const FRAMEWORK_WANTS_OFFERS: u32 = 1;
 pub const FRAMEWORK_DECLARES_MINIMUMS: u32 = 2;
 
 pub const VERDICT_EXPIRES: u32 = 1;
 pub const VERDICT_BOUNDS_REFUSAL: u32 = 2;
+pub const VERDICT_BOUNDS_TASKS: u32 = 4;
+pub const VERDICT_BY_RULE: u32 = 8;
+
+pub const RULE_MINIMUMS: u32 = 1;
+pub const RULE_GPU_AGENTS: u32 = 2;
+
+pub const REPLY_LINK: u32 = 1;
+pub const REPLY_REMEMBERS: u32 = 2;
+pub const REPLY_NEW_STATE: u32 = 4;
+
+pub const EXPECT_RESOURCE: u32 = 1;
+pub const EXPECT_ROLE: u32 = 2;
+pub const EXPECT_ATTRIBUTE: u32 = 3;
+pub const EXPECT_TABLE: u32 = 4;
+
+/// The hooks that are asked about a list of records. Each has a bit in [`Reply::abstains`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ranked {
+    Agents,
+    Roles,
+    Frameworks,
+    Placements,
+    AgentClasses,
+    FrameworkClasses,
+}
+
+impl Ranked {
+    pub const ALL: [Self; 6] = [
+        Self::Agents,
+        Self::Roles,
+        Self::Frameworks,
+        Self::Placements,
+        Self::AgentClasses,
+        Self::FrameworkClasses,
+    ];
+
+    #[inline]
+    pub const fn bit(self) -> u32 {
+        1 << self as u32
+    }
+
+    /// The size of the answer about one record: a rank, or a class.
+    #[inline]
+    pub const fn answer_bytes(self) -> u32 {
+        match self {
+            Self::AgentClasses | Self::FrameworkClasses => size_of::<u64>() as u32,
+            _ => size_of::<Rank>() as u32,
+        }
+    }
+}
 
 pub type Rank = [f64; RANK_WIDTH];
 
@@ -89,6 +147,13 @@ layouts! {
         agents: Span,
         roles: Span,
         frameworks: Span,
+        free: Amounts,
+        used: Amounts,
+        state: Span,
+        reply: u32,
+        placing: u32,
+        waived: u32,
+        reserved: u32,
     }
 
     struct Agent {
@@ -105,6 +170,7 @@ layouts! {
         used: Amounts,
         last_offer: f64,
         last_release: f64,
+        last_failure: f64,
     }
 
     struct Role {
@@ -152,6 +218,8 @@ layouts! {
         last_expiry: f64,
         last_decline: f64,
         declines: [f64; 4],
+        waiting_since: f64,
+        usual_task: Amounts,
     }
 
     struct Offer {
@@ -172,6 +240,28 @@ layouts! {
         caps: Span,
         expires_in: f64,
         refusal_at_most: f64,
+        at_most_tasks: u32,
+        waives: u32,
+    }
+
+    struct Reply {
+        flags: u32,
+        abstains: u32,
+        wake_at: f64,
+        state: Span,
+        summary: Span,
+    }
+
+    struct Plan {
+        offers: Span,
+        agents: Span,
+    }
+
+    struct Count {
+        tasks: u32,
+        open_offers: u32,
+        least: u32,
+        values: u32,
     }
 }
 

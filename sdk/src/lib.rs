@@ -1,6 +1,6 @@
 //! Write a Proffer offer policy in Rust.
 //!
-//! A policy is a struct whose fields are its settings. It overrides any of the four hooks of
+//! A policy is a struct whose fields are its settings. It overrides any of the hooks of
 //! [`Policy`]; the rest behave as Mesos does.
 //!
 //! ```
@@ -25,9 +25,9 @@
 //! proffer_sdk::export!(NeedsMemory);
 //! ```
 //!
-//! A policy carries nothing from one round to the next, and has no clock, files or entropy. What it
-//! needs to know about the past is in the views: [`Round`], [`Agent`], [`Role`], [`Framework`] and
-//! [`Offer`]. The [`testing`] module builds them for `cargo test`.
+//! A policy has no clock, files or entropy, and carries only its [`State`] from one round to the next.
+//! What it needs to know is in the views: [`Round`], [`Agent`], [`Role`], [`Framework`], [`Offer`] and
+//! the operator's [`Table`]s. The [`testing`] module builds them for `cargo test`.
 
 // Lets `settings!` name this crate in its own tests.
 #[cfg(test)]
@@ -35,7 +35,9 @@ extern crate self as proffer_sdk;
 
 #[doc(hidden)]
 pub mod abi;
+mod class;
 pub mod defaults;
+pub mod expect;
 #[doc(hidden)]
 pub mod guest;
 mod macros;
@@ -45,18 +47,21 @@ mod rank;
 #[doc(hidden)]
 #[cfg(not(target_arch = "wasm32"))]
 pub mod source;
+mod state;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod verdict;
 mod views;
 
+pub use class::Class;
 pub use memo::Memo;
 pub use policy::{Policy, require};
 pub use rank::Rank;
-pub use verdict::{Seconds, Verdict};
+pub use state::{NextState, State};
+pub use verdict::{Rule, Seconds, Verdict};
 pub use views::{
-    Agent, Capability, Framework, HalfLife, Labels, Minimums, Offer, Resources, Role, Round, Stage,
-    Usage,
+    Agent, Calendar, Capability, Count, Framework, HalfLife, Labels, Minimums, Offer, Plan,
+    Resources, Role, Round, Spread, Stage, Table, Usage, Weekday,
 };
 
 /// Everything that a policy usually needs.

@@ -14,11 +14,11 @@ macro_rules! export {
         #[cfg(target_arch = "wasm32")]
         #[allow(unsafe_code)]
         const _: () = {
-            use $crate::abi::Span;
+            use $crate::abi::{Ranked, Span};
             use $crate::guest::{self, exports};
 
             const MANIFEST: &str = concat!(
-                "abi=1\0name=",
+                "abi=2\0name=",
                 env!("CARGO_PKG_NAME"),
                 "\0version=",
                 env!("CARGO_PKG_VERSION"),
@@ -44,17 +44,37 @@ macro_rules! export {
 
             #[unsafe(no_mangle)]
             extern "C" fn proffer_rank_agents(address: u32, len: u32, ranks: u32) {
-                INSTANCE.rank(Span { address, len }, ranks, guest::rank_agent);
+                INSTANCE.rank(Ranked::Agents, Span { address, len }, ranks);
             }
 
             #[unsafe(no_mangle)]
             extern "C" fn proffer_rank_roles(address: u32, len: u32, ranks: u32) {
-                INSTANCE.rank(Span { address, len }, ranks, guest::rank_role);
+                INSTANCE.rank(Ranked::Roles, Span { address, len }, ranks);
             }
 
             #[unsafe(no_mangle)]
             extern "C" fn proffer_rank_frameworks(address: u32, len: u32, ranks: u32) {
-                INSTANCE.rank(Span { address, len }, ranks, guest::rank_framework);
+                INSTANCE.rank(Ranked::Frameworks, Span { address, len }, ranks);
+            }
+
+            #[unsafe(no_mangle)]
+            extern "C" fn proffer_rank_placements(address: u32, len: u32, ranks: u32) {
+                INSTANCE.rank(Ranked::Placements, Span { address, len }, ranks);
+            }
+
+            #[unsafe(no_mangle)]
+            extern "C" fn proffer_classify_agents(address: u32, len: u32, classes: u32) {
+                INSTANCE.classify(Ranked::AgentClasses, Span { address, len }, classes);
+            }
+
+            #[unsafe(no_mangle)]
+            extern "C" fn proffer_classify_frameworks(address: u32, len: u32, classes: u32) {
+                INSTANCE.classify(Ranked::FrameworkClasses, Span { address, len }, classes);
+            }
+
+            #[unsafe(no_mangle)]
+            extern "C" fn proffer_remember(plan: u32) {
+                INSTANCE.remember(plan);
             }
 
             #[unsafe(no_mangle)]
@@ -68,7 +88,7 @@ macro_rules! export {
 /// Declares a policy's struct with a default beside each setting.
 ///
 /// `proffer policy check` then shows each default and doc comment to operators. A field marked
-/// `#[serde(skip)]` is no setting: use that for a [`Memo`](crate::Memo).
+/// `#[serde(skip)]` is no setting: use that for a [`Memo`](crate::Memo) or a [`State`](crate::State).
 ///
 /// ```
 /// proffer_sdk::settings! {

@@ -1,6 +1,7 @@
+use std::any::type_name;
 use std::cmp::Ordering;
 
-use crate::abi::{self, RANK_WIDTH};
+use crate::abi::{self, LINK_RANK_WIDTH, RANK_WIDTH};
 
 /// Up to six numbers, compared in turn. The lowest rank goes first.
 ///
@@ -12,11 +13,16 @@ use crate::abi::{self, RANK_WIDTH};
 /// assert!(busy < idle);
 /// ```
 ///
+/// A [link](crate::Policy::is_link)'s rank holds up to four, and `Rank::default()` is no opinion.
+///
 /// Missing numbers count as zero. A NaN is a fault, and the round runs again under another policy.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rank {
     numbers: abi::Rank,
     len: usize,
+    ends_by_id: bool,
+    /// The type of the policy that left the hook at its default, if that is where it comes from.
+    unanswered_by: &'static str,
 }
 
 impl Rank {
@@ -41,7 +47,35 @@ impl Rank {
         for index in 0..next.len {
             self.numbers[self.len + index] = next.numbers[index];
         }
-        self.len += next.len;
+        Self { len: self.len + next.len, ends_by_id: next.ends_by_id, unanswered_by: "", ..self }
+    }
+
+    /// Leaves the ties that no later link breaks to ids and paths, and not to `drf`.
+    #[inline]
+    #[must_use]
+    pub fn then_by_id(self) -> Self {
+        Self { ends_by_id: true, unanswered_by: "", ..self }
+    }
+
+    #[inline]
+    pub(crate) fn unanswered<P: ?Sized>() -> Self {
+        Self { unanswered_by: type_name::<P>(), ..Self::default() }
+    }
+
+    /// The type tells `P`'s own default from that of a policy to which it hands some questions.
+    #[inline]
+    pub(crate) fn is_unanswered<P>(&self) -> bool {
+        self.unanswered_by == type_name::<P>()
+    }
+
+    /// A link's rank, followed by `drf`'s if it is the last of its chain.
+    #[inline]
+    pub(crate) fn in_chain(mut self, drf: Option<impl FnOnce() -> Self>) -> Self {
+        assert!(self.len <= LINK_RANK_WIDTH, "a link's rank holds at most four numbers");
+        if let Some(drf) = drf.filter(|_| !self.ends_by_id) {
+            let [first, second, ..] = drf().numbers;
+            self.numbers[LINK_RANK_WIDTH..].copy_from_slice(&[first, second]);
+        }
         self
     }
 
@@ -54,7 +88,7 @@ impl Rank {
 impl From<f64> for Rank {
     #[inline]
     fn from(number: f64) -> Self {
-        Self { numbers: [number, 0.0, 0.0, 0.0, 0.0, 0.0], len: 1 }
+        Self { numbers: [number, 0.0, 0.0, 0.0, 0.0, 0.0], len: 1, ..Self::default() }
     }
 }
 

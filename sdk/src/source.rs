@@ -7,7 +7,9 @@ macro_rules! files {
 /// Each file's path below `src`, and its text.
 pub const FILES: &[(&str, &str)] = files![
     "abi.rs",
+    "class.rs",
     "defaults.rs",
+    "expect.rs",
     "guest/describe.rs",
     "guest/exports.rs",
     "guest/imports.rs",
@@ -18,6 +20,7 @@ pub const FILES: &[(&str, &str)] = files![
     "policy.rs",
     "rank.rs",
     "source.rs",
+    "state.rs",
     "testing/amounts.rs",
     "testing/builders.rs",
     "testing/cluster.rs",
@@ -26,15 +29,19 @@ pub const FILES: &[(&str, &str)] = files![
     "testing/tests.rs",
     "verdict.rs",
     "views/agent.rs",
+    "views/calendar.rs",
     "views/framework.rs",
     "views/history.rs",
     "views/labels.rs",
     "views/mod.rs",
     "views/offer.rs",
+    "views/plan.rs",
     "views/record.rs",
     "views/resources.rs",
     "views/role.rs",
     "views/round.rs",
+    "views/spread.rs",
+    "views/table.rs",
 ];
 
 #[cfg(test)]

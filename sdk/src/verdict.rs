@@ -1,7 +1,8 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use crate::abi::COMMON_NAMES;
+use crate::abi::{self, COMMON_NAMES};
+use crate::{Offer, Round, Stage};
 
 /// A filter's answer: skip this offer, or make it on these terms.
 ///
@@ -20,8 +21,19 @@ pub struct Verdict(Answer);
 
 #[derive(Clone, Debug, PartialEq)]
 enum Answer {
-    Skip(Cow<'static, str>),
+    Skip { reason: Cow<'static, str>, until: Option<f64>, is_by_rule: bool },
     Offer(Terms),
+}
+
+/// One of Mesos's own rules, which a chain applies unless a link [waives](Verdict::waive) it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(u32)]
+pub enum Rule {
+    /// See [`defaults::minimums`](crate::defaults::minimums).
+    Minimums = abi::RULE_MINIMUMS,
+    /// See [`defaults::gpu_agents`](crate::defaults::gpu_agents).
+    GpuAgents = abi::RULE_GPU_AGENTS,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +41,8 @@ pub(crate) struct Terms {
     pub caps: Vec<(Cow<'static, str>, f64)>,
     pub expires_in: Option<f64>,
     pub refusal_at_most: Option<f64>,
+    pub at_most_tasks: Option<u32>,
+    pub waives: u32,
 }
 
 impl Verdict {
@@ -41,7 +55,25 @@ impl Verdict {
     /// Passes this framework over. `proffer explain` shows the reason.
     #[inline]
     pub fn skip(reason: impl Into<Cow<'static, str>>) -> Self {
-        Self(Answer::Skip(reason.into()))
+        Self(Answer::Skip { reason: reason.into(), until: None, is_by_rule: false })
+    }
+
+    /// Skips a poor match in the hope of a better one, until the framework has
+    /// [waited](crate::Framework::waited) for `limit`. From then on it makes the offer, as it does
+    /// at once towards an unmet guarantee.
+    #[inline]
+    pub fn hold_back(
+        round: &Round,
+        offer: &Offer,
+        limit: impl Seconds,
+        reason: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        let until = offer.framework().waiting_since() + limit.seconds();
+        assert!(!until.is_nan(), "hold_back was given NaN");
+        if round.now() >= until || round.stage() == Stage::Guarantees {
+            return Self::offer();
+        }
+        Self(Answer::Skip { reason: reason.into(), until: Some(until), is_by_rule: false })
     }
 
     /// Offers no more than `amount` of the resource `name`; what is left goes to the next
@@ -52,6 +84,21 @@ impl Verdict {
             Some(cap) => cap.1 = lower(Some(cap.1), amount),
             None => terms.caps.push((keep(name), amount)),
         })
+    }
+
+    /// Cuts the offer to this many of the framework's [usual task](crate::Framework::usual_task), but
+    /// not below its declared minimum. It does nothing while no usual task is known.
+    #[inline]
+    pub fn at_most_tasks(self, count: u32) -> Self {
+        self.narrow(|terms| {
+            terms.at_most_tasks = Some(terms.at_most_tasks.unwrap_or(count).min(count))
+        })
+    }
+
+    /// Has the chain make this offer even if it breaks one of Mesos's rules.
+    #[inline]
+    pub fn waive(self, rule: Rule) -> Self {
+        self.narrow(|terms| terms.waives |= rule as u32)
     }
 
     /// Rescinds the offer if it is still unanswered after this long.
@@ -78,7 +125,7 @@ impl Verdict {
     #[inline]
     pub fn reason(&self) -> Option<&str> {
         match &self.0 {
-            Answer::Skip(reason) => Some(reason),
+            Answer::Skip { reason, .. } => Some(reason),
             Answer::Offer(_) => None,
         }
     }
@@ -98,11 +145,38 @@ impl Verdict {
         self.terms()?.refusal_at_most
     }
 
+    /// What [`at_most_tasks`](Self::at_most_tasks) set.
+    pub fn most_tasks(&self) -> Option<u32> {
+        self.terms()?.at_most_tasks
+    }
+
+    /// The time at which [`hold_back`](Self::hold_back) would make the offer.
+    #[inline]
+    pub fn held_until(&self) -> Option<f64> {
+        match self.0 {
+            Answer::Skip { until, .. } => until,
+            Answer::Offer(_) => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn by_rule(mut self) -> Self {
+        if let Answer::Skip { is_by_rule, .. } = &mut self.0 {
+            *is_by_rule = true;
+        }
+        self
+    }
+
+    #[inline]
+    pub(crate) fn is_by_rule(&self) -> bool {
+        matches!(self.0, Answer::Skip { is_by_rule: true, .. })
+    }
+
     #[inline]
     pub(crate) fn terms(&self) -> Option<&Terms> {
         match &self.0 {
             Answer::Offer(terms) => Some(terms),
-            Answer::Skip(_) => None,
+            Answer::Skip { .. } => None,
         }
     }
 

@@ -1,4 +1,5 @@
-// An operator takes a module from upload to rollback, then tries one in shadow and in an experiment.
+// An operator takes a module from upload to rollback, tries one in shadow and in an experiment,
+// and builds a chain that reads a table.
 
 import assert from "node:assert/strict";
 import { asBen, confirm, given, master, press, visit, withDashboard } from "./browser.js";
@@ -59,4 +60,26 @@ await withDashboard("ana", async (page) => {
   await confirm(await press(page, "Start an experiment"), "Start experiment", "has started");
   await page.getByRole("region", { name: "Results" }).getByText("too little data").waitFor();
   await confirm(await press(page, "Promote B"), "Promote", "patient now decides");
+
+  await visit(page, "Policies");
+  dialog = await press(page, "Change policy or settings");
+  await press(dialog, "Add a link");
+  await dialog.getByLabel("Then, link 2").selectOption((await asBen("modules/cheapest")).digest);
+  await dialog.getByLabel("max_hold").fill("10s");
+  await dialog.getByLabel("table", { exact: true }).fill("costs");
+  await confirm(dialog, "Activate", "patient:max_hold=10+cheapest:table=costs now decides");
+  const active = page.getByRole("region", { name: "Active policy" });
+  await active.getByRole("row", { name: "2 cheapest table=costs" }).waitFor();
+  const warning = active.getByText(/^cheapest: .*table/);
+  await warning.waitFor();
+  dialog = await press(page, "Publish a table");
+  await dialog.getByLabel("Name").fill("costs");
+  const buffer = Buffer.from("zone,price\na,1\n");
+  await dialog.getByLabel("File").setInputFiles({ name: "a.csv", mimeType: "text/csv", buffer });
+  await confirm(dialog, "Publish", "Published costs");
+  await page.getByRole("row", { name: "costs zone, price 1" }).waitFor();
+  await warning.waitFor({ state: "hidden" });
+  dialog = await press(page, "Change policy or settings");
+  await press(dialog, "Remove link 1");
+  await confirm(dialog, "Activate", /^cheapest:table=costs now decides/);
 });

@@ -63,8 +63,8 @@ fn an_operator_uploads_activates_reads_an_explanation_and_rolls_back() {
     let history = history.send().json();
     let anas = history.as_array().unwrap().iter().rev().filter(|entry| entry["by"] == "ana");
     assert_eq!(
-        anas.map(|entry| &entry["action"]).collect::<Vec<_>>(),
-        ["activate", "rollback", "shadow_started", "experiment_started", "promote"]
+        Vec::from_iter(anas.map(|entry| entry["action"].as_str().unwrap())).join(" "),
+        "activate rollback shadow_started experiment_started promote activate table_set activate"
     );
 }
 

@@ -17,6 +17,7 @@ pub mod harness;
 mod install;
 mod interruptions;
 mod libmesos;
+mod links;
 mod master;
 mod observability;
 mod quirks;

@@ -1,14 +1,20 @@
 //! What the planner needs of a sandbox. The allocator lays out the records; the runtime runs code.
 
+use std::ops::Deref;
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub use proffer_sdk::abi::Ranked;
 use proffer_sdk::abi::Span;
+pub use proffer_sdk::guest::Host;
 
-/// A policy's module together with its settings.
+/// The most links in a chain.
+pub const MAX_LINKS: usize = 8;
+
+/// A policy's code together with its settings.
 pub trait Module: Send + Sync {
-    /// The settings as a JSON object.
-    fn settings(&self) -> &[u8];
-
-    /// A fresh instance, for one round.
-    fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault>;
+    /// A fresh instance of each link, for one round. There is at least one.
+    fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault>;
 
     /// Says whether [`Self::instantiate`] would answer at once. If not, the compiling that it would
     /// wait for is started on another thread.
@@ -22,43 +28,77 @@ pub trait Module: Send + Sync {
     }
 }
 
+/// One module of a chain, for one round.
+pub struct Link<'a> {
+    /// The module's name.
+    pub name: &'a str,
+    /// Its settings, as a JSON object.
+    pub settings: &'a [u8],
+    /// Its instance.
+    pub guest: Box<dyn Guest + 'a>,
+}
+
+impl<'a> Link<'a> {
+    /// The same link, with something that stands between the planner and its instance.
+    pub fn wrap<G: Guest + 'a>(self, wrap: impl FnOnce(Box<dyn Guest + 'a>) -> G) -> Self {
+        Self { guest: Box::new(wrap(self.guest)), ..self }
+    }
+}
+
+/// Policies that decide together, the first with the first word.
+#[derive(Clone, Debug)]
+pub struct Chain<M = Arc<dyn Module>>(pub Vec<M>);
+
+impl<M: Deref<Target: Module> + Send + Sync> Module for Chain<M> {
+    fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
+        let mut links = Vec::with_capacity(self.0.len());
+        for module in &self.0 {
+            links.append(&mut module.instantiate()?);
+        }
+        Ok(links)
+    }
+
+    fn prepare(&self) -> bool {
+        self.0.iter().filter(|module| !module.prepare()).count() == 0
+    }
+
+    fn needs_all_agents(&self) -> bool {
+        self.0.iter().any(|module| module.needs_all_agents())
+    }
+}
+
 /// One instance of a module. After any `Err` it is not called again.
 pub trait Guest {
-    /// Adds at least `bytes` of zeroed memory that the module's own allocator does not know of, and
-    /// returns its address, which is not zero and is a multiple of 8.
+    /// Adds at least `bytes` of zeroed memory at the end, which the module's own allocator does not
+    /// know of, and returns its address, which is not zero and is a multiple of 8.
     fn claim(&mut self, bytes: usize) -> Result<u32, Fault>;
 
     /// The whole linear memory.
     fn memory(&mut self) -> &mut [u8];
 
-    /// Calls `proffer_begin`. `records` counts the agents, roles and frameworks that are listed, so
-    /// that the budget can grow with them.
-    fn begin(&mut self, round: u32, records: usize) -> Result<(), Fault>;
+    /// Calls `proffer_begin`, and gives the [bits](Ranked::bit) of the hooks that the module does not
+    /// export. `records` counts the agents, roles and frameworks that are listed, so that the budget
+    /// can grow with them.
+    fn begin(&mut self, round: u32, records: usize, host: Rc<dyn Host>) -> Result<u32, Fault>;
 
     /// The next call is about this many more bytes of data than is usual, and earns the fuel to
     /// read them.
     fn allow_reading(&mut self, bytes: u64);
 
-    /// Calls one of the `proffer_rank_*` exports.
+    /// Calls one of the `proffer_rank_*` or `proffer_classify_*` exports.
     fn rank(&mut self, what: Ranked, list: Span, ranks: u32) -> Result<(), Fault>;
 
     /// Calls `proffer_filter`, and returns its answer unchecked.
     fn filter(&mut self, offers: Span, verdict: u32) -> Result<u32, Fault>;
+
+    /// Calls `proffer_remember`, about a plan that lists this many offers and agents.
+    fn remember(&mut self, plan: u32, items: u32) -> Result<(), Fault>;
 
     /// The round has been planned before, so what the policy logs would be a repeat.
     fn mute(&mut self) {}
 
     /// The fuel that the instance has used so far.
     fn fuel_used(&self) -> u64;
-}
-
-/// The three things that a policy puts in order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Ranked {
-    Agents,
-    Roles,
-    Frameworks,
 }
 
 /// Why a round has no plan. Texts are bounded and free of control characters.

@@ -9,6 +9,7 @@ mod allocator;
 pub mod capture;
 mod cluster;
 pub mod constraints;
+pub mod data;
 pub mod guest;
 pub mod native;
 pub mod prefetch;
@@ -30,8 +31,8 @@ pub use resources::{
     is_within, to_thousandths,
 };
 pub use round::{
-    Cause, Explanation, Hook, NamedSubject, Plan, Planned, Planning, Rival, RoundFault, RoundInput,
-    Subject, plan, roles_explained,
+    Cause, Explanation, Hook, LinkState, LinkTraits, NamedSubject, Plan, Planned, Planning,
+    PolicyState, Rival, RoundFault, RoundInput, Subject, Warning, Warnings, plan, roles_explained,
 };
 pub use spec::{AgentSpec, Attribute, Config, FrameworkSpec, Limits, Quota, RoleSpec};
 

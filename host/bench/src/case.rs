@@ -17,17 +17,21 @@ pub enum Case {
     Selective,
     /// Every agent is full until one task ends. The round covers that agent alone.
     FreedAgent,
+    /// Like one-role, but each agent has one of 3 values of `zone` and one of 10 of `type`, and each
+    /// framework prefers a type in its label `affinity.prefer`.
+    Labelled,
 }
 
 impl Case {
     /// Every case.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::OneRole,
         Self::RoleEach,
         Self::Declined,
         Self::Quota,
         Self::Selective,
         Self::FreedAgent,
+        Self::Labelled,
     ];
 
     /// As it is typed.
@@ -39,6 +43,7 @@ impl Case {
             Self::Quota => "quota",
             Self::Selective => "selective",
             Self::FreedAgent => "freed-agent",
+            Self::Labelled => "labelled",
         }
     }
 }

@@ -21,7 +21,7 @@ fn percentile<T: Copy + Default>(sorted: &[T], share: f64) -> T {
 mod tests {
     use std::sync::Arc;
 
-    use proffer_allocator::guest::{Fault, Guest, Module};
+    use proffer_allocator::guest::{Fault, Link, Module};
     use proffer_allocator::native::Native;
 
     use super::*;
@@ -48,11 +48,7 @@ mod tests {
         struct NoMemory;
 
         impl Module for NoMemory {
-            fn settings(&self) -> &[u8] {
-                b"{}"
-            }
-
-            fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
+            fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
                 Err(Fault::Host("no memory".into()))
             }
         }

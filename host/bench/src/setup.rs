@@ -4,18 +4,23 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use proffer_allocator::Warnings;
+use proffer_allocator::data::Data;
 use proffer_allocator::guest::{Fault, Module};
 use proffer_harness::Harness;
 use proffer_master::{Config, Connection, Limits, Offer, Output, RefusedCall};
 use proffer_mesos::link::{self, to_agent};
 use proffer_mesos::scheduler::call;
-use proffer_mesos::v1::{self, offer_filters};
+use proffer_mesos::{text, v1};
 use proffer_rollout::{LoadedPolicy, Rollout, Totals};
 
 use crate::Case;
 use crate::messages::{self, AGENT_CPUS, AGENT_MEM};
 
 const PICKY_FRAMEWORKS: usize = 99;
+
+const ZONES: usize = 3;
+const TYPES: usize = 10;
 
 const MAX_AGENTS: usize = 1_000_000;
 const MAX_FRAMEWORKS: usize = 10_000;
@@ -77,7 +82,13 @@ impl Rig {
             running: VecDeque::new(),
         };
         for index in 0..size.agents {
-            let agent = rig.harness.add_agent(messages::registration(index));
+            let mut registration = messages::registration(index);
+            if case == Case::Labelled {
+                let typed = format!("zone:zone-{};type:type-{}", index % ZONES, index % TYPES);
+                registration.agent_info.attributes =
+                    text::parse_attributes(&typed).unwrap_or_default();
+            }
+            let agent = rig.harness.add_agent(registration);
             agent.map_err(|refused| RefusedCall { status: 400, message: refused.message })?;
             rig.drain();
         }
@@ -95,7 +106,20 @@ impl Rig {
 
     /// Has this policy decide from now on, with nothing to fall back on.
     pub fn use_policy(&mut self, module: Arc<dyn Module>) {
-        self.harness.rollout = Rollout::new(LoadedPolicy::unnamed(module), None);
+        let data = self.harness.rollout.data().clone();
+        self.harness.rollout = Rollout::new(LoadedPolicy::unnamed(module), None).with_data(data);
+    }
+
+    /// Gives every policy from now on these tables.
+    #[must_use]
+    pub fn with_data(mut self, data: Data) -> Self {
+        self.harness.rollout = self.harness.rollout.with_data(data);
+        self
+    }
+
+    /// What the policy warns of.
+    pub fn warnings(&self) -> &Warnings {
+        &self.harness.rollout.turn().state.warnings
     }
 
     /// Undoes the last round.
@@ -149,11 +173,12 @@ impl Rig {
         let amount = |name: &str, value| (name.to_owned(), v1::value::Scalar { value });
         let mut info = messages::framework(index, role.clone());
         if self.case == Case::Selective && index < PICKY_FRAMEWORKS.min(size.frameworks - 1) {
-            let quantities = [amount("cpus", 2.0 * AGENT_CPUS)].into();
-            let quantities = vec![offer_filters::ResourceQuantities { quantities }];
-            let min_allocatable_resources =
-                Some(offer_filters::MinAllocatableResources { quantities });
-            info.offer_filters.insert(role.clone(), v1::OfferFilters { min_allocatable_resources });
+            info.declare_minimum([("cpus", 2.0 * AGENT_CPUS)]);
+        }
+        if self.case == Case::Labelled {
+            let value = Some(format!("type-{}", index % TYPES));
+            let labels = vec![v1::Label { key: "affinity.prefer".into(), value }];
+            info.labels = Some(v1::Labels { labels });
         }
         if self.case == Case::Quota && index.is_multiple_of(2) {
             let agents = size.agents as f64 / size.frameworks as f64;

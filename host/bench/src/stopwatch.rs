@@ -1,11 +1,12 @@
 //! Wraps a module to find how much of a round is spent inside it.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use proffer_allocator::guest::{Fault, Guest, Module, Ranked};
+use proffer_allocator::guest::{Fault, Guest, Host, Link, Module, Ranked};
 use proffer_sdk::abi::Span;
 
 pub struct Stopwatch {
@@ -18,6 +19,8 @@ pub struct Stopwatch {
 struct Timed<'a> {
     guest: Box<dyn Guest + 'a>,
     watch: &'a Stopwatch,
+    /// The first link sees every candidate.
+    is_first: bool,
 }
 
 impl Stopwatch {
@@ -49,12 +52,10 @@ impl Stopwatch {
 }
 
 impl Module for Stopwatch {
-    fn settings(&self) -> &[u8] {
-        self.module.settings()
-    }
-
-    fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
-        Ok(Box::new(Timed { guest: self.time(|| self.module.instantiate())?, watch: self }))
+    fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
+        let links = self.time(|| self.module.instantiate())?.into_iter().enumerate();
+        let timed = |at: usize| move |guest| Timed { guest, watch: self, is_first: at == 0 };
+        Ok(links.map(|(at, link)| link.wrap(timed(at))).collect())
     }
 }
 
@@ -67,8 +68,12 @@ impl Guest for Timed<'_> {
         self.guest.memory()
     }
 
-    fn begin(&mut self, round: u32, records: usize) -> Result<(), Fault> {
-        self.watch.time(|| self.guest.begin(round, records))
+    fn begin(&mut self, round: u32, records: usize, host: Rc<dyn Host>) -> Result<u32, Fault> {
+        self.watch.time(|| self.guest.begin(round, records, host))
+    }
+
+    fn remember(&mut self, plan: u32, items: u32) -> Result<(), Fault> {
+        self.watch.time(|| self.guest.remember(plan, items))
     }
 
     fn allow_reading(&mut self, bytes: u64) {
@@ -81,7 +86,8 @@ impl Guest for Timed<'_> {
 
     fn filter(&mut self, offers: Span, verdict: u32) -> Result<u32, Fault> {
         let position = self.watch.time(|| self.guest.filter(offers, verdict))?;
-        self.watch.candidates.fetch_add(offers.len.min(position.saturating_add(1)).into(), Relaxed);
+        let seen = if self.is_first { offers.len.min(position.saturating_add(1)) } else { 0 };
+        self.watch.candidates.fetch_add(seen.into(), Relaxed);
         Ok(position)
     }
 

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use proffer_bench::{Case, Measurement, Rig, Size, measure};
+use proffer_rollout::LoadedPolicy;
+use proffer_server::identify;
 
-use super::local;
+use super::{data, local};
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A stock name or a .wasm file
+    /// A stock name, a .wasm file, or a chain of them
     policy: String,
     /// A setting of the policy
     #[arg(long, value_name = "KEY=VALUE")]
@@ -28,6 +30,8 @@ pub struct Args {
     /// How many rounds to time [default: 100, or as many as fit in 10 s]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
+    #[command(flatten)]
+    data: data::Args,
     /// Print one JSON document
     #[arg(long)]
     json: bool,
@@ -54,11 +58,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, many times slower than one made with --release.");
     }
-    let policy = local::load(&args.policy, &args.set)?;
+    let LoadedPolicy { id, module } = identify(local::load(&args.policy, &args.set)?);
+    let data = args.data.read()?;
     let size = Size { agents: args.agents, frameworks: args.frameworks };
-    let mut rig = Rig::new(args.case, size, Arc::new(local::load("drf", &[])?))?;
-    let measurement = measure(&mut rig, Arc::new(policy.clone()), args.rounds.map(Into::into))?;
-    let (name, digest) = (&policy.manifest().name, policy.digest());
+    let mut rig = Rig::new(args.case, size, Arc::new(local::load("drf", &[])?))?.with_data(data);
+    let measurement = measure(&mut rig, module, args.rounds.map(Into::into))?;
+    id.tell(rig.warnings()).iter().for_each(output::warning);
+    let (name, digest) = (&id.name, &id.digest);
     let report = Report { policy: name, digest, case: args.case, size, measurement };
     if args.json {
         output::json(&report)?;

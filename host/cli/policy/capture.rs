@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Context;
 use proffer_allocator::capture::{Capture, CaptureError, CapturedPolicy, MAGIC, MAX_BYTES};
-use proffer_rollout::{Lineup, LoadedPolicy, OnFault, PolicyId, SetAside};
-use proffer_runtime::{SandboxedPolicy, Settings};
+use proffer_rollout::{Lineup, LoadedPolicy, OnFault, SetAside};
+use proffer_runtime::{SandboxedChain, Settings};
+use proffer_server::identify;
 use reqwest::Method;
 
 use super::local;
@@ -87,37 +87,31 @@ pub fn describe(Capture { input, .. }: &Capture) -> String {
 }
 
 /// Compiles a captured policy. It was admitted once, so it has no trial now.
-pub fn restore(policy: &CapturedPolicy) -> anyhow::Result<SandboxedPolicy> {
-    let settings: Settings = serde_json::from_str(&policy.settings)?;
-    local::runtime()?.restore(&policy.wasm, &settings).context("cannot use a captured module")
+pub fn restore(policy: &CapturedPolicy) -> anyhow::Result<SandboxedChain> {
+    let mut links = Vec::new();
+    for link in &policy.links {
+        let settings: Settings = serde_json::from_str(&link.settings)?;
+        let restored = local::runtime()?.restore(&link.wasm, &settings);
+        links.push(restored.context("cannot use a captured module")?);
+    }
+    Ok(SandboxedChain::of(links))
 }
 
-pub fn loaded(policy: SandboxedPolicy, withholds: bool) -> LoadedPolicy {
-    let id = PolicyId {
-        name: policy.manifest().name.clone(),
-        version: policy.manifest().version.clone(),
-        digest: policy.digest().into(),
-        settings: (**policy.checked_settings()).clone().into_iter().collect(),
-        on_fault: if withholds { OnFault::Withhold } else { OnFault::Fallback },
-    };
-    LoadedPolicy { id, module: Arc::new(policy) }
-}
-
-/// The round's own lineup, or else one in which `other` decides and nobody is set aside yet.
-pub fn lineup(capture: &Capture, other: Option<SandboxedPolicy>) -> anyhow::Result<Lineup> {
+/// The round's own lineup, or else one in which `other` decides with no state, and nobody is set aside yet.
+pub fn lineup(capture: &Capture, other: Option<SandboxedChain>) -> anyhow::Result<Lineup> {
     let set_aside =
         capture.set_aside.iter().filter(|_| other.is_none()).filter_map(|(it, fault)| {
             Some(SetAside { subject: capture.input.cluster.name_of(*it)?, fault: fault.clone() })
         });
     let set_aside = set_aside.collect();
-    let policy = other.map_or_else(|| restore(&capture.policy), Ok)?;
-    Ok(Lineup {
-        policy: loaded(policy, capture.policy.withholds),
-        fallbacks: Vec::new(),
-        set_aside,
-    })
+    let state = if other.is_none() { capture.policy.state() } else { Default::default() };
+    let mut policy = identify(other.map_or_else(|| restore(&capture.policy), Ok)?);
+    if capture.policy.withholds {
+        policy.id.on_fault = OnFault::Withhold;
+    }
+    Ok(Lineup { policy, state, fallbacks: Vec::new(), set_aside })
 }
 
 pub fn fallbacks(capture: &Capture) -> anyhow::Result<Vec<LoadedPolicy>> {
-    capture.fallbacks.iter().map(|it| Ok(loaded(restore(it)?, false))).collect()
+    capture.fallbacks.iter().map(|it| Ok(identify(restore(it)?))).collect()
 }

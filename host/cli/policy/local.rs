@@ -1,4 +1,4 @@
-//! Turns the POLICY of a command line into a module, with no master.
+//! Turns the POLICY of a command line into a chain of modules, with no master.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -7,15 +7,21 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use anyhow::{Context, anyhow, ensure};
-use proffer_runtime::{Compiler, MAX_MODULE_BYTES, Runtime, SandboxedPolicy, Settings, nearest};
+use proffer_runtime::{
+    Compiler, MAX_MODULE_BYTES, Runtime, SandboxedChain, Settings, nearest, parse_chain,
+};
 
 use crate::stock;
 
-/// Admits a stock policy or a file, with the settings after its colon and those of `--set`.
-pub fn load(policy: &str, set: &[String]) -> anyhow::Result<SandboxedPolicy> {
-    let (name, settings) = split(policy, set)?;
-    let compiled = runtime()?.load(&wasm(name)?).with_context(|| format!("cannot use {name}"))?;
-    Ok(compiled.admit(&settings)?)
+/// Admits stock policies or files, with the settings after their colons and those of `--set`.
+pub fn load(policy: &str, set: &[String]) -> anyhow::Result<SandboxedChain> {
+    let mut links = Vec::new();
+    for (name, settings) in parse_chain(policy, is_policy)? {
+        let compiled =
+            runtime()?.load(&wasm(name)?).with_context(|| format!("cannot use {name}"))?;
+        links.push((compiled, settings));
+    }
+    Ok(SandboxedChain::admit(links, &Settings::from_pairs(set)?)?)
 }
 
 /// It compiles in a child, as a master does: the same limits hold, and that memory is not this process's.
@@ -25,17 +31,9 @@ pub fn runtime() -> anyhow::Result<&'static Runtime> {
     Ok(RUNTIME.get_or_init(|| Runtime::new(compiler)))
 }
 
-/// The name or path in `NAME:KEY=VALUE,...`, and those settings overridden by `set`.
-pub fn split<'a>(policy: &'a str, set: &[String]) -> anyhow::Result<(&'a str, Settings)> {
-    // A path may hold colons of its own.
-    let mut cuts = policy.match_indices(':').map(|(at, _)| (&policy[..at], &policy[at + 1..]));
-    let (name, list) = match cuts.find(|(name, _)| Path::new(name).is_file()) {
-        _ if Path::new(policy).is_file() => (policy, ""),
-        cut => cut.or_else(|| policy.split_once(':')).unwrap_or((policy, "")),
-    };
-    let mut settings = Settings::from_list(list)?;
-    settings.extend(Settings::from_pairs(set)?);
-    Ok((name, settings))
+/// Whether it names a stock policy or a file.
+pub fn is_policy(name: &str) -> bool {
+    stock::module(name).is_some() || (name.contains(['/', '.']) && Path::new(name).is_file())
 }
 
 /// The bytes of the file that `name` means, unless it is a policy's name or digest, which never
@@ -73,30 +71,4 @@ pub fn wasm(name: &str) -> anyhow::Result<Cow<'static, [u8]>> {
         };
         anyhow!("there is no stock policy `{name}`; {hint}")
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn parts(policy: &str, set: &[&str]) -> (String, String) {
-        let set: Vec<_> = set.iter().map(|pair| pair.to_string()).collect();
-        let (name, settings) = split(policy, &set).unwrap();
-        (name.to_owned(), settings.to_string())
-    }
-
-    #[test]
-    fn settings_follow_the_first_colon_and_set_overrides_them() {
-        assert_eq!(parts("drf", &[]), ("drf".into(), "".into()));
-        assert_eq!(parts("p:a=1,m=x:2", &["a=3"]), ("p".into(), "a=3,m=x:2".into()));
-    }
-
-    #[test]
-    fn a_path_keeps_its_colons() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = format!("{}/12:30.wasm", folder.path().display());
-        std::fs::write(&path, "").unwrap();
-        assert_eq!(parts(&path, &[]), (path.clone(), "".into()));
-        assert_eq!(parts(&format!("{path}:a=1"), &[]), (path, "a=1".into()));
-    }
 }

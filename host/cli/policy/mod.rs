@@ -5,6 +5,7 @@ mod build;
 mod capture;
 mod capture_test;
 mod check;
+pub mod data;
 pub mod local;
 mod modules;
 mod new;
@@ -34,6 +35,9 @@ pub enum Command {
     List(remote::Query),
     /// Remove a stored module that is not in use
     Remove(modules::RemoveArgs),
+    /// Publish tables for policies to read, such as prices
+    #[command(subcommand)]
+    Data(data::Command),
     /// Save the next full round, or the latest that faulted, to a file
     Capture(capture::Args),
     /// Plan a captured round again, under the policy that was active or under others
@@ -60,6 +64,7 @@ impl Command {
             Self::History(args) => succeed(status::history(args)),
             Self::List(query) => succeed(modules::list(query)),
             Self::Remove(args) => succeed(modules::remove(args)),
+            Self::Data(command) => succeed(data::run(command)),
             Self::Capture(args) => succeed(capture::run(args)),
             Self::Replay(args) => replay::run(args),
             Self::New(args) => args.run(),

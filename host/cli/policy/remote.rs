@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 
 use anyhow::Context;
 use proffer_client::Client;
+use proffer_runtime::{Settings, parse_chain};
 use proffer_server::documents::{Choice, Module, Status};
 use reqwest::Method;
 
@@ -64,12 +65,33 @@ pub async fn status(client: &Client) -> anyhow::Result<Status> {
     Ok(client.get("/proffer/v1/policy").await?)
 }
 
-/// Names a policy to the master, and first uploads it if it is a file.
+/// Names a policy or a chain to the master, and first uploads each link that is a file.
 pub async fn choose(client: &Client, policy: &str, set: &[String]) -> anyhow::Result<Choice> {
-    let (name, settings) = local::split(policy, set)?;
-    let Some(wasm) = local::read_file(name)? else {
-        return Ok(Choice { policy: name.into(), settings });
+    // Only a `+` among settings is in doubt, and the master knows which names it has.
+    let stored: Vec<Module> = match policy.split_once(':').is_some_and(|it| it.1.contains('+')) {
+        true => client.get("/proffer/v1/modules").await?,
+        false => Vec::new(),
     };
+    let is_stored = |name: &str| {
+        let is_digest = |it: &Module| name.len() >= 8 && it.digest.starts_with(name);
+        stored.iter().any(|module| module.manifest.name == name || is_digest(module))
+    };
+    let links = parse_chain(policy, |name| local::is_policy(name) || is_stored(name))?;
+    let (is_chain, mut names, mut settings) = (links.len() > 1, Vec::new(), Settings::default());
+    for (position, (name, own)) in (1..).zip(links) {
+        names.push(upload(client, name).await?);
+        for (key, value) in own.iter() {
+            let key = if is_chain { format!("{position}.{key}") } else { key.clone() };
+            settings.insert(key, value.clone());
+        }
+    }
+    settings.extend(Settings::from_pairs(set)?);
+    Ok(Choice { policy: names.join("+"), settings })
+}
+
+/// Gives the digest of a file, which the master then has. Any other name is left as it is.
+async fn upload(client: &Client, name: &str) -> anyhow::Result<String> {
+    let Some(wasm) = local::read_file(name)? else { return Ok(name.into()) };
     // What is no module at all is refused here, in the same words and with no upload.
     Module::read(&wasm).with_context(|| format!("cannot use {name}"))?;
     let signature = match std::fs::read_to_string(format!("{name}.minisig")) {
@@ -83,5 +105,5 @@ pub async fn choose(client: &Client, policy: &str, set: &[String]) -> anyhow::Re
             .body(wasm.clone())
     });
     let module: Module = upload.await.with_context(|| format!("cannot use {name}"))?;
-    Ok(Choice { policy: module.digest, settings })
+    Ok(module.digest)
 }

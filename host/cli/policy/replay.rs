@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::status::{field, named, print_balances};
-use super::{capture, capture_test, local};
+use super::{capture, capture_test, data, local};
 use crate::output;
 
 /// How many frameworks a hint names.
@@ -24,12 +24,15 @@ const NAMES_IN_A_HINT: usize = 10;
 pub struct Args {
     /// What `proffer policy capture` saved
     file: PathBuf,
-    /// Stock names or .wasm files, with any settings after a colon [default: what was active]
+    /// Stock names or .wasm files, with any settings after a colon, or chains of them
+    /// [default: what was active]
     #[arg(value_name = "POLICY")]
     policies: Vec<String>,
     /// A setting of each POLICY
     #[arg(long, value_name = "KEY=VALUE", requires = "policies")]
     set: Vec<String>,
+    #[command(flatten)]
+    data: data::Args,
     /// Say why this framework, given by id or name, gets no offer from each agent
     #[arg(long, value_name = "FRAMEWORK")]
     explain: Option<String>,
@@ -37,7 +40,7 @@ pub struct Args {
     #[arg(long, default_value_t = 10, value_name = "N")]
     limit: usize,
     /// Add the round as a test to the policy's crate in this folder
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["policies", "explain", "json"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["policies", "explain", "json", "data"])]
     add_test: Option<PathBuf>,
     /// Print one JSON document
     #[arg(long)]
@@ -57,6 +60,7 @@ struct Replayed {
     /// The frameworks and agents on which it faults, in words.
     set_aside: Vec<String>,
     fallback: Option<FallbackPart>,
+    warnings: Vec<String>,
     /// Whether all the round's offers and its fault are those that the master got.
     same_as_captured: bool,
     /// Against the first policy, or against the captured one if there is no other.
@@ -72,7 +76,8 @@ struct FallbackPart {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let capture = capture::read(&args.file)?;
+    let mut capture = capture::read(&args.file)?;
+    capture.input.data = args.data.add_to(capture.input.data.clone())?;
     if let Some(dir) = &args.add_test {
         return capture_test::add(dir, &args.file).map(|()| ExitCode::SUCCESS);
     }
@@ -142,6 +147,7 @@ fn replay(
     let replayed = Replayed {
         policy: informed.policy.id.clone(),
         offers: plan.as_ref().map_or(0, |plan| plan.offers.len() - by_fallback),
+        warnings: plan.iter().flat_map(|it| informed.policy.id.tell(&it.state.warnings)).collect(),
         fuel: plan.map(|plan| plan.fuel),
         fault: result.faults.first().map(|fault| FaultRecord::new(fault, input.now)),
         set_aside: informed.set_aside.iter().map(|it| it.subject.to_string()).collect(),
@@ -161,6 +167,7 @@ impl Replayed {
         let fuel = self.fuel.map(|fuel| format!(", for {fuel} fuel")).unwrap_or_default();
         field("offers", format!("{}{fuel}", self.offers));
         self.fault.iter().for_each(|fault| field("fault", &fault.message));
+        self.warnings.iter().for_each(|warning| field("warning", warning));
         self.set_aside.iter().for_each(|aside| field("set aside", aside));
         if let Some(FallbackPart { policy, offers }) = &self.fallback {
             field("fallback", format!("{} makes {offers} more", named(policy)));

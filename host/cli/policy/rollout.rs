@@ -12,9 +12,10 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct ActivateArgs {
-    /// A stock name, a name or digest that the master has stored, or a .wasm file
+    /// A stock name, a name or digest that the master has stored, or a .wasm file; or a chain of
+    /// them, as in backoff+pack
     policy: String,
-    /// A setting of the policy
+    /// A setting of the policy, or LINK.KEY=VALUE for one link
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
     /// Roll back unasked if the policy faults or starves a framework within this time
@@ -35,10 +36,11 @@ pub struct ActivateArgs {
 
 #[derive(clap::Args)]
 pub struct ShadowArgs {
-    /// A stock name, a name or digest that the master has stored, or a .wasm file
+    /// A stock name, a name or digest that the master has stored, or a .wasm file; or a chain of
+    /// them, as in backoff+pack
     #[arg(required_unless_present = "stop")]
     policy: Option<String>,
-    /// A setting of the policy
+    /// A setting of the policy, or LINK.KEY=VALUE for one link
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
     /// End the shadow
@@ -124,6 +126,7 @@ pub fn announce(status: &Status) {
     } else if let Some(Entry { action: Action::Activate, detail: Some(detail), .. }) = latest {
         output::line(format!("This {detail}."));
     }
+    status.warnings.iter().for_each(output::warning);
     for aside in &status.set_aside {
         output::line(format!("It faults on {}.", set_aside_line(aside, status)));
     }

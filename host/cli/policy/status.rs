@@ -8,6 +8,8 @@ use crate::output::{self, span};
 
 /// How many faults, and how many frameworks of a shadow, are printed. `--json` has them all.
 const MOST_LISTED: usize = 10;
+/// How many characters of a link's state are printed.
+const STATE_SHOWN: usize = 400;
 
 #[derive(clap::Args)]
 pub struct HistoryArgs {
@@ -88,6 +90,21 @@ fn print_status(status: &Status) {
     }
     field("revision", status.revision.to_string());
     field("rounds", cost(status.rounds, status.fuel));
+    for (link, id) in status.links.iter().zip(&status.active.links) {
+        let fuel = link.fuel.checked_div(status.rounds).unwrap_or(0);
+        field("link", format!("{}: {fuel} fuel a round, {} faults", named(id), link.faults));
+    }
+    for link in &status.links {
+        let Some(state) = &link.state else { continue };
+        let more = if state.chars().count() > STATE_SHOWN { "..." } else { "" };
+        let (name, bytes) = (&link.name, link.state_bytes);
+        field("state", format!("{name} keeps {bytes} bytes: {state:.STATE_SHOWN$}{more}"));
+    }
+    for table in &status.tables {
+        let age = span(status.now - table.published);
+        field("table", format!("{}, with {} rows, set {age} ago", table.name, table.row_count));
+    }
+    status.warnings.iter().for_each(|warning| field("warning", warning));
     if status.active.on_fault == OnFault::Withhold {
         field("on fault", "withhold");
     }
@@ -122,6 +139,7 @@ fn print_shadow(shadow: &Shadow, now: f64) {
             "{rounds_differing} differed; {rounds_skipped} more were skipped, and {faults} faulted"
         ),
     );
+    shadow.warnings.iter().for_each(|warning| field("warning", warning));
     if let Some(fault) = &shadow.last_fault {
         field("fault", format!("{} ago: {}", span(now - fault.at), fault.message));
     }

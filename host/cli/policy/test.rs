@@ -3,21 +3,22 @@
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
-use proffer_allocator::guest::Module;
+use proffer_allocator::data::Data;
 use proffer_harness::script::{Failure, Problem, Script};
+use proffer_rollout::LoadedPolicy;
+use proffer_server::identify;
 use serde_json::json;
 
-use super::local;
+use super::{data, local};
 use crate::output;
 
 const MAX_SCRIPT_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A stock policy's name, or a .wasm file
+    /// A stock policy's name, a .wasm file, or a chain of them
     policy: String,
     /// Scripts, or folders of them
     #[arg(required = true, value_name = "SCRIPT")]
@@ -25,6 +26,8 @@ pub struct Args {
     /// A setting of the policy
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    #[command(flatten)]
+    data: data::Args,
     /// Write what happens into each script, as its expectations
     #[arg(long)]
     record: bool,
@@ -35,10 +38,13 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let paths = list_scripts(&args.scripts)?;
-    let policy: Arc<dyn Module> = Arc::new(local::load(&args.policy, &args.set)?);
+    let (policy, data) = (identify(local::load(&args.policy, &args.set)?), args.data.read()?);
     let (mut results, mut failed) = (Vec::new(), 0);
     for path in &paths {
-        let error = play(path, policy.clone(), args.record).err();
+        let (warnings, error) = match play(path, &policy, &data, args.record) {
+            Ok(warnings) => (warnings, None),
+            Err(error) => (Vec::new(), Some(error)),
+        };
         let failure = error.as_ref().and_then(|error| error.downcast_ref::<Failure>());
         let (name, message) = (path.display().to_string(), error.as_ref().map(output::error));
         if let Some(Failure { problem: Problem::Host { message }, .. }) = failure {
@@ -52,8 +58,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 None if args.record => format!("recorded {name}"),
                 None => format!("ok {name}"),
             });
+            warnings.iter().for_each(output::warning);
         }
-        results.push(json!({"script": name, "passed": error.is_none(), "error": message, "failure": failure}));
+        results.push(json!({"script": name, "passed": error.is_none(), "error": message, "failure": failure, "warnings": warnings}));
     }
     let passed = paths.len() - failed;
     if args.json {
@@ -84,12 +91,19 @@ fn list_scripts(named: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn play(path: &Path, policy: Arc<dyn Module>, record: bool) -> anyhow::Result<()> {
+/// Gives what the policy warns of.
+fn play(
+    path: &Path,
+    policy: &LoadedPolicy,
+    data: &Data,
+    record: bool,
+) -> anyhow::Result<Vec<String>> {
     let script = Script::parse(&read(path)?)?;
     if record {
-        return replace(path, &script.record(policy)?.to_json()).context("cannot write it");
+        replace(path, &script.record(policy, data)?.to_json()).context("cannot write it")?;
+        return Ok(Vec::new());
     }
-    Ok(script.check(policy)?)
+    Ok(script.check(policy, data)?)
 }
 
 fn read(path: &Path) -> anyhow::Result<String> {

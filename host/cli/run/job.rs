@@ -1,4 +1,4 @@
-//! Seeing one task through: from an offer to its end, across any number of masters.
+//! Seeing each copy of a task through: from an offer to its end, across any number of masters.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -16,6 +16,7 @@ use tokio::time::{Instant, interval_at};
 
 use super::follower::Follower;
 use super::{note, waiting};
+use crate::output;
 
 /// How often to look into a task that is waiting for an offer, or whose state is in doubt.
 const REVIEW_INTERVAL: Duration = Duration::from_secs(2);
@@ -35,6 +36,8 @@ pub async fn run(
     client: Client,
     framework: v1::FrameworkInfo,
     task: v1::TaskInfo,
+    count: usize,
+    detaches: bool,
 ) -> anyhow::Result<ExitCode> {
     let interruption = Interruption::new(None);
     let impatience = relay_signals(interruption.clone())?;
@@ -47,8 +50,9 @@ pub async fn run(
         driver,
         framework: None,
         task,
-        attempts: 0,
-        launched: None,
+        launches: 0,
+        copies: std::iter::repeat_with(Replica::default).take(count).collect(),
+        detaches,
         interruption,
         told: None,
     };
@@ -78,11 +82,28 @@ struct Job {
     /// Set once a master has given it.
     framework: Option<v1::FrameworkId>,
     task: v1::TaskInfo,
-    attempts: u32,
-    launched: Option<Launched>,
+    launches: u32,
+    copies: Vec<Replica>,
+    /// Whether the tasks are left to run once all have started.
+    detaches: bool,
     interruption: Interruption,
     /// The last reason given for waiting.
     told: Option<String>,
+}
+
+/// One copy of the task.
+#[derive(Default)]
+struct Replica {
+    attempts: u32,
+    /// Until it has ended.
+    launched: Option<Launched>,
+    end: Option<Box<v1::TaskStatus>>,
+}
+
+impl Replica {
+    fn is_waiting(&self) -> bool {
+        self.launched.is_none() && self.end.is_none()
+    }
 }
 
 struct Launched {
@@ -90,18 +111,13 @@ struct Launched {
     agent: v1::AgentId,
     /// The agent's `HOST:PORT`.
     address: String,
-    /// Set once the task is known to have reached its agent.
+    /// Whether the task is known to have reached its agent.
+    has_arrived: bool,
+    is_running: bool,
     follower: Option<Follower>,
     /// Whether the master has yet to say what has become of the task.
     is_in_doubt: bool,
     is_unreachable: bool,
-}
-
-/// How the job ended.
-enum End {
-    Task(Box<v1::TaskStatus>),
-    /// Interrupted before it had a task.
-    Withdrawn,
 }
 
 impl Job {
@@ -109,122 +125,145 @@ impl Job {
         &mut self,
         events: mpsc::UnboundedReceiver<SchedulerEvent>,
     ) -> anyhow::Result<ExitCode> {
-        let end = self.follow(events).await?;
-        if let Some(follower) = self.launched.take().and_then(|launched| launched.follower) {
-            follower.finish().await;
+        self.follow(events).await?;
+        let (driver, stays) = (self.driver.clone(), self.launched().next().is_some());
+        tokio::task::spawn_blocking(move || driver.stop(stays)).await?;
+        if let Some(code) = self.interrupted() {
+            return Ok(code);
+        } else if let Some(framework) = self.framework.as_ref().filter(|_| self.detaches) {
+            output::line(&framework.value);
         }
-        if let End::Task(status) = &end {
-            self.driver.acknowledge(status);
+        for status in self.copies.iter().filter_map(|copy| copy.end.as_ref()) {
+            match exit_code(status)? {
+                ExitCode::SUCCESS => {}
+                failure => return Ok(failure),
+            }
         }
-        let driver = self.driver.clone();
-        tokio::task::spawn_blocking(move || driver.stop(false)).await?;
-        match (self.interrupted(), end) {
-            (None, End::Task(status)) => exit_code(&status),
-            (code, _) => code.context("interrupted"),
-        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn launched(&self) -> impl Iterator<Item = &Launched> {
+        self.copies.iter().filter_map(|copy| copy.launched.as_ref())
+    }
+
+    fn wants_offers(&self) -> bool {
+        self.interrupted().is_none() && self.copies.iter().any(Replica::is_waiting)
+    }
+
+    fn is_over(&self) -> bool {
+        let may_leave = self.detaches && self.interrupted().is_none();
+        !self.wants_offers() && self.launched().all(|task| may_leave && task.is_running)
     }
 
     async fn follow(
         &mut self,
         mut events: mpsc::UnboundedReceiver<SchedulerEvent>,
-    ) -> anyhow::Result<End> {
+    ) -> anyhow::Result<()> {
         let mut interruption = self.interruption.subscribe();
         let mut reviews = interval_at(Instant::now() + REVIEW_INTERVAL, REVIEW_INTERVAL);
         reviews.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        loop {
-            if self.launched.is_none() && self.interrupted().is_some() {
-                return Ok(End::Withdrawn);
-            }
+        while !self.is_over() {
             tokio::select! {
-                event = events.recv() => {
-                    if let Some(end) = self.handle(event.context("cannot start a thread")?)? {
-                        return Ok(end);
-                    }
-                }
+                event = events.recv() => self.handle(event.context("cannot start a thread")?).await?,
                 _ = reviews.tick() => self.review().await,
                 _ = interruption.changed() => {
-                    if self.launched.is_some() && *interruption.borrow() != Some(SignalKind::pipe()) {
+                    if !self.is_over() && *interruption.borrow() != Some(SignalKind::pipe()) {
                         note("killing the task; interrupt again to leave without waiting");
                     }
                     self.review().await;
                 }
             }
         }
+        Ok(())
     }
 
     /// Neither a kill nor a question is sure to be answered, so both are repeated.
     async fn review(&mut self) {
-        match (&self.launched, self.interrupted(), &self.framework) {
-            (Some(launched), Some(_), _) => _ = self.driver.send(Call::kill(launched.task.clone())),
-            (None, None, Some(framework)) => {
-                let reason = waiting::reason(&self.client, framework, &self.task).await;
-                if let Some(reason) = reason.filter(|reason| self.told.as_ref() != Some(reason)) {
-                    note(format_args!("waiting: {reason}"));
-                    self.told = Some(reason);
-                }
+        if let Some(framework) = self.framework.as_ref().filter(|_| self.wants_offers()) {
+            let reason = waiting::reason(&self.client, framework, &self.task).await;
+            if let Some(reason) = reason.filter(|reason| self.told.as_ref() != Some(reason)) {
+                note(format_args!("waiting: {reason}"));
+                self.told = Some(reason);
             }
-            _ => {}
         }
-        if let Some(Launched { task, agent, is_in_doubt: true, .. }) = &self.launched {
-            self.driver.send(Call::reconcile([(task.clone(), Some(agent.clone()))]));
+        for Launched { task, agent, is_in_doubt, .. } in self.launched() {
+            if self.interrupted().is_some() {
+                self.driver.send(Call::kill(task.clone()));
+            }
+            if *is_in_doubt {
+                self.driver.send(Call::reconcile([(task.clone(), Some(agent.clone()))]));
+            }
         }
     }
 
-    fn handle(&mut self, event: SchedulerEvent) -> anyhow::Result<Option<End>> {
+    async fn handle(&mut self, event: SchedulerEvent) -> anyhow::Result<()> {
         match event {
             SchedulerEvent::Registered(id, _) => self.framework = Some(id),
             // With no master from the start, the address is more likely wrong than the master away.
             SchedulerEvent::CannotSubscribe(error) if self.framework.is_none() => bail!(error),
             SchedulerEvent::Disconnected(error) => note(format_args!("{error}; subscribing again")),
             SchedulerEvent::CallFailed(message) => note(message),
-            SchedulerEvent::Error(message) if self.launched.is_none() => bail!(message),
+            SchedulerEvent::Error(message) if self.launched().next().is_none() => bail!(message),
             SchedulerEvent::Error(message) => bail!("the task's fate is unknown: {message}"),
-            SchedulerEvent::Update(status) => return Ok(self.handle_status(status)),
-            SchedulerEvent::Offers(offers) => {
-                for offer in offers {
-                    match offer.carve(&self.task.resources).filter(|_| self.launched.is_none()) {
-                        Some(resources) => self.launch(&offer, resources),
-                        None => _ = self.driver.send(Call::decline([offer.id], REFUSAL)),
-                    }
-                }
-            }
+            SchedulerEvent::Update(status) => self.handle_status(status).await,
+            SchedulerEvent::Offers(offers) => offers.iter().for_each(|offer| self.answer(offer)),
             _ => {}
         }
-        Ok(None)
+        Ok(())
     }
 
-    fn launch(&mut self, offer: &v1::Offer, resources: Vec<v1::Resource>) {
-        self.attempts += 1;
-        let (task, agent) =
-            (v1::TaskId::from(format!("run-{}", self.attempts)), offer.agent_id.clone());
-        let info = v1::TaskInfo {
-            task_id: task.clone(),
-            agent_id: agent.clone(),
-            resources,
-            ..self.task.clone()
-        };
+    /// Launches as many of the waiting copies as fit.
+    fn answer(&mut self, offer: &v1::Offer) {
         let port = offer.url.as_ref().map_or(5051, |url| url.address.port);
         let address = match &offer.hostname {
             ipv6 if ipv6.contains(':') => format!("[{ipv6}]:{port}"),
             host => format!("{host}:{port}"),
         };
-        self.launched = Some(Launched {
-            task,
-            agent,
-            address,
-            follower: None,
-            is_in_doubt: false,
-            is_unreachable: false,
-        });
-        self.driver.send(Call::launch(&offer.id, vec![info], REFUSAL));
-        self.driver.send(Call::suppress(Vec::new()));
+        let (may_launch, is_one) = (self.wants_offers(), self.copies.len() == 1);
+        let waiting =
+            self.copies.iter_mut().enumerate().filter(|it| may_launch && it.1.is_waiting());
+        let mut tasks = Vec::new();
+        for ((index, copy), resources) in waiting.zip(offer.carve_each(&self.task.resources)) {
+            (self.launches, copy.attempts) = (self.launches + 1, copy.attempts + 1);
+            let (task_id, agent_id) =
+                (format!("run-{}", self.launches).into(), offer.agent_id.clone());
+            let mut task = v1::TaskInfo { task_id, agent_id, resources, ..self.task.clone() };
+            let environment = task.command.iter_mut().flat_map(|it| &mut it.environment);
+            environment.for_each(|it| it.variables.insert(0, index_variable(index)));
+            if !is_one {
+                note(format_args!("copy {index} goes to {}", offer.hostname));
+            }
+            copy.launched = Some(Launched {
+                task: task.task_id.clone(),
+                agent: task.agent_id.clone(),
+                address: address.clone(),
+                has_arrived: false,
+                is_running: false,
+                follower: None,
+                is_in_doubt: false,
+                is_unreachable: false,
+            });
+            tasks.push(task);
+        }
+        if tasks.is_empty() {
+            self.driver.send(Call::decline([offer.id.clone()], REFUSAL));
+            return;
+        }
+        self.driver.send(Call::launch(&offer.id, tasks, REFUSAL));
+        if !self.wants_offers() {
+            self.driver.send(Call::suppress(Vec::new()));
+        }
     }
 
-    fn handle_status(&mut self, status: Box<v1::TaskStatus>) -> Option<End> {
-        let Some(launched) = self.launched.as_mut().filter(|it| it.task == status.task_id) else {
+    async fn handle_status(&mut self, status: Box<v1::TaskStatus>) {
+        let is_its =
+            |it: &&mut Replica| it.launched.as_ref().is_some_and(|it| it.task == status.task_id);
+        let Some(Replica { attempts, launched: place, end }) = self.copies.iter_mut().find(is_its)
+        else {
             self.driver.acknowledge(&status);
-            return None;
+            return;
         };
+        let (Some(launched), Some(framework)) = (&mut *place, &self.framework) else { return };
         let from_master = status.source() == Source::Master;
         // A master that has restarted since says what became of an unreachable task only if asked.
         let is_unreachable = status.state() == TaskState::TaskUnreachable;
@@ -232,9 +271,11 @@ impl Job {
             note("the agent is unreachable; waiting for its return");
         }
         (launched.is_in_doubt, launched.is_unreachable) = (is_unreachable, is_unreachable);
-        if !from_master && launched.follower.is_none() {
-            let (framework, task) = (self.framework.as_ref()?, &launched.task);
-            let sandbox = format!("/frameworks/{framework}/executors/{task}/runs/latest");
+        launched.has_arrived |= !from_master;
+        launched.is_running |= !from_master && status.state() == TaskState::TaskRunning;
+        if launched.has_arrived && launched.follower.is_none() && !self.detaches {
+            let sandbox =
+                format!("/frameworks/{framework}/executors/{}/runs/latest", launched.task);
             let (client, address) = (self.client.clone(), launched.address.clone());
             launched.follower =
                 Some(Follower::start(client, address, sandbox, self.interruption.clone()));
@@ -246,10 +287,10 @@ impl Job {
                 status.reason(),
                 Reason::Reconciliation | Reason::InvalidOffers | Reason::MasterDisconnected
             )
-            && launched.follower.is_none();
+            && !launched.has_arrived;
         match status.state() {
-            _ if never_started && self.attempts < MAX_ATTEMPTS => {
-                self.launched = None;
+            _ if never_started && *attempts < MAX_ATTEMPTS => {
+                *place = None;
                 self.driver.send(Call::revive(Vec::new()));
             }
             TaskState::TaskUnreachable => {}
@@ -260,16 +301,23 @@ impl Job {
                 launched.is_in_doubt = true;
             }
             state if state.is_terminal() || state == TaskState::TaskUnknown => {
-                return Some(End::Task(status));
+                if let Some(follower) = place.take().and_then(|launched| launched.follower) {
+                    follower.finish().await;
+                }
+                self.driver.acknowledge(end.insert(status));
             }
             _ => _ = self.driver.acknowledge(&status),
         }
-        None
     }
 
     fn interrupted(&self) -> Option<ExitCode> {
         self.interruption.borrow().map(|kind| (SIGNALLED + kind.as_raw_value() as u8).into())
     }
+}
+
+fn index_variable(index: usize) -> v1::environment::Variable {
+    let (name, value) = ("PROFFER_TASK_INDEX".into(), Some(index.to_string()));
+    v1::environment::Variable { name, value, ..Default::default() }
 }
 
 fn exit_code(status: &v1::TaskStatus) -> anyhow::Result<ExitCode> {

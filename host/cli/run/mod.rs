@@ -1,4 +1,4 @@
-//! `proffer run`: a framework with one task.
+//! `proffer run`: a framework with one task, or several copies of it.
 
 mod follower;
 mod job;
@@ -8,6 +8,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use proffer_input::values::Numbers;
+use proffer_master::DETACHED_LABEL;
 use proffer_mesos::v1::framework_info::{Capability, capability};
 use proffer_mesos::{duration, scalar, text, v1};
 
@@ -15,13 +17,15 @@ use crate::connect;
 
 /// How long the task runs on if this command is killed, or cannot reach the master.
 const FAILOVER_TIMEOUT: Duration = Duration::from_secs(60);
+/// The master removes a detached framework when its tasks have ended, so this is never reached.
+const DETACHED_TIMEOUT: Duration = Duration::from_hours(50 * 365 * 24);
 
 #[derive(clap::Args)]
 pub struct Args {
     /// How many cpus the task needs
     #[arg(long, value_name = "N", default_value_t = 0.1, value_parser = amount)]
     cpus: f64,
-    /// How much memory it needs
+    /// How much memory it needs, in MB or as in 4G
     #[arg(long, value_name = "MB", default_value_t = 32.0, value_parser = megabytes)]
     mem: f64,
     /// How many GPUs it needs
@@ -33,6 +37,16 @@ pub struct Args {
     /// The name of the task and of its framework
     #[arg(long, default_value = "proffer-run")]
     name: String,
+    /// A label of its framework, for policies to read
+    #[arg(long, value_name = "KEY=VALUE")]
+    label: Vec<String>,
+    /// How many copies to run. Each has its number, from 0, in PROFFER_TASK_INDEX
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
+    count: u16,
+    /// Once every copy runs, print the framework's id and leave them running
+    #[arg(long)]
+    detach: bool,
     /// The user to run it as. Without a credential, only root may name another [default: you]
     #[arg(long)]
     user: Option<String>,
@@ -60,8 +74,10 @@ fn amount(typed: &str) -> anyhow::Result<f64> {
 }
 
 fn megabytes(typed: &str) -> anyhow::Result<f64> {
-    ensure!(typed.parse::<f64>().is_ok(), "write a number of megabytes, such as 1024");
-    amount(typed)
+    if typed.parse::<f64>().is_ok() {
+        return amount(typed);
+    }
+    amount(&Numbers::DecimalPoint.megabytes(typed, 1.0)?.to_string())
 }
 
 fn uri(typed: &str) -> anyhow::Result<String> {
@@ -78,8 +94,11 @@ fn gpus(typed: &str) -> anyhow::Result<u16> {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (client, framework, task) = (self.connect.client()?, self.framework()?, self.task()?);
-        connect::block_on(job::run(client, framework, task))
+        let (client, mut framework, task) =
+            (self.connect.client()?, self.framework()?, self.task()?);
+        let amounts = task.resources.iter().filter_map(|it| Some((&*it.name, it.scalar?.value)));
+        framework.declare_minimum(amounts);
+        connect::block_on(job::run(client, framework, task, self.count.into(), self.detach))
     }
 
     fn framework(&self) -> anyhow::Result<v1::FrameworkInfo> {
@@ -88,12 +107,20 @@ impl Args {
         let gpus = (self.gpus > 0).then_some(GpuResources);
         let capabilities =
             [MultiRole, PartitionAware, ReservationRefinement].into_iter().chain(gpus);
+        let label = |typed: &String| {
+            let (key, value) = typed.split_once('=').context("write --label as KEY=VALUE")?;
+            Ok(v1::Label { key: key.into(), value: Some(value.into()) })
+        };
+        let mut labels = self.label.iter().map(label).collect::<anyhow::Result<Vec<_>>>()?;
+        labels.extend(self.detach.then(|| v1::Label { key: DETACHED_LABEL.into(), value: None }));
+        let failover_timeout = if self.detach { DETACHED_TIMEOUT } else { FAILOVER_TIMEOUT };
         Ok(v1::FrameworkInfo {
+            labels: (!labels.is_empty()).then_some(v1::Labels { labels }),
             name: self.name.clone(),
             user: self.user.clone().or(own).unwrap_or_default(),
             roles: vec![self.role.clone()],
             checkpoint: Some(true),
-            failover_timeout: Some(FAILOVER_TIMEOUT.as_secs_f64()),
+            failover_timeout: Some(failover_timeout.as_secs_f64()),
             capabilities: capabilities.map(|it| Capability { r#type: Some(it.into()) }).collect(),
             ..Default::default()
         })

@@ -14,7 +14,7 @@ pub enum Error {
     HalfACredential,
     #[error("cannot set up an HTTP client: {0}")]
     Setup(String),
-    #[error("cannot reach a master at {master}: {cause}. Start one, or name another with --master")]
+    #[error("cannot reach a master at {master}: {cause}. Start one, or correct its address")]
     Unreachable { master: String, cause: String },
     #[error(
         "cannot speak TLS with {master}: {cause}. \

@@ -12,6 +12,9 @@ use crate::{Client, Error, successful};
 pub const PATH: &str = "/api/v1/scheduler";
 /// The header that ties a call to its subscription.
 pub const STREAM_ID: &str = "Mesos-Stream-Id";
+/// Proffer's own header on a SUBSCRIBE, with the id of the stream that it has lost. The new stream
+/// has the same id. If another scheduler has taken the framework over, the answer is 409.
+pub const RESUMES: &str = "Proffer-Resumes";
 const ENCODING: Encoding = Encoding::Protobuf;
 
 /// How long a master has to answer a call.
@@ -30,7 +33,15 @@ pub async fn subscribe(
     client: &Client,
     terms: impl Into<call::Subscribe>,
 ) -> Result<(Calls, Events), Error> {
-    let mut terms = terms.into();
+    resume(client, terms.into(), None).await
+}
+
+/// Like [`subscribe`], but after a `lost` subscription it displaces no other scheduler.
+pub(crate) async fn resume(
+    client: &Client,
+    mut terms: call::Subscribe,
+    lost: Option<&Calls>,
+) -> Result<(Calls, Events), Error> {
     let framework = &mut terms.framework_info;
     framework.principal = framework.principal.take().or(client.principal());
     let body = ENCODING.encode(&Call {
@@ -41,6 +52,7 @@ pub async fn subscribe(
     let media_type = ENCODING.media_type();
     let response = client.send(Method::POST, PATH, |request| {
         let request = request.header(header::CONTENT_TYPE, media_type);
+        let request = lost.iter().fold(request, |it, lost| it.header(RESUMES, &lost.stream_id));
         request.header(header::ACCEPT, media_type).body(body.clone())
     });
     let response = tokio::time::timeout(CALL_TIMEOUT, response).await.map_err(|_| {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use proffer_master::{Caller, Connection, Output, RefusedCall, Reply};
+use proffer_master::{Caller, Connection, Output, Prepared, RefusedCall, Reply};
 use proffer_mesos::link::{self, to_agent::Message};
 use proffer_mesos::scheduler::{Call, call};
 use proffer_mesos::{operator, v1};
@@ -113,6 +113,19 @@ impl Harness {
         let Reply::Change(change) = self.master.prepare(call, None, self.now)? else {
             return Ok(200);
         };
+        self.apply(change)
+    }
+
+    /// What `proffer label` does: sets attributes of an agent or, with `None`, removes them.
+    pub fn label(
+        &mut self,
+        agent: &v1::AgentId,
+        changes: BTreeMap<String, Option<String>>,
+    ) -> Result<u16, RefusedCall> {
+        self.apply(self.master.prepare_labels(agent, changes)?)
+    }
+
+    fn apply(&mut self, change: Prepared) -> Result<u16, RefusedCall> {
         self.held.extend(std::iter::from_fn(|| self.master.poll_output()));
         self.held.extend(change.changes().iter().map(|it| Output::Persist(it.clone().into())));
         self.master.apply(change, self.now)

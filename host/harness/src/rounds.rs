@@ -1,7 +1,7 @@
 //! Time and rounds.
 
 use proffer_allocator::guest::Fault;
-use proffer_allocator::{FrameworkKey, RoundFault, RoundInput};
+use proffer_allocator::{FrameworkKey, RoundFault};
 use proffer_master::Time;
 use proffer_rollout::explain::{self, Report};
 use proffer_rollout::{ChangeError, FaultRecord, Operator, Rollout, RoundJob};
@@ -68,6 +68,11 @@ impl Harness {
         self.rollout.state().faults.iter().rfind(|fault| fault.kind != Fault::SLOW)
     }
 
+    /// What the deciding policy warns of.
+    pub fn warnings(&self) -> Vec<String> {
+        self.rollout.state().deciding().tell(&self.rollout.turn().state.warnings)
+    }
+
     /// What `proffer explain` would say.
     pub fn explain(
         &self,
@@ -76,7 +81,12 @@ impl Harness {
     ) -> Result<Report, RoundFault> {
         let cluster = self.master.allocator().cluster();
         let lineup = self.rollout.lineup(cluster, self.now);
-        explain::report(&RoundInput::full(cluster, self.now, 0), &lineup, framework, agents_listed)
+        explain::report(
+            &self.rollout.full_round(cluster, self.now),
+            &lineup,
+            framework,
+            agents_listed,
+        )
     }
 
     fn plan(&mut self, job: Option<RoundJob>) {

@@ -6,9 +6,9 @@ use proffer_stats::{Better, Block, Conclusion, Difference, Interval, MIN_SAMPLES
 use serde::{Serialize, Serializer};
 
 use crate::metrics::{self, Measure, Parts};
-use crate::notes::Notes;
 use crate::sim::Deadlock;
 use crate::study::{Contender, Study, Trial};
+use proffer_input::Notes;
 
 /// Serialises as the document of `proffer compare --json`.
 #[derive(Serialize)]
@@ -80,6 +80,8 @@ pub struct Outcome {
     pub deadlocked_seeds: usize,
     /// One of its faults, in the runtime's words.
     pub fault: Option<String>,
+    /// Names that it expects and the workload does not have, as of the first seed.
+    pub warnings: Vec<String>,
     /// The busiest frameworks, by work and by tasks in turn.
     pub frameworks: Vec<FrameworkOutcome>,
 }
@@ -241,6 +243,7 @@ impl Outcome {
             deadlock: runs().find_map(|run| run.deadlock.clone()),
             deadlocked_seeds: runs().filter(|run| run.deadlock.is_some()).count(),
             fault: runs().find_map(|run| run.fault.clone()),
+            warnings: runs().take(1).flat_map(|run| run.warnings.clone()).collect(),
             frameworks: study.subjects.listed.iter().enumerate().map(framework).collect(),
         }
     }

@@ -5,9 +5,7 @@
 
 mod cluster;
 mod comparison;
-mod input;
 mod metrics;
-mod notes;
 mod report;
 mod sim;
 mod study;
@@ -18,8 +16,7 @@ pub use comparison::{
     Change, ClusterFacts, Comparison, FrameworkOutcome, Method, Metric, Outcome, Samples,
     WorkloadFacts,
 };
-pub use input::InputError;
-pub use notes::{Note, Notes};
+pub use proffer_input::{InputError, Note, Notes};
 pub use report::{Finding, Table};
 pub use sim::{Deadlock, SimulationError, Timing};
 pub use study::{Contender, Options, STEPS_PER_RUN, Study};

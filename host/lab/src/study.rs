@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use proffer_rollout::LoadedPolicy;
+use proffer_allocator::data::Data;
+use proffer_rollout::{LoadedPolicy, Rollout};
 use rayon::prelude::*;
 
 use crate::cluster::Cluster;
 use crate::comparison::Comparison;
-use crate::input::InputError;
 use crate::metrics::{self, Measured, Subjects};
-use crate::notes::Notes;
 use crate::sim::{self, Run, SimulationError, Timing};
 use crate::workload::{Kind, Source, Workload};
+use proffer_input::InputError;
+use proffer_input::Notes;
 
 /// How much [`Study::compare`] reports as progress for each run.
 pub const STEPS_PER_RUN: u64 = 1000;
@@ -37,6 +38,8 @@ pub struct Options {
     pub load: f64,
     /// Shrinks the cluster to this many agents.
     pub agents: Option<usize>,
+    /// The tables that the policies read.
+    pub data: Data,
 }
 
 /// A workload on a cluster, ready to run.
@@ -147,7 +150,7 @@ impl Study {
             let run = sim::run(
                 &workload,
                 &self.cluster,
-                &contender.policy,
+                Rollout::new(contender.policy.clone(), None).with_data(self.options.data.clone()),
                 self.options.timing,
                 seed,
                 &mut report,
@@ -169,18 +172,14 @@ impl Study {
 
 #[cfg(test)]
 mod tests {
-    use proffer_allocator::guest::{Fault, Guest, Module};
+    use proffer_allocator::guest::{Fault, Link, Module};
 
     use super::*;
 
     struct Failing(Fault);
 
     impl Module for Failing {
-        fn settings(&self) -> &[u8] {
-            b"{}"
-        }
-
-        fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
+        fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
             Err(self.0.clone())
         }
     }
@@ -194,7 +193,8 @@ mod tests {
             offer_timeout: None,
             give_up_after: second,
         };
-        let options = Options { timing, seeds: vec![1], load: 1.0, agents: None };
+        let options =
+            Options { timing, seeds: vec![1], load: 1.0, agents: None, data: <_>::default() };
         let study =
             Study::new(Source::read("executor-deadlock", None).unwrap(), None, options).unwrap();
         let compare = |fault| {

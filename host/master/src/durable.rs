@@ -6,6 +6,7 @@ use std::sync::Arc;
 use proffer_mesos::{Encoding, Message, to_json_value, v1};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::agents::Labels;
 use crate::conversion::VolumeGenerations;
 use crate::master::Peer;
 use crate::operations::Operation;
@@ -82,6 +83,8 @@ pub(crate) struct KnownAgent {
     pub total: Vec<Json<v1::Resource>>,
     #[serde(default, skip_serializing_if = "VolumeGenerations::is_empty")]
     pub volumes: VolumeGenerations,
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

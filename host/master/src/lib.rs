@@ -45,7 +45,7 @@ pub use config::{Config, Rounds, master_info};
 pub use counters::Counters;
 pub use durable::{Change, Record, framework_key};
 pub use executors::Executor;
-pub use frameworks::roles_of;
+pub use frameworks::{DETACHED_LABEL, roles_of};
 pub use limits::{Limits, Total, Totals};
 pub use master::Master;
 pub use offers::{Offer, Recipient, offers_event};

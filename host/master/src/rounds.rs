@@ -113,12 +113,15 @@ impl Schedule {
         (time - Duration::from_nanos_u128(past)).saturating_add(self.interval)
     }
 
-    fn plan_tick(&mut self, made_offers: bool, now: Time) {
+    /// `wake_at` is when the policy would make an offer that it has held back.
+    fn plan_tick(&mut self, made_offers: bool, wake_at: Option<Time>, now: Time) {
         let quiet = now.saturating_sub(self.last_event);
         self.tick = match self.mode {
             Rounds::Manual => None,
             Rounds::Simulated { patience } if !made_offers => {
-                (quiet < patience).then(|| self.tick_after(now.saturating_add(quiet)))
+                let held = wake_at.map(|at| at.saturating_sub(Duration::from_nanos(1)).max(now));
+                let idle = (quiet < patience).then(|| now.saturating_add(quiet));
+                held.into_iter().chain(idle).min().map(|time| self.tick_after(time))
             }
             _ => Some(self.tick_after(now)),
         };
@@ -185,6 +188,7 @@ impl Master {
     pub fn commit(&mut self, plan: Option<Plan>, now: Time) -> Vec<FrameworkKey> {
         let Some(scope) = self.schedule.in_flight.take() else { return Vec::new() };
         let (mut offered, mut unplanned) = (Vec::new(), Vec::new());
+        let wake_at = plan.as_ref().and_then(|plan| plan.wake_at);
         if let Some(mut plan) = plan {
             unplanned = std::mem::take(&mut plan.unplanned);
             let commit = self.allocator.commit(plan, now);
@@ -200,7 +204,7 @@ impl Master {
             Scope::All | Scope::Unplanned => self.schedule.unplanned = unplanned,
         }
         if scope == Scope::All {
-            self.schedule.plan_tick(!offered.is_empty(), now);
+            self.schedule.plan_tick(!offered.is_empty(), wake_at, now);
         }
         offered
     }
@@ -215,7 +219,7 @@ impl Master {
         self.counters.rounds += 1;
         (self.schedule.in_flight, self.schedule.last_scope) = (Some(scope), scope);
         self.allocator.set_unreported(self.awaited.capacity().clone());
-        RoundInput { cluster: self.allocator.cluster().clone(), now, seed, agents }
+        RoundInput { agents, ..RoundInput::full(self.allocator.cluster(), now, seed) }
     }
 
     fn warn_of_split_round(&mut self, now: Time) {

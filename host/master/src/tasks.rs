@@ -278,6 +278,9 @@ impl Master {
                 at: now,
             });
         }
+        if latest.is_terminal() {
+            self.expire_if_detached_and_done(framework, now);
+        }
     }
 
     /// Frees a task that a rejoining agent lists as ended. Its framework hears from the agent.

@@ -40,6 +40,13 @@ impl Timers {
         }
     }
 
+    /// Sets a timer, unless it is set for sooner.
+    pub fn hasten(&mut self, timer: Timer, at: Time) {
+        if self.deadlines.get(&timer).is_none_or(|set| *set > at) {
+            self.set(timer, at);
+        }
+    }
+
     pub fn postpone(&mut self, delay: Duration, wanted: impl Fn(Timer) -> bool) {
         let moved = Vec::from_iter(self.queue.iter().filter(|(_, timer)| wanted(*timer)).copied());
         moved.into_iter().for_each(|(at, timer)| self.set(timer, at.saturating_add(delay)));

@@ -41,28 +41,49 @@ impl Resource {
     }
 }
 
+impl crate::v1::FrameworkInfo {
+    /// Says in each of its `roles` that it can use no smaller offer than this.
+    pub fn declare_minimum<'a>(&mut self, amounts: impl IntoIterator<Item = (&'a str, f64)>) {
+        use crate::v1::offer_filters::{MinAllocatableResources, ResourceQuantities};
+        let amounts =
+            amounts.into_iter().map(|(name, value)| (name.into(), value::Scalar { value }));
+        let quantities = vec![ResourceQuantities { quantities: amounts.collect() }];
+        let min_allocatable_resources = Some(MinAllocatableResources { quantities });
+        let filters = crate::v1::OfferFilters { min_allocatable_resources };
+        self.offer_filters =
+            self.roles.iter().map(|role| (role.clone(), filters.clone())).collect();
+    }
+}
+
 impl Offer {
     /// The parts of this offer that add up to the scalars `wanted`, if it has that much of each.
     ///
     /// Volumes and revocable resources are left alone.
     pub fn carve(&self, wanted: &[Resource]) -> Option<Vec<Resource>> {
+        self.carve_each(wanted).next()
+    }
+
+    /// Such parts again and again, for as long as what is left has that much.
+    pub fn carve_each(&self, wanted: &[Resource]) -> impl Iterator<Item = Vec<Resource>> {
         let thousandths = |it: &Resource| it.scalar.map_or(0.0, |it| (it.value * 1000.0).round());
-        let mut parts = Vec::new();
-        for need in wanted {
-            let mut missing = thousandths(need);
-            let is_plain = |it: &&Resource| it.disk.is_none() && it.revocable.is_none();
-            for offered in self.resources.iter().filter(is_plain).filter(|it| it.name == need.name)
-            {
-                let taken = missing.min(thousandths(offered));
-                missing -= taken;
-                let scalar = Some(value::Scalar { value: taken / 1000.0 });
-                parts.extend((taken > 0.0).then(|| Resource { scalar, ..offered.clone() }));
+        let plain = self.resources.iter().filter(|it| it.disk.is_none() && it.revocable.is_none());
+        let mut left = Vec::from_iter(plain.map(|offered| (offered, thousandths(offered))));
+        std::iter::from_fn(move || {
+            let mut parts = Vec::new();
+            for need in wanted {
+                let mut missing = thousandths(need);
+                for (offered, left) in left.iter_mut().filter(|it| it.0.name == need.name) {
+                    let taken = missing.min(*left);
+                    (missing, *left) = (missing - taken, *left - taken);
+                    let scalar = Some(value::Scalar { value: taken / 1000.0 });
+                    parts.extend((taken > 0.0).then(|| Resource { scalar, ..offered.clone() }));
+                }
+                if missing > 0.0 {
+                    return None;
+                }
             }
-            if missing > 0.0 {
-                return None;
-            }
-        }
-        Some(parts)
+            Some(parts)
+        })
     }
 }
 
@@ -89,6 +110,7 @@ mod tests {
         let offer = Offer { resources, ..Offer::default() };
         assert_eq!(offer.carve(&[scalar("cpus", 0.3)]), Some(vec![reserved, scalar("cpus", 0.2)]));
         assert!(offer.carve(&[scalar("cpus", 0.8)]).is_some());
+        assert_eq!(offer.carve_each(&[scalar("cpus", 0.3)]).count(), 2);
         assert_eq!(offer.carve(&[scalar("cpus", 0.1), scalar("mem", 64.001)]), None);
     }
 }

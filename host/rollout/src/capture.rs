@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use proffer_allocator::capture::{Capture, CapturedPolicy, Outcome};
+use proffer_allocator::capture::{Capture, CapturedLink, CapturedPolicy, Outcome};
 use proffer_allocator::guest::Fault;
-use proffer_allocator::{Planned, RoundInput};
+use proffer_allocator::{FrameworkKey, Planned, PolicyState, RoundFault, RoundInput};
 
+use crate::explain::{self, Report};
 use crate::{ChargedFault, Lineup, OnFault, PolicyId, Rollout, RoundResult};
 
 /// A round as its policies met it, and what they made of it.
@@ -31,21 +32,32 @@ impl RoundRecord {
 
     /// The round with its modules, which `wasm` finds by digest.
     pub fn capture<E>(&self, wasm: impl Fn(&str) -> Result<Vec<u8>, E>) -> Result<Capture, E> {
-        let captured = |id: &PolicyId| {
-            Ok(CapturedPolicy {
-                wasm: wasm(&id.digest)?,
-                settings: serde_json::Value::from(id.settings.clone()).to_string(),
-                withholds: id.on_fault == OnFault::Withhold,
-            })
+        let captured = |id: &PolicyId, state: &PolicyState| {
+            let link = |(position, link): (usize, &PolicyId)| {
+                Ok(CapturedLink {
+                    name: link.name.clone(),
+                    wasm: wasm(&link.digest)?,
+                    settings: serde_json::Value::from(link.settings.clone()).to_string(),
+                    state: state.links.get(position).map_or(Vec::new(), |it| it.bytes.to_vec()),
+                })
+            };
+            let links = id.modules().iter().enumerate().map(link).collect::<Result<_, _>>()?;
+            Ok(CapturedPolicy { links, withholds: id.on_fault == OnFault::Withhold })
         };
-        let Lineup { policy, fallbacks, set_aside } = &self.lineup;
+        let Lineup { policy, state, fallbacks, set_aside } = &self.lineup;
+        let fallbacks = fallbacks.iter().map(|it| captured(&it.id, &PolicyState::default()));
         Ok(Capture {
             input: self.input.clone(),
-            policy: captured(&policy.id)?,
-            fallbacks: fallbacks.iter().map(|it| captured(&it.id)).collect::<Result<_, _>>()?,
+            policy: captured(&policy.id, state)?,
+            fallbacks: fallbacks.collect::<Result<_, _>>()?,
             set_aside: set_aside.iter().map(|it| (it.subject.subject, it.fault.clone())).collect(),
             outcome: self.outcome(),
         })
+    }
+
+    /// What it did for one framework, with up to this many agents listed under each cause.
+    pub fn explain(&self, framework: FrameworkKey, listed: usize) -> Result<Report, RoundFault> {
+        explain::report(&self.input, &self.lineup, framework, listed)
     }
 
     /// The lineup with all that this round set aside.

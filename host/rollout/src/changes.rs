@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use proffer_allocator::RoundFault;
+use proffer_allocator::data::MAX_TABLES;
 
 use crate::Time;
 use crate::explain::span;
@@ -55,6 +56,16 @@ pub enum ChangeError {
     Terms(&'static str),
     #[error("{policy} failed its first round, and {kept} still decides: {fault}")]
     FirstRound { policy: String, kept: String, fault: Box<RoundFault> },
+    #[error(
+        "{policy} failed its first round after this change, so the tables stay as they were: {fault}"
+    )]
+    FailsOnTables { policy: String, fault: Box<RoundFault> },
+    #[error("there is no table `{0}`: `proffer policy data list` shows those that there are")]
+    NoTable(String),
+    #[error(
+        "a master keeps at most {MAX_TABLES} tables: make room with `proffer policy data remove`"
+    )]
+    TooManyTables,
 }
 
 /// A change that puts another policy in charge is proved by that policy's first round.
@@ -88,7 +99,9 @@ impl Rollout {
     ) -> Result<Rollout, ChangeError> {
         self.enact_pending();
         let revision = self.state.revision;
-        if let Some(seen) = operator.if_revision.filter(|seen| *seen != revision) {
+        // A job that replaces a table every minute must not make an operator's change stale.
+        let current = revision - self.state.table_revisions..=revision;
+        if let Some(seen) = operator.if_revision.filter(|seen| !current.contains(seen)) {
             let deciding = self.state.deciding().to_string();
             return Err(ChangeError::Stale { seen, revision, deciding });
         }
@@ -98,6 +111,7 @@ impl Rollout {
         self.sign(revision, operator);
         if self.round_is_due && !before.round_is_due
             || self.state.deciding() != before.state.deciding()
+            || self.state.tables != before.state.tables
         {
             self.proof =
                 Proof::Awaited { before: before.clone().into(), span: tracing::Span::current() };
@@ -126,9 +140,14 @@ impl Rollout {
         else {
             return;
         };
+        let changed_tables = self.state.tables != before.state.tables;
         self.undo(*before);
-        let (policy, kept) = (policy.to_string(), self.state.deciding().to_string());
-        self.proof = Proof::Failed(ChangeError::FirstRound { policy, kept, fault: fault.into() });
+        let (policy, kept, fault) =
+            (policy.to_string(), self.state.deciding().to_string(), fault.into());
+        self.proof = Proof::Failed(match changed_tables {
+            true => ChangeError::FailsOnTables { policy, fault },
+            false => ChangeError::FirstRound { policy, kept, fault },
+        });
     }
 
     /// Notes in the history of an empty store what the master starts with.
@@ -271,7 +290,7 @@ impl Rollout {
     pub fn undo(&mut self, mut before: Rollout) {
         before.state.faults = std::mem::take(&mut self.state.faults);
         (self.state, self.loaded, self.history) = (before.state, before.loaded, before.history);
-        (self.turn, self.pending) = (before.turn, before.pending);
+        (self.turn, self.pending, self.data) = (before.turn, before.pending, before.data);
         self.must_save = true;
         self.start_over();
     }
@@ -312,7 +331,7 @@ impl Rollout {
         detail: Option<String>,
         now: Time,
     ) {
-        self.state.revision += 1;
+        (self.state.revision, self.state.table_revisions) = (self.state.revision + 1, 0);
         let (revision, at) = (self.state.revision, now.as_secs_f64());
         self.history.push(Entry { revision, at, action, policy, replaced: None, by: None, detail });
         self.must_save = true;
@@ -368,7 +387,7 @@ impl Rollout {
 
     fn load(&mut self, policy: LoadedPolicy) -> PolicyId {
         let id = policy.id.clone();
-        self.trust(&id.digest);
+        id.modules().iter().for_each(|module| self.trust(&module.digest));
         self.loaded.retain(|loaded| loaded.id != id);
         self.loaded.push(policy);
         id

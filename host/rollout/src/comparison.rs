@@ -1,9 +1,9 @@
 //! A second plan of the same round, from the same snapshot and seed, made on another thread.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use proffer_allocator::{FrameworkKey, Planned, Quantities};
+use proffer_allocator::{FrameworkKey, Planned, PolicyState, Quantities};
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,12 @@ pub(crate) struct Queue {
     waiting: Vec<Comparison>,
     /// By purpose.
     unfinished: [usize; 2],
+    /// The revision at which the latest shadow or guard began, and the state of its policy.
+    states: [(u64, SharedState); 2],
 }
+
+/// Comparisons wait in line, so each takes the state only when it runs.
+type SharedState = Arc<Mutex<PolicyState>>;
 
 impl Queue {
     pub fn has_none_for_guard(&self) -> bool {
@@ -43,6 +48,7 @@ pub struct Comparison {
     owner: u64,
     round: Arc<RoundRecord>,
     other: LoadedPolicy,
+    state: SharedState,
     wants_difference: bool,
 }
 
@@ -61,6 +67,7 @@ pub(crate) struct Outcome {
     pub fuel: u64,
     pub slowness: Option<ChargedFault>,
     pub differs: bool,
+    pub warnings: Vec<String>,
     pub difference: Option<Difference>,
     /// Each framework that either plan offers anything.
     pub receipts: Vec<Receipt>,
@@ -161,12 +168,17 @@ impl Rollout {
         for (purpose, owner, id, wants_difference) in wanted {
             let Some(other) = self.policy(&id).cloned() else { continue };
             self.comparisons.unfinished[purpose as usize] += 1;
-            let round = round.clone();
+            let kept = &mut self.comparisons.states[purpose as usize];
+            if kept.0 != owner {
+                *kept = (owner, SharedState::default());
+            }
+            let (round, state) = (round.clone(), kept.1.clone());
             self.comparisons.waiting.push(Comparison {
                 purpose,
                 owner,
                 round,
                 other,
+                state,
                 wants_difference,
             });
         }
@@ -181,17 +193,20 @@ impl Comparison {
 
     /// Plans the round under the other policy. It takes as long as a round.
     pub fn run(self) -> Compared {
-        let Self { purpose, owner, round, other, wants_difference } = self;
+        let Self { purpose, owner, round, other, state, wants_difference } = self;
+        let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
         let charge = |fault| ChargedFault { policy: other.id.clone(), fault, confined_to: None };
-        let lineup = Lineup::alone(other.clone());
+        let lineup = Lineup::alone(other.clone(), state.clone());
         let outcome = match purpose {
-            Purpose::Shadow => proffer_allocator::plan(&round.input, &*other.module),
+            Purpose::Shadow => lineup.planning(&round.input).plan_or_pinpoint(),
             // One odd label must not block the way to a policy that can read it.
             Purpose::Guard => lineup.plan_for_the_rest(&round.input, &AtomicBool::new(false)),
         };
         let outcome = outcome.map_err(charge).map(|plan| {
             let first = first_difference(&round.offers, &plan.offers);
+            *state = plan.state.clone();
             Outcome {
+                warnings: other.id.tell(&state.warnings),
                 fuel: plan.fuel,
                 slowness: plan.slowness().map(|slow| charge(slow.into())),
                 differs: first.is_some(),

@@ -242,8 +242,15 @@ fn heading(cause: &Cause, framework: FrameworkKey, policy: &PolicyId) -> (&'stat
             "capability",
             "the framework lacks the capability SHARED_RESOURCES or RESERVATION_REFINEMENT",
         ),
-        Cause::Policy(reason) => {
-            return ("policy", format!("policy {} {} says: {reason}", policy.name, policy.version));
+        Cause::Policy { link, reason } => {
+            let speaker = match link.and_then(|link| policy.links.get(link)) {
+                _ if policy.links.is_empty() => {
+                    format!("policy {} {}", policy.name, policy.version)
+                }
+                Some(link) => format!("link {} {}", link.name, link.version),
+                None => "a rule of Mesos's that no link waives".into(),
+            };
+            return ("policy", format!("{speaker} says: {reason}"));
         }
         Cause::NothingFree => ("nothing_free", "nothing free"),
         Cause::LeftOut(Subject::Framework(_)) => {

@@ -35,7 +35,10 @@ impl Rollout {
 
     /// Why a policy may not run, if it may not.
     pub fn why_untrusted(&self, id: &PolicyId) -> Option<&str> {
-        self.untrusted.get(&id.digest).map(String::as_str)
+        id.modules()
+            .iter()
+            .find_map(|module| self.untrusted.get(&module.digest))
+            .map(String::as_str)
     }
 
     /// What plans a round in place of `failed`: the last good policy, and then the stock one.

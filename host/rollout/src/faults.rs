@@ -33,7 +33,9 @@ pub struct FaultRecord {
     /// Whether it counts towards ejection: not if it was the host's fault, if it is confined to one
     /// framework or agent, or if an operator has activated the policy since.
     pub counts: bool,
-    /// `begin`, `rank_agent`, `rank_role`, `rank_framework` or `filter`.
+    /// The name of the link that failed, in a chain.
+    pub link: Option<String>,
+    /// `begin`, or a hook such as `filter`.
     pub hook: Option<String>,
     /// The name of the framework that it is confined to, or else that the hook was asked about.
     pub framework: Option<String>,
@@ -53,7 +55,7 @@ impl FaultRecord {
     /// Describes a fault that came at this time.
     pub fn new(charged: &ChargedFault, at: Time) -> Self {
         let ChargedFault { policy, fault, confined_to } = charged;
-        let RoundFault { cause, hook, framework, agent, role, .. } = fault;
+        let RoundFault { cause, link, hook, framework, agent, role, .. } = fault;
         let (mut framework, mut agent) = (framework.as_deref(), agent.as_deref());
         let mut message = fault.to_string();
         if let Some(other) =
@@ -77,6 +79,7 @@ impl FaultRecord {
             kind: cause.kind().into(),
             message,
             counts: !matches!(cause, Fault::Host(_)) && confined_to.is_none(),
+            link: link.as_ref().map(|(_, name)| name.to_string()),
             hook: hook.map(|hook| hook.name().into()),
             framework,
             framework_id,
@@ -115,6 +118,11 @@ impl Rollout {
             self.guard_cannot_compare(why, now);
             self.state.experiment.iter_mut().for_each(Experiment::restart_period);
             return;
+        }
+        // Slowness is the whole chain's.
+        let link = fault.link.map(|it| it.0).or(id.links.is_empty().then_some(0));
+        if let Some(link) = link.filter(|_| id == self.turn.policy) {
+            self.turn.links.get_mut(link).into_iter().for_each(|link| link.faults += 1);
         }
         let window_start = now.as_secs_f64() - EJECTION_WINDOW.as_secs_f64();
         let faults = self.state.faults.iter();

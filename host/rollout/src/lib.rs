@@ -20,6 +20,7 @@ mod round;
 mod shadow;
 mod state;
 mod storing;
+mod tables;
 #[cfg(test)]
 mod tests;
 
@@ -35,12 +36,14 @@ pub use experiment::{Arm, Experiment, Finding, Results};
 pub use faults::{EJECTION_FAULTS, EJECTION_WINDOW, FaultRecord};
 pub use guard::{Guard, GuardTerms};
 pub use lineup::{ChargedFault, Lineup, RoundResult, SetAside};
+use proffer_allocator::data::Data;
 use proffer_allocator::guest::{Fault, Module};
-use proffer_allocator::{Cluster, Time};
+use proffer_allocator::{Cluster, PolicyState, Time};
 use proffer_master::Counters;
 pub use round::{FinishedRound, RoundJob};
 pub use shadow::{Balance, Shadow, ShadowTotals};
 pub use state::{Action, Entry, OnFault, PolicyId, State};
+pub use tables::Published;
 
 /// A policy that is ready to decide.
 #[derive(Clone)]
@@ -83,11 +86,25 @@ pub struct Turn {
     pub fuel: u64,
     /// The frameworks and agents on which it faults, each with the time at which it is tried again.
     pub set_aside: Vec<(SetAside, Time)>,
+    /// What its last round left it, and what it warns of.
+    pub state: PolicyState,
+    /// By link.
+    pub links: Vec<LinkTotals>,
+}
+
+/// What one link of the deciding policy has cost in its [`Turn`].
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs)]
+pub struct LinkTotals {
+    pub fuel: u64,
+    pub faults: u64,
 }
 
 impl Turn {
     fn new(policy: PolicyId) -> Self {
-        Self { policy, rounds: 0, fuel: 0, set_aside: Vec::new() }
+        let links = vec![LinkTotals::default(); policy.modules().len()];
+        let (rounds, fuel, set_aside, state) = Default::default();
+        Self { policy, rounds, fuel, set_aside, state, links }
     }
 }
 
@@ -107,6 +124,8 @@ pub struct Rollout {
     state: State,
     /// The modules of every policy that `state` names.
     loaded: Vec<LoadedPolicy>,
+    /// The tables that `state` names.
+    data: Data,
     /// The last resort. It belongs to this release, so it is not stored.
     stock: Option<LoadedPolicy>,
     /// Why each barred module, by digest, may not run. Each master has its own keys to judge by.
@@ -147,6 +166,7 @@ impl Rollout {
             turn: Turn::new(state.deciding().clone()),
             state,
             loaded,
+            data: Data::default(),
             stock,
             untrusted: BTreeMap::new(),
             totals: Totals::default(),

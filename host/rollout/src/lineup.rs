@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 
 use proffer_allocator::{
-    Cluster, Explanation, FrameworkKey, NamedSubject, Plan, Planned, Planning, RoundFault,
-    RoundInput, Subject,
+    Cluster, Explanation, FrameworkKey, NamedSubject, Plan, Planned, Planning, PolicyState,
+    RoundFault, RoundInput, Subject,
 };
 
 use crate::confinement::Search;
@@ -16,6 +16,8 @@ use crate::{LoadedPolicy, OnFault, PolicyId};
 pub struct Lineup {
     /// Plans for all but those that are set aside.
     pub policy: LoadedPolicy,
+    /// What its last round left it. A fallback has no state.
+    pub state: PolicyState,
     /// The first that can plan the round does what `policy` cannot.
     pub fallbacks: Vec<LoadedPolicy>,
     /// What earlier rounds have found `policy` to fault on.
@@ -85,7 +87,7 @@ impl Lineup {
                 cluster: input.cluster.with_offers(&served, input.now),
                 ..input.clone()
             });
-            let planning = Planning::new(rest.as_ref().unwrap_or(input), &*self.policy.module);
+            let planning = self.planning(rest.as_ref().unwrap_or(input));
             let planning = planning.cancelled_by(cancelled).leaving_out(&left_out);
             let fault = match planning.plan() {
                 Ok(mut plan) => {
@@ -108,8 +110,13 @@ impl Lineup {
     }
 
     /// A lineup in which nothing stands behind the policy.
-    pub(crate) fn alone(policy: LoadedPolicy) -> Self {
-        Self { policy, fallbacks: Vec::new(), set_aside: Vec::new() }
+    pub(crate) fn alone(policy: LoadedPolicy, state: PolicyState) -> Self {
+        Self { policy, state, fallbacks: Vec::new(), set_aside: Vec::new() }
+    }
+
+    /// A round under the policy itself, with nobody left out.
+    pub fn planning<'a>(&'a self, input: &'a RoundInput) -> Planning<'a> {
+        Planning::new(input, &*self.policy.module).remembering(&self.state)
     }
 
     /// What the policy plans for those that it does not fault on, if there are any.
@@ -180,7 +187,7 @@ impl Lineup {
                 }
             }
         }
-        let planning = Planning::new(input, &*self.policy.module).leaving_out(&left_out);
+        let planning = self.planning(input).leaving_out(&left_out);
         Ok((planning.explain(framework)?, &self.policy.id))
     }
 

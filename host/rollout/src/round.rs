@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use proffer_allocator::guest::{Fault, Guest, Module};
-use proffer_allocator::{Cluster, FrameworkKey, Plan, RoundFault, RoundInput};
+use proffer_allocator::guest::{Fault, Link, Module};
+use proffer_allocator::{Cluster, FrameworkKey, Plan, PolicyState, RoundFault, RoundInput};
 
 use crate::changes::Proof;
 use crate::{
-    ChargedFault, Lineup, LoadedPolicy, PolicyId, Rollout, RoundRecord, RoundResult, Time,
+    ChargedFault, Lineup, LoadedPolicy, PolicyId, Rollout, RoundRecord, RoundResult, Time, Turn,
 };
 
 /// The longest that a framework or an agent stays set aside before the policy is asked about it again.
@@ -65,8 +65,9 @@ impl RoundJob {
 
     fn plan_probe(&self) -> Option<Plan> {
         let (previous, due) = self.probe.as_ref().filter(|it| it.0.module.prepare())?;
-        let mut plan =
-            Lineup::alone(previous.clone()).plan_for_the_rest(&self.input, &self.cancelled).ok()?;
+        let mut plan = Lineup::alone(previous.clone(), PolicyState::default())
+            .plan_for_the_rest(&self.input, &self.cancelled)
+            .ok()?;
         plan.offers.retain(|offer| due.contains(&offer.framework));
         Some(plan).filter(|plan| !plan.offers.is_empty())
     }
@@ -82,12 +83,23 @@ fn set_aside_for(fault: &RoundFault) -> Duration {
 struct NotLoaded;
 
 impl Module for NotLoaded {
-    fn settings(&self) -> &[u8] {
-        b"{}"
-    }
-
-    fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
+    fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
         Err(Fault::Host("its module is not loaded".into()))
+    }
+}
+
+impl Turn {
+    /// Counts a round that the policy has planned, and keeps its state for the next.
+    fn add(&mut self, plan: &Plan) {
+        self.rounds += 1;
+        self.fuel += plan.fuel;
+        self.links.iter_mut().zip(&plan.links).for_each(|(link, used)| link.fuel += used.fuel);
+        for warning in plan.state.warnings.iter() {
+            if !self.state.warnings.iter().any(|known| known.repeats(&warning)) {
+                tracing::warn!(target: "policy", "{}", self.policy.tell_one(&warning));
+            }
+        }
+        self.state = plan.state.clone();
     }
 }
 
@@ -107,6 +119,7 @@ impl Rollout {
         });
         Lineup {
             policy: loaded(deciding),
+            state: self.turn.state.clone(),
             fallbacks: fallbacks
                 .iter()
                 .filter(|id| !self.is_on_its_way_out(id))
@@ -117,7 +130,8 @@ impl Rollout {
     }
 
     /// The job that plans this round, unless no offer could come of it.
-    pub(crate) fn begin(&mut self, input: RoundInput) -> Option<RoundJob> {
+    pub(crate) fn begin(&mut self, mut input: RoundInput) -> Option<RoundJob> {
+        input.data = self.data.clone();
         self.rounds_begun += 1;
         let is_captured = self.captures.wants(&input);
         if !self.awaits_proof() && !is_captured && !input.has_work() {
@@ -178,8 +192,7 @@ impl Rollout {
             self.captures.note(record, &faults);
         }
         if let Some(plan) = plan.as_ref().filter(|_| is_own && self.turn.policy == policy) {
-            self.turn.rounds += 1;
-            self.turn.fuel += plan.fuel;
+            self.turn.add(plan);
             let until = |it: &ChargedFault| now.saturating_add(set_aside_for(&it.fault));
             self.turn
                 .set_aside

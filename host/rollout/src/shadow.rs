@@ -37,6 +37,9 @@ pub struct Shadow {
     pub faults: u64,
     /// The latest fault, its own or the host's.
     pub last_fault: Option<FaultRecord>,
+    /// What it warned of in its latest round.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     /// Where the plans first parted.
     pub first_difference: Option<Difference>,
     /// Each framework whose offers have differed, by id.
@@ -82,6 +85,7 @@ impl Shadow {
             fuel: 0,
             faults: 0,
             last_fault: None,
+            warnings: Vec::new(),
             first_difference: None,
             frameworks: Vec::new(),
             against_earlier_baselines: ShadowTotals::default(),
@@ -125,6 +129,7 @@ impl Shadow {
         self.rounds += 1;
         self.rounds_differing += u64::from(outcome.differs);
         self.fuel += outcome.fuel;
+        self.warnings = outcome.warnings;
         outcome.receipts.iter().for_each(|receipt| receipt.settle(&mut self.frameworks));
         if self.frameworks.len() > MAX_BALANCES {
             self.frameworks.sort_by_key(|balance| -balance.offers.abs());

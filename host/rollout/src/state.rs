@@ -1,27 +1,59 @@
 //! What is stored of a rollout.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
+use proffer_allocator::{Warning, Warnings};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
 
-use crate::{Experiment, FaultRecord, Guard, Shadow};
+use crate::{Experiment, FaultRecord, Guard, Published, Shadow};
 
-/// A module with its settings.
+/// A module with its settings, or a chain of those.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PolicyId {
-    /// From the module's manifest.
+    /// From the module's manifest. A chain's is its links', as in `backoff+pack`.
     pub name: String,
     /// From the module's manifest.
     pub version: String,
-    /// The module's SHA-256, in hex.
+    /// The module's SHA-256, in hex. A chain's is that of its links' digests.
     pub digest: String,
     /// Those that were set. The rest have the module's defaults.
     pub settings: Map<String, Value>,
     /// What a framework or an agent gets while the policy faults on it. Absent for `fallback`.
     #[serde(default, skip_serializing_if = "OnFault::is_default")]
     pub on_fault: OnFault,
+    /// The links of a chain, which itself has no version and no settings. Absent for one module.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<PolicyId>,
+}
+
+impl PolicyId {
+    /// A chain of one is that module.
+    pub fn chain(mut links: Vec<Self>) -> Self {
+        if links.len() == 1 {
+            return links.remove(0);
+        }
+        let joined = |part: fn(&Self) -> &str| Vec::from_iter(links.iter().map(part)).join("+");
+        let digest = hex::encode(Sha256::digest(joined(|link| &link.digest)));
+        Self { name: joined(|link| &link.name), digest, links, ..Self::default() }
+    }
+
+    /// Its links, or itself if it is one module.
+    pub fn modules(&self) -> &[Self] {
+        if self.links.is_empty() { std::slice::from_ref(self) } else { &self.links }
+    }
+
+    /// Each warning in words, with the name of the link that it is about.
+    pub fn tell(&self, warnings: &Warnings) -> Vec<String> {
+        warnings.iter().map(|warning| self.tell_one(&warning)).collect()
+    }
+
+    pub(crate) fn tell_one(&self, warning: &Warning) -> String {
+        format!("{}: {}", self.modules().get(warning.link).unwrap_or(self).name, warning.text)
+    }
 }
 
 /// What becomes of a framework or an agent on which a policy faults.
@@ -42,9 +74,12 @@ impl OnFault {
     }
 }
 
-/// As it is typed: `backoff:after=3`.
+/// As it is typed: `backoff:step=3+pack`.
 impl fmt::Display for PolicyId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if !self.links.is_empty() {
+            return f.write_str(&Vec::from_iter(self.links.iter().map(Self::to_string)).join("+"));
+        }
         f.write_str(&self.name)?;
         self.settings.iter().enumerate().try_for_each(|(position, (key, value))| {
             let separator = if position == 0 { ':' } else { ',' };
@@ -80,6 +115,12 @@ pub struct State {
     pub experiment: Option<Experiment>,
     /// The last one that ended, for its results.
     pub ended_experiment: Option<Experiment>,
+    /// The data tables, by name.
+    #[serde(default)]
+    pub tables: BTreeMap<String, Published>,
+    /// How many of the latest revisions changed only those.
+    #[serde(default)]
+    pub(crate) table_revisions: u64,
 }
 
 impl State {
@@ -95,6 +136,8 @@ impl State {
             shadow: None,
             experiment: None,
             ended_experiment: None,
+            tables: BTreeMap::new(),
+            table_revisions: 0,
         }
     }
 
@@ -162,6 +205,8 @@ pub enum Action {
     ExperimentStarted,
     ExperimentStopped,
     Promote,
+    TableSet,
+    TableRemoved,
 }
 
 impl fmt::Display for Action {
@@ -177,6 +222,8 @@ impl fmt::Display for Action {
             Self::ExperimentStarted => "experiment started",
             Self::ExperimentStopped => "experiment stopped",
             Self::Promote => "promoted",
+            Self::TableSet => "table set",
+            Self::TableRemoved => "table removed",
         })
     }
 }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit};
+use proffer_allocator::guest::MAX_LINKS;
 use wasmtime::{
     Config, Enabled, Engine, InstanceAllocationStrategy, OperatorCost, PoolingAllocationConfig,
     Strategy, WasmBacktraceDetails, WasmFeatures,
@@ -145,7 +146,7 @@ fn pool() -> PoolingAllocationConfig {
         .max_tables_per_module(1)
         .max_memory_size(MAX_MEMORY)
         .table_elements(MAX_TABLE_ELEMENTS)
-        .max_unused_warm_slots(4)
+        .max_unused_warm_slots(MAX_LINKS as u32)
         // Enough for the records of 100,000 agents.
         .linear_memory_keep_resident(48 << 20)
         .table_keep_resident(4 << 10)
@@ -153,9 +154,9 @@ fn pool() -> PoolingAllocationConfig {
     pool
 }
 
-/// Simulations run one instance on each core; a master adds shadows, trials and explanations.
+/// Simulations run one chain on each core; a master adds shadows, trials and explanations.
 fn instances() -> u32 {
-    64 + cores() as u32
+    (MAX_LINKS * (12 + cores())) as u32
 }
 
 pub(crate) fn cores() -> usize {

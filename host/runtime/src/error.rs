@@ -38,8 +38,8 @@ pub enum AdmissionError {
     )]
     Wasi(String),
     #[error(
-        "the module imports `{0}`; a policy may import only log_line, fail and need_all_agents \
-         from `proffer`"
+        "the module imports `{0}`; a policy may import only log_line, fail, need_all_agents, \
+         expect_name, count_by and read_cell from `proffer`"
     )]
     UnknownImport(String),
     #[error("the module does not export `{0}`; in Rust, `proffer_sdk::export!` provides it")]
@@ -72,6 +72,8 @@ pub enum AdmissionError {
     Describe(Fault),
     #[error("{0}")]
     MalformedSettings(String),
+    #[error("{0}")]
+    MalformedChain(String),
     #[error("{policy} has no setting `{name}`; {hint}")]
     UnknownSetting { policy: String, name: String, hint: String },
     #[error("the setting `{name}` must be {expected}, and {value} is not")]

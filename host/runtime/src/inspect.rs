@@ -9,7 +9,7 @@ use wasmparser::{
     Payload, TypeRef, ValType,
 };
 
-use crate::interface::{BEGIN, DESCRIBE, FILTER, MODULE, PAGE, RANKS};
+use crate::interface::{BEGIN, DESCRIBE, FILTER, MODULE, PAGE, RANKS, REMEMBER};
 use crate::limits::{
     MAX_FUNCTION_BYTES, MAX_FUNCTIONS, MAX_GLOBALS, MAX_LOCALS, MAX_MEMORY, MAX_MODULE_BYTES,
     MAX_OWN_MEMORY, MAX_TABLE_ELEMENTS,
@@ -19,15 +19,18 @@ use crate::{AdmissionError, Manifest};
 /// A function's name, and how many `i32`s it takes and returns.
 type Signature = (&'static str, usize, usize);
 
-const IMPORTS: [Signature; 3] = [("log_line", 2, 0), ("fail", 2, 0), ("need_all_agents", 0, 0)];
-const EXPORTS: [Signature; 6] = [
-    (BEGIN, 1, 0),
-    (RANKS[0], 3, 0),
-    (RANKS[1], 3, 0),
-    (RANKS[2], 3, 0),
-    (FILTER, 3, 1),
-    (DESCRIBE, 0, 1),
+const IMPORTS: [Signature; 6] = [
+    ("log_line", 2, 0),
+    ("fail", 2, 0),
+    ("need_all_agents", 0, 0),
+    ("expect_name", 3, 0),
+    ("count_by", 3, 0),
+    ("read_cell", 3, 1),
 ];
+const EXPORTS: [Signature; 5] =
+    [(BEGIN, 1, 0), (RANKS[0], 3, 0), (RANKS[1], 3, 0), (RANKS[2], 3, 0), (FILTER, 3, 1)];
+const OPTIONAL_EXPORTS: [Signature; 5] =
+    [(DESCRIBE, 0, 1), (RANKS[3], 3, 0), (RANKS[4], 3, 0), (RANKS[5], 3, 0), (REMEMBER, 1, 0)];
 
 pub(crate) fn inspect(wasm: &[u8]) -> Result<Manifest, AdmissionError> {
     check_format(wasm)?;
@@ -157,10 +160,10 @@ impl<'a> Outline<'a> {
 
     fn check_exports(&self) -> Result<(), AdmissionError> {
         let export = |name| self.exports.iter().find(|export| export.name == name);
-        for signature in EXPORTS {
+        for signature in EXPORTS.into_iter().chain(OPTIONAL_EXPORTS) {
             match export(signature.0) {
                 Some(export) => self.check_type(signature, self.type_of(export))?,
-                None if signature.0 == DESCRIBE => {}
+                None if OPTIONAL_EXPORTS.contains(&signature) => {}
                 None => return Err(AdmissionError::MissingExport(signature.0)),
             }
         }

@@ -1,24 +1,26 @@
 //! One instance of a module, alive for one round.
 
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use nix::time::ClockId;
-use proffer_allocator::guest::{Fault, Guest, Ranked, sanitize_guest_text};
-use proffer_sdk::abi::{self, Span};
+use proffer_allocator::guest::{Fault, Guest, Host, Ranked, sanitize_guest_text};
+use proffer_sdk::abi::Span;
 use wasmtime::{InstancePre, Memory, Store, Trap, TypedFunc, UpdateDeadline};
 
 use crate::fuel::{Bucket, ITEMS_PER_CALL};
 use crate::imports::State;
-use crate::interface::{BEGIN, DESCRIBE, FILTER, PAGE, RANKS};
+use crate::interface::{BEGIN, DESCRIBE, FILTER, PAGE, RANKS, REMEMBER};
 use crate::limits::{FUEL_AT_START, MAX_DOCUMENT_BYTES, MAX_MEMORY, MAX_OWN_MEMORY};
 use crate::log::{Log, RoundLog};
 use crate::memory::{Limiter, bytes_at};
 
 /// The size of one entry in a call's list.
 pub(crate) const ADDRESS_BYTES: u32 = size_of::<u32>() as u32;
-pub(crate) const RANK_BYTES: u32 = size_of::<abi::Rank>() as u32;
+
+type RankExport = TypedFunc<(u32, u32, u32), ()>;
 
 pub(crate) struct Instance {
     store: Store<State>,
@@ -26,7 +28,8 @@ pub(crate) struct Instance {
     memory: Memory,
     /// Where the memory lay when it last grew. Asking the store each time takes 5% of a large round.
     bytes: *mut [u8],
-    ranks: [TypedFunc<(u32, u32, u32), ()>; 3],
+    /// Each is looked up when it is first called, since a small round calls few.
+    ranks: [Option<RankExport>; RANKS.len()],
     filter: TypedFunc<(u32, u32, u32), u32>,
     bucket: Bucket,
     /// What is left of the pages that the host added last.
@@ -39,7 +42,8 @@ impl Instance {
         log: Arc<Log>,
         deadline: Duration,
     ) -> Result<Self, Fault> {
-        let state = State { limiter: Limiter::default(), log: RoundLog::new(log), memory: None };
+        let (limiter, log) = (Limiter::default(), RoundLog::new(log));
+        let state = State { limiter, log, memory: None, host: None };
         Self::start(module, Store::new(module.module().engine(), state), deadline)
             .map_err(|error| fault(error, "its start function"))
     }
@@ -66,12 +70,10 @@ impl Instance {
         let memory = instance.get_memory(&mut store, "memory");
         store.data_mut().memory = memory;
         store.data_mut().limiter.has_grown = true;
-        let [agents, roles, frameworks] =
-            RANKS.map(|name| instance.get_typed_func(&mut store, name));
         Ok(Self {
             memory: memory.ok_or_else(|| wasmtime::format_err!("it exports no memory"))?,
             bytes: &mut [],
-            ranks: [agents?, roles?, frameworks?],
+            ranks: Default::default(),
             filter: instance.get_typed_func(&mut store, FILTER)?,
             bucket: Bucket::new(),
             spare: 0..0,
@@ -99,6 +101,22 @@ impl Instance {
             return Err(Fault::BadAnswer(format!("{DESCRIBE} returned over {most} KiB")));
         }
         Ok(Some(json))
+    }
+
+    fn call_once(&mut self, export: &str, address: u32) -> Result<(), Fault> {
+        self.instance
+            .get_typed_func::<u32, ()>(&mut self.store, export)
+            .and_then(|function| function.call(&mut self.store, address))
+            .map_err(|error| self.stop(error, export))
+    }
+
+    #[inline]
+    fn call_rank(&mut self, what: Ranked, arguments: (u32, u32, u32)) -> wasmtime::Result<()> {
+        let export = match &mut self.ranks[what as usize] {
+            Some(known) => known,
+            new => new.insert(self.instance.get_typed_func(&mut self.store, RANKS[what as usize])?),
+        };
+        export.call(&mut self.store, arguments)
     }
 
     fn fuel_left(&self) -> u64 {
@@ -176,13 +194,23 @@ impl Guest for Instance {
         self.store.data_mut().log.is_muted = true;
     }
 
-    fn begin(&mut self, round: u32, records: usize) -> Result<(), Fault> {
+    fn begin(&mut self, round: u32, records: usize, host: Rc<dyn Host>) -> Result<u32, Fault> {
+        self.store.data_mut().host = Some(host);
         let balance = self.bucket.list_records(records, self.fuel_left());
         self.set_fuel(balance);
-        self.instance
-            .get_typed_func::<u32, ()>(&mut self.store, BEGIN)
-            .and_then(|begin| begin.call(&mut self.store, round))
-            .map_err(|error| self.stop(error, BEGIN))
+        self.call_once(BEGIN, round)?;
+        let module = self.instance.module(&self.store);
+        let lacking = Ranked::ALL.into_iter().zip(RANKS).skip(Ranked::Placements as usize);
+        let lacking = lacking.filter(|(_, name)| module.get_export_index(name).is_none());
+        Ok(lacking.fold(0, |bits, (what, _)| bits | what.bit()))
+    }
+
+    fn remember(&mut self, plan: u32, items: u32) -> Result<(), Fault> {
+        if self.instance.get_func(&mut self.store, REMEMBER).is_none() {
+            return Err(Fault::BadAnswer(format!("it keeps a state, and lacks {REMEMBER}")));
+        }
+        self.earn(items);
+        self.call_once(REMEMBER, plan)
     }
 
     fn allow_reading(&mut self, bytes: u64) {
@@ -193,11 +221,10 @@ impl Guest for Instance {
         while list.len > 0 {
             let len = list.len.min(ITEMS_PER_CALL);
             self.earn(len);
-            self.ranks[what as usize]
-                .call(&mut self.store, (list.address, len, ranks))
+            self.call_rank(what, (list.address, len, ranks))
                 .map_err(|error| self.stop(error, RANKS[what as usize]))?;
             list = Span { address: list.address + len * ADDRESS_BYTES, len: list.len - len };
-            ranks += len * RANK_BYTES;
+            ranks += len * what.answer_bytes();
         }
         Ok(())
     }

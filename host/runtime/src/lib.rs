@@ -7,6 +7,7 @@
 //! Loading and admitting block for as long as compiling takes, so keep them off the thread that
 //! runs rounds.
 
+mod chain;
 mod compiler;
 mod engine;
 mod error;
@@ -24,6 +25,7 @@ mod runtime;
 mod settings;
 mod trial;
 
+pub use chain::{SandboxedChain, parse_chain};
 pub use compiler::{ChildCompiler, Compiler, compile_for_parent};
 pub use engine::{STACK_SIZE, thread};
 pub use error::{AdmissionError, nearest};

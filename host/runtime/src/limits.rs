@@ -37,6 +37,8 @@ pub const FUEL_PER_ITEM: u64 = 20_000;
 pub const FUEL_PER_BYTE: u64 = 64;
 /// What a call of `log_line` costs, whether or not the line is kept.
 pub const FUEL_PER_LOG_LINE: u64 = 200;
+/// What a call of `read_cell`, `count_by` or `expect_name` costs, besides one for each byte passed.
+pub const FUEL_PER_LOOKUP: u64 = 200;
 /// How much of the processor's time a round may take. Time spent waiting for it does not count.
 pub const DEADLINE: Duration = Duration::from_secs(10);
 

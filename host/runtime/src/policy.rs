@@ -4,14 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use proffer_allocator::guest::{Fault, Guest, Module};
+use proffer_allocator::guest::{Fault, Link, Module};
 use wasmtime::InstancePre;
 
 use crate::imports::{self, State};
 use crate::instance::Instance;
 use crate::limits::DEADLINE;
 use crate::log::Log;
-use crate::{AdmissionError, Manifest, Setting, Settings, Trial, trial};
+use crate::{AdmissionError, Manifest, Setting, Settings, trial};
 
 /// A module that has been checked and compiled. Cheap to clone.
 #[derive(Clone)]
@@ -73,9 +73,13 @@ impl Compiled {
 
     /// Checks the settings, gives each its declared type, and plays the trial rounds.
     pub fn admit(&self, settings: &Settings) -> Result<SandboxedPolicy, AdmissionError> {
-        let policy = self.restore(&settings.checked(&self.manifest().name, self.declared())?);
-        policy.trial()?;
-        Ok(policy)
+        let policy = self.configure(settings)?;
+        trial::run(&policy, &self.manifest().name).map(|_| policy)
+    }
+
+    /// Checks the settings, and gives each its declared type.
+    pub(crate) fn configure(&self, settings: &Settings) -> Result<SandboxedPolicy, AdmissionError> {
+        Ok(self.restore(&settings.checked(&self.manifest().name, self.declared())?))
     }
 
     /// A policy that was admitted before, from its [`SandboxedPolicy::checked_settings`]. Nothing is checked
@@ -131,32 +135,12 @@ impl SandboxedPolicy {
     pub fn with_deadline(self, deadline: Duration) -> Self {
         Self { deadline, ..self }
     }
-
-    /// Plans a few rounds on a small, varied cluster.
-    pub fn trial(&self) -> Result<Trial, AdmissionError> {
-        trial::run(self)
-    }
-
-    /// Plans ever larger clusters, to see how its cost grows.
-    pub fn growth(&self) -> Result<Vec<crate::Growth>, AdmissionError> {
-        trial::measure_growth(self)
-            .map_err(|fault| AdmissionError::of(fault, AdmissionError::Start))
-    }
-
-    /// Plays the trial again, asking about one item at a time and in another order, and refuses a
-    /// policy whose answers change.
-    pub fn check_batching(&self) -> Result<(), AdmissionError> {
-        trial::check_batching(self)
-    }
 }
 
 impl Module for SandboxedPolicy {
-    fn settings(&self) -> &[u8] {
-        self.json.as_bytes()
-    }
-
-    fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
+    fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
         let code = &self.compiled.0;
-        Ok(Box::new(Instance::new(&code.module, code.log.clone(), self.deadline)?))
+        let guest = Box::new(Instance::new(&code.module, code.log.clone(), self.deadline)?);
+        Ok(vec![Link { name: &code.manifest.name, settings: self.json.as_bytes(), guest }])
     }
 }

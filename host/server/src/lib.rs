@@ -20,6 +20,6 @@ pub use api::legacy::{Legacy, TaskQuery};
 pub use election::lifecycle::Election;
 pub use engine::recorder::Recorder;
 pub use http::json_error::JsonError;
-pub use policies::{PolicyOptions, documents, signing};
+pub use policies::{PolicyOptions, documents, identify, signing};
 pub use server::{Error, Options, run};
 use threads::{blocking, giving_way};

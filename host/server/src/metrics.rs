@@ -19,7 +19,7 @@ use crate::cluster::MAIN_RESOURCES;
 use crate::cluster::listing::Summary;
 use crate::http::app::App;
 use crate::http::json_error::JsonError;
-use crate::policies::documents::Status;
+use crate::policies::documents::{LinkStatus, Status};
 
 /// Monitors ask each master, so a standby answers for itself.
 pub(crate) async fn scrape(State(app): State<App>) -> Result<impl IntoResponse, JsonError> {
@@ -87,6 +87,13 @@ impl Metrics {
         let is_running = status.experiment.as_ref().is_some_and(|it| it.turn.is_some());
         self.gauge("experiment_running", "Whether two policies are taking turns", is_running);
 
+        let warnings = status.warnings.len() as f64;
+        self.gauge("policy_warnings", "Names that the policy expects in vain", warnings);
+        let rows =
+            status.tables.iter().map(|it| (vec![("table", it.name.clone())], it.row_count as f64));
+        self.gauges("data_table_rows", "The rows of each published table", rows);
+        self.add_links(&status.links);
+
         self.counter("policy_fuel", "Fuel used by the plans that were committed", totals.fuel);
         let faults = Fault::KINDS.into_iter().zip(totals.faults_by_kind);
         self.counters("policy_faults", "Faults of policies", "kind", faults);
@@ -102,6 +109,21 @@ impl Metrics {
             self.counters("shadow_rounds", "Rounds since the shadow began", "outcome", rounds);
             self.counter("shadow_fuel", "Fuel used since the shadow began", shadow.fuel);
         }
+    }
+
+    /// The counters start again when another policy decides.
+    fn add_links(&mut self, links: &[LinkStatus]) {
+        let (fuel, faults) = <(Family<Labels, Counter>, Family<Labels, Counter>)>::default();
+        let mut states = Vec::new();
+        for (position, link) in (1..).zip(links) {
+            let labels = vec![("position", format!("{position}")), ("link", link.name.clone())];
+            fuel.get_or_create(&labels).inc_by(link.fuel);
+            faults.get_or_create(&labels).inc_by(link.faults);
+            states.push((labels, link.state_bytes as f64));
+        }
+        self.0.register("policy_link_fuel", "Fuel used by each link that decides", fuel);
+        self.0.register("policy_link_faults", "Faults of each link that decides", faults);
+        self.gauges("policy_link_state_bytes", "What each link keeps between rounds", states);
     }
 
     fn add_cluster(&mut self, summary: &Summary, counters: &Counters) {

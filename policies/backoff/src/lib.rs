@@ -42,11 +42,15 @@ impl Backoff {
 
 /// Behind all others, and in turns: whoever has gone longest without an offer is next.
 fn last(since_offer: Option<f64>, times_offered: u64) -> Rank {
-    Rank::new(true).then(-since_offer.unwrap_or(0.0)).then(times_offered)
+    Rank::new(true).then(-since_offer.unwrap_or(0.0)).then(times_offered).then_by_id()
 }
 
 impl Policy for Backoff {
-    fn filter(&self, round: &Round, offer: &Offer) -> Verdict {
+    fn is_link(&self) -> bool {
+        true
+    }
+
+    fn filter(&self, _: &Round, offer: &Offer) -> Verdict {
         let framework = offer.framework();
         if self.max_open_offers.is_some_and(|most| framework.open_offers() >= most) {
             return Verdict::skip("it has as many unanswered offers as max_open_offers allows");
@@ -54,7 +58,7 @@ impl Policy for Backoff {
         if self.pass_over && self.is_backed_off(&framework) {
             return Verdict::skip("it keeps declining; REVIVE ends its back-off");
         }
-        let mut verdict = defaults::filter(round, offer);
+        let mut verdict = Verdict::offer();
         if let Some(seconds) = self.max_hold {
             verdict = verdict.expires_in(seconds);
         }
@@ -64,21 +68,21 @@ impl Policy for Backoff {
         }
     }
 
-    fn rank_role(&self, round: &Round, role: &Role) -> Rank {
+    fn rank_role(&self, _: &Round, role: &Role) -> Rank {
         let mut frameworks = role.frameworks();
         if frameworks.len() <= LARGEST_ROLE_SEARCHED
             && frameworks.all(|it| !it.wants_offers() || self.is_backed_off(&it))
         {
             return last(role.since_offer(), role.times_offered());
         }
-        Rank::new(false).then(defaults::rank_role(round, role))
+        Rank::new(false)
     }
 
-    fn rank_framework(&self, round: &Round, framework: &Framework) -> Rank {
+    fn rank_framework(&self, _: &Round, framework: &Framework) -> Rank {
         if self.is_backed_off(framework) {
             return last(framework.since_offer(), framework.times_offered());
         }
-        Rank::new(false).then(defaults::rank_framework(round, framework))
+        Rank::new(false)
     }
 
     fn validate(&self) -> Result<(), String> {

@@ -13,14 +13,18 @@ proffer_sdk::settings! {
 }
 
 impl Policy for CpuAndMem {
-    fn filter(&self, round: &Round, offer: &Offer) -> Verdict {
+    fn is_link(&self) -> bool {
+        true
+    }
+
+    fn filter(&self, _: &Round, offer: &Offer) -> Verdict {
         if offer.resources().cpus() < self.min_cpus {
             return Verdict::skip("an offer must hold cpus as well as memory");
         }
         if offer.resources().mem() < self.min_mem {
             return Verdict::skip("an offer must hold memory as well as cpus");
         }
-        defaults::filter(round, offer)
+        Verdict::offer()
     }
 
     fn validate(&self) -> Result<(), String> {

@@ -2,10 +2,14 @@
 
 use proffer_sdk::prelude::*;
 
-/// Leaves every hook at its default.
+/// The link with no opinion, since every chain ends in these rules.
 #[derive(Default, serde::Deserialize)]
 pub struct Drf;
 
-impl Policy for Drf {}
+impl Policy for Drf {
+    fn is_link(&self) -> bool {
+        true
+    }
+}
 
 proffer_sdk::export!(Drf);

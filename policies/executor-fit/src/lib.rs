@@ -1,6 +1,7 @@
 //! Withholds offers that an executor-based framework cannot use, by the rules of Spark's two modes
 //! (its pull requests 3393 and 4027).
 
+use proffer_sdk::expect;
 use proffer_sdk::prelude::*;
 
 /// How a framework uses executors.
@@ -80,7 +81,7 @@ fn times(each: f64, amount: f64) -> f64 {
     ((amount + 1e-6) / each).floor()
 }
 
-fn fine(needs: &Needs, round: &Round, offer: &Offer) -> Verdict {
+fn fine(needs: &Needs, offer: &Offer) -> Verdict {
     let (cpus, mem) = (offer.resources().cpus(), offer.resources().mem());
     if offer.executors() > 0 {
         if times(needs.task_cpus, cpus) < 1.0 {
@@ -91,10 +92,10 @@ fn fine(needs: &Needs, round: &Round, offer: &Offer) -> Verdict {
     } else if times(needs.executor_mem, mem) < 1.0 {
         return Verdict::skip("too little memory for a new executor");
     }
-    defaults::filter(round, offer)
+    Verdict::offer()
 }
 
-fn coarse(needs: &Needs, round: &Round, offer: &Offer) -> Verdict {
+fn coarse(needs: &Needs, offer: &Offer) -> Verdict {
     if f64::from(offer.failures()) >= needs.max_failures {
         return Verdict::skip("its executors have failed too often on this agent");
     }
@@ -112,7 +113,7 @@ fn coarse(needs: &Needs, round: &Round, offer: &Offer) -> Verdict {
     if fit < 1.0 {
         return Verdict::skip("too small for an executor");
     }
-    let verdict = defaults::filter(round, offer);
+    let verdict = Verdict::offer();
     if fit <= wanted {
         return verdict;
     }
@@ -124,21 +125,26 @@ fn coarse(needs: &Needs, round: &Round, offer: &Offer) -> Verdict {
 }
 
 impl Policy for ExecutorFit {
-    fn filter(&self, round: &Round, offer: &Offer) -> Verdict {
+    fn is_link(&self) -> bool {
+        true
+    }
+
+    fn filter(&self, _: &Round, offer: &Offer) -> Verdict {
         let framework = offer.framework();
         if self.mode == Mode::Off && framework.labels().is_empty() {
-            return defaults::filter(round, offer);
+            return Verdict::offer();
         }
         let key = framework.key() ^ framework.role().key();
         let needs = self.known.get(key, || self.needs(&framework));
         match needs.mode {
-            Mode::Off => defaults::filter(round, offer),
-            Mode::Fine => fine(&needs, round, offer),
-            Mode::Coarse => coarse(&needs, round, offer),
+            Mode::Off => Verdict::offer(),
+            Mode::Fine => fine(&needs, offer),
+            Mode::Coarse => coarse(&needs, offer),
         }
     }
 
     fn validate(&self) -> Result<(), String> {
+        self.roles.iter().for_each(|role| expect::role(role));
         require(self.executor_cpus >= 0.0, "executor_cpus cannot be negative")?;
         require(self.executor_mem >= 0.0, "executor_mem cannot be negative")?;
         require(self.task_cpus >= 0.0, "task_cpus cannot be negative")?;

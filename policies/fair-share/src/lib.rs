@@ -26,8 +26,12 @@ impl FairShare {
 }
 
 impl Policy for FairShare {
+    fn is_link(&self) -> bool {
+        true
+    }
+
     fn filter(&self, round: &Round, offer: &Offer) -> Verdict {
-        let mut verdict = defaults::filter(round, offer);
+        let mut verdict = Verdict::offer();
         if self.max_share == 1.0 {
             return verdict;
         }
@@ -47,13 +51,13 @@ impl Policy for FairShare {
 
     fn rank_role(&self, round: &Round, role: &Role) -> Rank {
         let score = self.score(round, role.key(), role.usage(self.half_life), role.allocated());
-        Rank::new(score / role.weight()).then(role.times_offered())
+        Rank::new(score / role.weight()).then(role.times_offered()).then_by_id()
     }
 
     fn rank_framework(&self, round: &Round, framework: &Framework) -> Rank {
         let key = framework.key() ^ framework.role().key();
         let score = self.score(round, key, framework.usage(self.half_life), framework.allocated());
-        Rank::new(score).then(framework.times_offered())
+        Rank::new(score).then(framework.times_offered()).then_by_id()
     }
 
     fn validate(&self) -> Result<(), String> {

@@ -22,21 +22,26 @@ fn earliest<'a>(frameworks: impl Iterator<Item = Framework<'a>>) -> u64 {
 }
 
 impl Policy for Fifo {
+    fn is_link(&self) -> bool {
+        true
+    }
+
     fn filter(&self, round: &Round, offer: &Offer) -> Verdict {
         let has_not_started = |it: &Framework| it.since_launch().is_none() && it.tasks() == 0;
         let head = || earliest(round.frameworks().filter(has_not_started));
         if !self.backfill && offer.framework().arrival() > *self.head_of_queue.get_or_init(head) {
             return Verdict::skip("an earlier framework has yet to start");
         }
-        defaults::filter(round, offer)
+        Verdict::offer()
     }
 
     fn rank_role(&self, _: &Round, role: &Role) -> Rank {
         Rank::new(self.earliest_in_role.get(role.key(), || earliest(role.frameworks())))
+            .then_by_id()
     }
 
     fn rank_framework(&self, _: &Round, framework: &Framework) -> Rank {
-        Rank::new(framework.arrival())
+        Rank::new(framework.arrival()).then_by_id()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Best fit: offers the fullest agents first, which keeps large ones free for large tasks.
 
+use proffer_sdk::expect;
 use proffer_sdk::prelude::*;
 
 proffer_sdk::settings! {
@@ -26,12 +27,16 @@ impl Pack {
 }
 
 impl Policy for Pack {
-    fn filter(&self, round: &Round, offer: &Offer) -> Verdict {
+    fn is_link(&self) -> bool {
+        true
+    }
+
+    fn filter(&self, _: &Round, offer: &Offer) -> Verdict {
         let may_grow = offer.agent().since_release().is_some_and(|age| age < self.patience);
         if may_grow && self.is_sliver(offer) {
             return Verdict::skip("a sliver, held back until more of the agent is free");
         }
-        defaults::filter(round, offer)
+        Verdict::offer()
     }
 
     fn rank_agent(&self, round: &Round, agent: &Agent) -> Rank {
@@ -39,11 +44,12 @@ impl Policy for Pack {
             Some(name) => agent.free().get(name),
             None => round.summed_share(&agent.free()),
         };
-        Rank::new(room).then(defaults::rank_agent(round, agent))
+        Rank::new(room)
     }
 
     fn validate(&self) -> Result<(), String> {
         require(self.by.as_deref() != Some(""), "by must name a resource, such as cpus")?;
+        self.by.iter().for_each(|name| expect::resource(name));
         require(self.min_cpus >= 0.0, "min_cpus cannot be negative")?;
         require(self.min_mem >= 0.0, "min_mem cannot be negative")?;
         require(self.patience >= 0.0, "patience cannot be negative")

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use proffer_sdk::expect;
 use proffer_sdk::prelude::*;
 
 proffer_sdk::settings! {
@@ -30,26 +31,32 @@ impl Priority {
 }
 
 impl Policy for Priority {
-    fn rank_role(&self, round: &Round, role: &Role) -> Rank {
+    fn is_link(&self) -> bool {
+        true
+    }
+
+    fn rank_role(&self, _: &Round, role: &Role) -> Rank {
         let priority =
             self.of_roles.get(role.key(), || self.roles.get(role.path()).copied().unwrap_or(0.0));
         let waited = role.since_offer().unwrap_or_else(|| {
             role.frameworks().map(|framework| framework.since_arrival()).fold(0.0, f64::max)
         });
-        self.rank(priority, waited).then(defaults::rank_role(round, role))
+        self.rank(priority, waited)
     }
 
-    fn rank_framework(&self, round: &Round, framework: &Framework) -> Rank {
+    fn rank_framework(&self, _: &Round, framework: &Framework) -> Rank {
         let priority = self.of_frameworks.get(framework.key(), || {
             let labelled =
                 || framework.labels().number(&self.label).filter(|_| !self.label.is_empty());
             self.frameworks.get(framework.name()).copied().or_else(labelled).unwrap_or(0.0)
         });
         let waited = framework.since_offer().unwrap_or_else(|| framework.since_arrival());
-        self.rank(priority, waited).then(defaults::rank_framework(round, framework))
+        self.rank(priority, waited)
     }
 
     fn validate(&self) -> Result<(), String> {
+        // The leaf `role/.` of a role that has children is no role to the master.
+        self.roles.keys().for_each(|role| expect::role(role.trim_end_matches("/.")));
         require(self.ageing.is_none_or(|step| step > 0.0), "ageing must be above 0 seconds")
     }
 }

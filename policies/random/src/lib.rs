@@ -27,6 +27,10 @@ fn next_win(round: &Round, key: u64, wins: u64) -> f64 {
 }
 
 impl Policy for Random {
+    fn is_link(&self) -> bool {
+        true
+    }
+
     fn rank_role(&self, round: &Round, role: &Role) -> Rank {
         let before = self.offers_before_round.get(role.key(), || {
             let this_round = role.frameworks().map(|it| u64::from(it.offers_this_round())).sum();
@@ -34,10 +38,12 @@ impl Policy for Random {
         });
         let weight = if self.weighted { role.weight() } else { 1.0 };
         Rank::new(next_win(round, role.key(), role.times_offered().saturating_sub(before)) / weight)
+            .then_by_id()
     }
 
     fn rank_framework(&self, round: &Round, framework: &Framework) -> Rank {
         Rank::new(next_win(round, framework.key(), framework.offers_this_round().into()))
+            .then_by_id()
     }
 }
 

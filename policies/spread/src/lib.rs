@@ -1,5 +1,6 @@
 //! Worst fit: offers the emptiest agents first, which evens out load and the harm of losing one.
 
+use proffer_sdk::expect;
 use proffer_sdk::prelude::*;
 
 proffer_sdk::settings! {
@@ -13,11 +14,15 @@ proffer_sdk::settings! {
 }
 
 impl Policy for Spread {
-    fn filter(&self, round: &Round, offer: &Offer) -> Verdict {
+    fn is_link(&self) -> bool {
+        true
+    }
+
+    fn filter(&self, _: &Round, offer: &Offer) -> Verdict {
         if self.max_tasks_per_agent.is_some_and(|most| offer.tasks() >= most) {
             return Verdict::skip("it has as many tasks here as max_tasks_per_agent allows");
         }
-        defaults::filter(round, offer)
+        Verdict::offer()
     }
 
     fn rank_agent(&self, round: &Round, agent: &Agent) -> Rank {
@@ -25,11 +30,12 @@ impl Policy for Spread {
             Some(name) => agent.free().get(name),
             None => round.summed_share(&agent.free()),
         };
-        Rank::new(-room).then(defaults::rank_agent(round, agent))
+        Rank::new(-room)
     }
 
     fn validate(&self) -> Result<(), String> {
         require(self.by.as_deref() != Some(""), "by must name a resource, such as cpus")?;
+        self.by.iter().for_each(|name| expect::resource(name));
         require(self.max_tasks_per_agent != Some(0), "max_tasks_per_agent must be at least 1")
     }
 }

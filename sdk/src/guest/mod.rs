@@ -3,14 +3,18 @@
 pub mod describe;
 #[cfg(target_arch = "wasm32")]
 pub mod exports;
-mod imports;
+pub(crate) mod imports;
 
-pub use imports::{log, need_all_agents};
+pub use imports::{Host, Imports, log, need_all_agents};
 pub use serde;
 use serde::de::DeserializeOwned;
 
+use crate::abi::{self, Ranked, Reply};
 pub use crate::views::record::Memory;
-use crate::{Agent, Framework, Offer, Policy, Role, Round, Verdict, abi};
+use crate::{
+    Agent, Framework, NextState, Offer, Plan, Policy, Rank, Role, Round, Rule, Verdict, defaults,
+    state,
+};
 
 /// Builds the policy from the round's settings.
 pub fn configure<P: Policy + DeserializeOwned>(round: &Round) -> Result<P, String> {
@@ -18,6 +22,7 @@ pub fn configure<P: Policy + DeserializeOwned>(round: &Round) -> Result<P, Strin
 }
 
 pub(crate) fn from_settings<P: Policy + DeserializeOwned>(settings: &[u8]) -> Result<P, String> {
+    state::take_is_made();
     // A struct with no fields is read from `null`, not from `{}`.
     let policy: P = match parse(settings) {
         Err(error) if settings == b"{}" => parse(b"null").map_err(|_| error)?,
@@ -37,22 +42,97 @@ fn parse<P: DeserializeOwned>(json: &[u8]) -> Result<P, String> {
     )
 }
 
-/// The rank of the agent at `address`.
-#[inline]
-pub fn rank_agent(policy: &impl Policy, round: &Round, address: u32) -> abi::Rank {
-    policy.rank_agent(round, &Agent(round.record.follow(address))).numbers()
+/// What a policy that has just been made says of itself.
+pub fn first_reply(policy: &impl Policy) -> Reply {
+    let flag = |is_set: bool, flag: u32| if is_set { flag } else { 0 };
+    let flags =
+        flag(policy.is_link(), abi::REPLY_LINK) | flag(state::take_is_made(), abi::REPLY_REMEMBERS);
+    Reply { flags, ..Reply::default() }
 }
 
-/// The rank of the role at `address`.
-#[inline]
-pub fn rank_role(policy: &impl Policy, round: &Round, address: u32) -> abi::Rank {
-    policy.rank_role(round, &Role(round.record.follow(address))).numbers()
+/// The rank of the record at `address`. A hook that has no opinion on any says so in the reply.
+#[inline(always)]
+pub fn rank<P: Policy>(
+    policy: &P,
+    round: &Round,
+    what: Ranked,
+    address: u32,
+    reply: &mut Reply,
+) -> abi::Rank {
+    let record = round.record.follow(address);
+    let own = match what {
+        Ranked::Agents => policy.rank_agent(round, &Agent(record)),
+        Ranked::Roles => policy.rank_role(round, &Role(record)),
+        Ranked::Frameworks => policy.rank_framework(round, &Framework(record)),
+        _ => policy.rank_placement(round, &round.placing(), &Agent(record)),
+    };
+    let ends_chain = policy.is_link() && round.is_last_link && what != Ranked::Placements;
+    let drf = ends_chain.then_some(|| match what {
+        Ranked::Agents => defaults::rank_agent(round, &Agent(record)),
+        Ranked::Roles => defaults::rank_role(round, &Role(record)),
+        _ => defaults::rank_framework(round, &Framework(record)),
+    });
+    match drf {
+        Some(drf) if own.is_unanswered::<P>() => drf(),
+        None if own.is_unanswered::<P>() => {
+            reply.abstains |= what.bit();
+            Rank::default()
+        }
+        _ if policy.is_link() => own.in_chain(drf),
+        _ => own,
+    }
+    .numbers()
 }
 
-/// The rank of the framework at `address`.
+/// The class of the record at `address`, or zero for none.
+#[inline(always)]
+pub fn class(policy: &impl Policy, round: &Round, what: Ranked, address: u32) -> u64 {
+    let record = round.record.follow(address);
+    let class = match what {
+        Ranked::AgentClasses => policy.agent_class(round, &Agent(record)),
+        _ => policy.framework_class(round, &Framework(record)),
+    };
+    class.map_or(0, |class| class.0)
+}
+
+/// The policy's verdict. The last link of a chain also applies those of Mesos's rules that no link
+/// has waived.
 #[inline]
-pub fn rank_framework(policy: &impl Policy, round: &Round, address: u32) -> abi::Rank {
-    policy.rank_framework(round, &Framework(round.record.follow(address))).numbers()
+pub(crate) fn verdict(policy: &impl Policy, round: &Round, offer: &Offer) -> Verdict {
+    let verdict = policy.filter(round, offer);
+    let Some(terms) = verdict.terms().filter(|_| policy.is_link() && round.is_last_link) else {
+        return verdict;
+    };
+    let waived = terms.waives | round.waived();
+    if waived & Rule::GpuAgents as u32 == 0 {
+        let ruling = defaults::gpu_agents(round, offer);
+        if !ruling.is_offer() {
+            return ruling.by_rule();
+        }
+    }
+    if waived & Rule::Minimums as u32 == 0 {
+        let ruling = defaults::minimums(round, offer);
+        if !ruling.is_offer() {
+            return ruling.by_rule();
+        }
+    }
+    verdict
+}
+
+/// Has the policy remember the plan at `address`. The result must last until the host has read it.
+pub fn remember(
+    policy: &impl Policy,
+    round: &Round,
+    address: u32,
+    reply: &mut Reply,
+    mut place: impl FnMut(&[u8]) -> abi::Span,
+) -> NextState {
+    let next = policy.remember(round, &Plan(round.record.follow(address)));
+    if let Some(encoded) = &next.0 {
+        reply.flags |= abi::REPLY_NEW_STATE;
+        (reply.state, reply.summary) = (place(&encoded.bytes), place(&encoded.summary));
+    }
+    next
 }
 
 /// The addresses that a call lists.
@@ -64,11 +144,21 @@ pub fn addresses<'a>(round: &Round<'a>, list: abi::Span) -> impl Iterator<Item =
 /// The position and verdict of the first offer that passes; if none does, their number and the
 /// last verdict.
 #[inline]
-pub fn filter(policy: &impl Policy, round: &Round, offers: abi::Span) -> (u32, Verdict) {
+pub fn filter(
+    policy: &impl Policy,
+    round: &Round,
+    offers: abi::Span,
+    reply: &mut Reply,
+) -> (u32, Verdict) {
     for (position, record) in (0..).zip(round.record.each(offers)) {
-        let verdict = policy.filter(round, &Offer(record));
+        let verdict = verdict(policy, round, &Offer(record));
         if verdict.is_offer() {
             return (position, verdict);
+        }
+        if let Some(until) =
+            verdict.held_until().filter(|it| reply.wake_at == 0.0 || *it < reply.wake_at)
+        {
+            reply.wake_at = until;
         }
         if position + 1 == offers.len {
             return (offers.len, verdict);
@@ -88,6 +178,7 @@ pub fn encode(
     let mut record = abi::Verdict { size: size_of::<abi::Verdict>() as u32, ..Default::default() };
     if let Some(reason) = verdict.reason() {
         record.reason = place(reason.as_bytes());
+        record.flags = if verdict.is_by_rule() { abi::VERDICT_BY_RULE } else { 0 };
     }
     let Some(terms) = verdict.terms() else { return record };
     caps.clear();
@@ -103,6 +194,11 @@ pub fn encode(
         record.flags |= abi::VERDICT_BOUNDS_REFUSAL;
         record.refusal_at_most = seconds;
     }
+    if let Some(count) = terms.at_most_tasks {
+        record.flags |= abi::VERDICT_BOUNDS_TASKS;
+        record.at_most_tasks = count;
+    }
+    record.waives = terms.waives;
     record
 }
 

@@ -10,7 +10,12 @@ pub fn agent(name: &str, total: &str) -> AgentBuilder {
     AgentBuilder {
         name: name.into(),
         total: Amounts::parse(total),
-        record: abi::Agent { last_offer: NEVER, last_release: NEVER, ..Default::default() },
+        record: abi::Agent {
+            last_offer: NEVER,
+            last_release: NEVER,
+            last_failure: NEVER,
+            ..Default::default()
+        },
         ..Default::default()
     }
 }
@@ -86,6 +91,8 @@ impl AgentBuilder {
         fn since_offer(seconds: f64) { it.record.last_offer = -seconds }
         /// Seconds since a task or executor ended on it.
         fn since_release(seconds: f64) { it.record.last_release = -seconds }
+        /// Seconds since a task failed on it, which was also the last to end there.
+        fn since_failure(seconds: f64) { (it.record.last_failure, it.record.last_release) = (-seconds, -seconds) }
     }
 
     pub(super) fn free(&self) -> Amounts {
@@ -129,6 +136,9 @@ pub struct FrameworkBuilder {
     pub(super) used: Amounts,
     pub(super) on_offer: Amounts,
     pub(super) usage: Amounts,
+    pub(super) usual_task: Option<Amounts>,
+    /// An agent's name, with tasks and open offers there.
+    pub(super) places: Vec<(String, u32, u32)>,
 }
 
 impl FrameworkBuilder {
@@ -158,6 +168,20 @@ impl FrameworkBuilder {
         fn usage(resources: &str) { it.usage = Amounts::parse(resources) }
         /// How many of its tasks have not ended.
         fn tasks(count: u32) { it.record.tasks = count }
+        /// Adds tasks on an agent, for [`Round::spread`](crate::Round::spread) to count.
+        fn tasks_on(agent: &str, count: u32) {
+            it.places.push((agent.into(), count, 0));
+            it.record.tasks += count;
+        }
+        /// Adds an unanswered offer of an agent, for [`Round::spread`](crate::Round::spread) to count.
+        fn offer_on(agent: &str) {
+            it.places.push((agent.into(), 0, 1));
+            it.record.open_offers += 1;
+        }
+        /// The task that it usually launches.
+        fn usual_task(resources: &str) { it.usual_task = Some(Amounts::parse(resources)) }
+        /// Seconds for which it has wanted offers.
+        fn waited(seconds: f64) { it.record.waiting_since = -seconds }
         /// How many offers it has not answered.
         fn open_offers(count: u32) { it.record.open_offers = count }
         /// How often it was offered anything before this round.

@@ -1,11 +1,19 @@
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::amounts::Amounts;
 use super::builders::{AgentBuilder, FrameworkBuilder, OfferBuilder, RoleBuilder, setters};
 use super::layout::Layout;
-use crate::{Offer, Policy, Rank, Role, Round, Stage, Verdict};
+use crate::abi::{self, Ranked};
+use crate::views::record::Record;
+use crate::{Agent, Offer, Plan, Policy, Role, Round, Stage, Verdict, guest, state};
 
 /// Agents, roles and frameworks at one moment, under a master with Mesos's default flags.
+///
+/// A link answers as a chain of one: Mesos's rules apply, and `drf` breaks its ties.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Cluster {
@@ -18,6 +26,8 @@ pub struct Cluster {
     pub(super) minimums: Vec<Amounts>,
     pub(super) filters_gpu_agents: bool,
     pub(super) excluded_from_shares: Vec<String>,
+    pub(super) tables: BTreeMap<String, Vec<Vec<String>>>,
+    pub(super) state: Vec<u8>,
 }
 
 impl Default for Cluster {
@@ -39,6 +49,8 @@ impl Cluster {
             minimums: vec![Amounts::parse("cpus:0.01"), Amounts::parse("mem:32")],
             filters_gpu_agents: true,
             excluded_from_shares: Vec::new(),
+            tables: BTreeMap::new(),
+            state: Vec::new(),
         }
     }
 
@@ -63,6 +75,13 @@ impl Cluster {
         fn filters_gpu_agents(on: bool) { it.filters_gpu_agents = on }
         /// Adds to the master's `--fair-sharing-excluded-resource-names`.
         fn excluded_from_shares(name: &str) { it.excluded_from_shares.push(name.into()) }
+        /// Publishes a table: a line of titles and a line for each row, with commas between cells.
+        fn table(name: &str, lines: &str) {
+            let cells = |line: &str| line.split(',').map(|cell| cell.trim().to_owned()).collect();
+            it.tables.insert(name.into(), lines.trim().lines().map(cells).collect());
+        }
+        /// What the last round left in the policy's [`State`](crate::State).
+        fn state(value: &impl Serialize) { it.state = state::encode(value) }
     }
 
     /// The policy's verdict on an offer.
@@ -70,15 +89,40 @@ impl Cluster {
         let mut layout = Layout::of(self);
         let address = layout.offer(&offer);
         let round = layout.round();
-        policy.filter(&round, &Offer(round.record.follow(address)))
+        guest::verdict(policy, &round, &Offer(round.record.follow(address)))
     }
 
     /// The agents' names, in the order in which the policy would have them offered.
     pub fn agent_order(&self, policy: &impl Policy) -> Vec<String> {
         self.with_round(|round| {
-            let ranked = round.agents().map(|it| (policy.rank_agent(round, &it), it.name()));
+            let ranked =
+                round.agents().map(|it| (rank(policy, round, Ranked::Agents, it.0), it.name()));
             in_order(ranked).map(String::from).collect()
         })
+    }
+
+    /// The agents' names, in the order in which the policy would have them offered to this framework.
+    pub fn placement_order(&self, policy: &impl Policy, framework: &str) -> Vec<String> {
+        let mut layout = Layout::of(self);
+        layout.place(framework);
+        let round = &layout.round();
+        let ranks = |it: Agent| {
+            [Ranked::Placements, Ranked::Agents].map(|what| rank(policy, round, what, it.0))
+        };
+        in_order(round.agents().map(|it| (ranks(it), it.name()))).map(String::from).collect()
+    }
+
+    /// The [`State`](crate::State) that the policy would leave after planning these offers.
+    pub fn next_state<T: Default + DeserializeOwned>(
+        &self,
+        policy: &impl Policy,
+        offers: impl IntoIterator<Item = OfferBuilder>,
+    ) -> T {
+        let mut layout = Layout::of(self);
+        let address = layout.plan(offers);
+        let round = layout.round();
+        let next = policy.remember(&round, &Plan(round.record.follow(address))).0;
+        state::decode(next.as_ref().map_or(&self.state, |next| &next.bytes))
     }
 
     /// The names of the frameworks that want offers, in the order in which the policy would have
@@ -91,24 +135,41 @@ impl Cluster {
     pub fn with_round<T>(&self, look: impl FnOnce(&Round) -> T) -> T {
         look(&Layout::of(self).round())
     }
+
+    pub(super) fn agent_named(&self, name: &str) -> usize {
+        let found = self.agents.iter().position(|it| it.name == name);
+        found.unwrap_or_else(|| panic!("the cluster has no agent `{name}`"))
+    }
+
+    pub(super) fn framework_named(&self, name: &str) -> usize {
+        let found = self.frameworks.iter().position(|it| it.name == name);
+        found.unwrap_or_else(|| panic!("the cluster has no framework `{name}`"))
+    }
 }
 
 fn visit(policy: &impl Policy, round: &Round, parent: Option<Role>) -> Vec<String> {
     let path = parent.map(|role| role.path());
     let children = round.roles().filter(|role| role.parent().map(|it| it.path()) == path);
-    let children = in_order(children.map(|role| (policy.rank_role(round, &role), role.path())));
+    let children =
+        in_order(children.map(|role| (rank(policy, round, Ranked::Roles, role.0), role.path())));
     let below = children
         .flat_map(|child| visit(policy, round, round.roles().find(|role| role.path() == child)));
     let own = round.frameworks().filter(|it| it.wants_offers() && Some(it.role().path()) == path);
-    let own = in_order(own.map(|it| (policy.rank_framework(round, &it), it.name())));
+    let own = in_order(own.map(|it| (rank(policy, round, Ranked::Frameworks, it.0), it.name())));
     below.chain(own.map(String::from)).collect()
 }
 
+fn rank(policy: &impl Policy, round: &Round, what: Ranked, record: Record) -> abi::Rank {
+    guest::rank(policy, round, what, record.address, &mut abi::Reply::default())
+}
+
 /// Lowest rank first, and ties by name, as in the master.
-fn in_order<'a>(ranked: impl Iterator<Item = (Rank, &'a str)>) -> impl Iterator<Item = &'a str> {
+fn in_order<'a, R: PartialOrd>(
+    ranked: impl Iterator<Item = (R, &'a str)>,
+) -> impl Iterator<Item = &'a str> {
     let mut ranked: Vec<_> = ranked.collect();
     for (rank, name) in &ranked {
-        assert!(!rank.numbers().iter().any(|it| it.is_nan()), "the rank of {name} holds a NaN");
+        assert!(rank.partial_cmp(rank).is_some(), "the rank of {name} holds a NaN");
     }
     ranked.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
     ranked.into_iter().map(|it| it.1)

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use super::amounts::Amounts;
 use super::{AgentBuilder, Cluster, FrameworkBuilder, OfferBuilder};
 use crate::abi::{self, COMMON_NAMES, Span, key_of};
-use crate::guest::Memory;
+use crate::guest::{Host, Imports, Memory};
 use crate::{Round, Stage};
 
 pub struct Layout<'a> {
@@ -47,16 +47,26 @@ impl<'a> Layout<'a> {
     }
 
     pub fn round(&self) -> Round<'_> {
-        Round::at(Memory::new(&self.bytes), self.round)
+        Round::at(Memory::new(&self.bytes), Imports(Some(self)), self.round)
+    }
+
+    /// Says which framework agents are ranked for.
+    pub fn place(&mut self, framework: &str) {
+        let address = self.frameworks[self.cluster.framework_named(framework)];
+        let field = self.round as usize + std::mem::offset_of!(abi::Round, placing);
+        self.bytes[field..][..size_of::<u32>()].copy_from_slice(&address.to_le_bytes());
+    }
+
+    pub fn plan(&mut self, offers: impl IntoIterator<Item = OfferBuilder>) -> u32 {
+        let offers = Vec::from_iter(offers.into_iter().map(|offer| self.offer(&offer)));
+        let plan =
+            abi::Plan { offers: self.list(&offers), agents: self.list(&self.agents.clone()) };
+        self.put(plan)
     }
 
     pub fn offer(&mut self, offer: &OfferBuilder) -> u32 {
-        let Cluster { agents, frameworks, .. } = self.cluster;
-        let agent = agents.iter().position(|it| it.name == offer.agent);
-        let agent = agent.unwrap_or_else(|| panic!("the cluster has no agent `{}`", offer.agent));
-        let framework = frameworks.iter().position(|it| it.name == offer.framework);
-        let framework = framework
-            .unwrap_or_else(|| panic!("the cluster has no framework `{}`", offer.framework));
+        let (agents, agent) = (&self.cluster.agents, self.cluster.agent_named(&offer.agent));
+        let framework = self.cluster.framework_named(&offer.framework);
         let resources = offer.resources.clone().unwrap_or_else(|| agents[agent].free());
         let resources = self.amounts(&resources);
         let record = abi::Offer {
@@ -77,7 +87,7 @@ impl<'a> Layout<'a> {
         let gpu_flag = if cluster.filters_gpu_agents { abi::ROUND_FILTERS_GPU_AGENTS } else { 0 };
         let record = abi::Round {
             size: size_of::<abi::Round>() as u32,
-            flags: abi::ROUND_LISTS_ALL_AGENTS | gpu_flag,
+            flags: abi::ROUND_LISTS_ALL_AGENTS | abi::ROUND_LAST_LINK | gpu_flag,
             stage: match cluster.stage {
                 Stage::Guarantees => abi::STAGE_GUARANTEES,
                 Stage::Everyone => abi::STAGE_EVERYONE,
@@ -94,6 +104,12 @@ impl<'a> Layout<'a> {
             agents: self.list(&self.agents.clone()),
             roles: self.list(roles),
             frameworks: self.list(&self.frameworks.clone()),
+            free: self.amounts(&Amounts::sum(&Vec::from_iter(
+                cluster.agents.iter().map(AgentBuilder::free),
+            ))),
+            used: self.amounts(&Amounts::sum(cluster.agents.iter().map(|agent| &agent.used))),
+            state: self.list(&cluster.state),
+            ..Default::default()
         };
         self.put(record)
     }
@@ -113,6 +129,7 @@ impl<'a> Layout<'a> {
             used: self.amounts(&agent.used),
             last_offer: self.cluster.now + agent.record.last_offer,
             last_release: self.cluster.now + agent.record.last_release,
+            last_failure: self.cluster.now + agent.record.last_failure,
             ..agent.record
         };
         self.put(record)
@@ -145,6 +162,7 @@ impl<'a> Layout<'a> {
 
     fn framework(&mut self, framework: &FrameworkBuilder, arrival: usize, role: u32) -> u32 {
         let (name, now, given) = (self.text(&framework.name), self.cluster.now, framework.record);
+        let usual_task = framework.usual_task.as_ref().or(framework.minimums.first());
         let record = abi::Framework {
             size: size_of::<abi::Framework>() as u32,
             role,
@@ -166,6 +184,8 @@ impl<'a> Layout<'a> {
             last_revive: now + given.last_revive,
             last_expiry: now + given.last_expiry,
             last_decline: now + given.last_decline,
+            waiting_since: now + given.waiting_since,
+            usual_task: self.amounts(&usual_task.cloned().unwrap_or_default()),
             ..given
         };
         self.put(record)
@@ -217,6 +237,32 @@ impl<'a> Layout<'a> {
         let address = self.bytes.len() as u32;
         self.bytes.extend_from_slice(bytemuck::cast_slice(items));
         Span { address, len: items.len() as u32 }
+    }
+}
+
+impl Host for Layout<'_> {
+    fn cell(&self, table: &str, row: &str, column: &str) -> Option<&str> {
+        let (titles, rows) = self.cluster.tables.get(table)?.split_first()?;
+        let column =
+            titles.iter().position(|it| column.is_empty() || it.eq_ignore_ascii_case(column))?;
+        let exact = rows.iter().find(|cells| cells[0] == row);
+        let cells =
+            exact.or_else(|| rows.iter().find(|cells| cells[0].eq_ignore_ascii_case(row)))?;
+        cells.get(column).map(String::as_str).filter(|cell| !cell.is_empty())
+    }
+
+    fn count(&self, framework: u32, by: &str, value: &str) -> Option<abi::Count> {
+        let framework = self.frameworks.iter().position(|it| *it == framework)?;
+        let values = Vec::from_iter(self.round().agents().map(|agent| agent.attribute(by)));
+        let mut counts = BTreeMap::from_iter(values.iter().flatten().map(|it| (*it, (0, 0))));
+        for (agent, tasks, offers) in &self.cluster.frameworks[framework].places {
+            if let Some(value) = values[self.cluster.agent_named(agent)] {
+                counts.entry(value).and_modify(|it| *it = (it.0 + tasks, it.1 + offers));
+            }
+        }
+        let (tasks, open_offers) = counts.get(value).copied().unwrap_or_default();
+        let least = counts.values().map(|it| it.0 + it.1).min().unwrap_or(0);
+        Some(abi::Count { tasks, open_offers, least, values: counts.len() as u32 })
     }
 }
 

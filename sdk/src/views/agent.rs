@@ -27,6 +27,16 @@ impl<'a> Agent<'a> {
         Labels(self.0.memory.bytes(field!(self.0, Agent.attributes)))
     }
 
+    /// The attribute of this name. Without one, `zone`, `region` and `hostname` mean its own.
+    pub fn attribute(&self, name: &str) -> Option<&'a str> {
+        self.attributes().get(name).or_else(|| match name {
+            "zone" => self.zone(),
+            "region" => self.region(),
+            "hostname" => Some(self.name()),
+            _ => None,
+        })
+    }
+
     /// The region of its fault domain.
     pub fn region(&self) -> Option<&'a str> {
         self.0.memory.optional_text(field!(self.0, Agent.region))
@@ -69,5 +79,10 @@ impl<'a> Agent<'a> {
     /// Seconds since a task or executor last ended on it.
     pub fn since_release(&self) -> Option<f64> {
         self.0.since(field!(self.0, Agent.last_release))
+    }
+
+    /// Seconds since a task last failed on it.
+    pub fn since_failure(&self) -> Option<f64> {
+        self.0.since(field!(self.0, Agent.last_failure))
     }
 }

@@ -94,6 +94,23 @@ impl<'a> Framework<'a> {
             .then(|| Minimums { memory: self.0.memory, rest: field!(self.0, Framework.minimums) })
     }
 
+    /// The scalars, disk aside, of the task that it has launched most often of late. Until its first
+    /// launch, that is its first declared minimum.
+    pub fn usual_task(&self) -> Option<Resources<'a>> {
+        Some(amounts!(self.0, Framework.usual_task)).filter(|task| !task.is_empty())
+    }
+
+    /// Seconds since it began to want offers for its present work: since it subscribed, or revived
+    /// after suppressing offers or launching a task.
+    pub fn waited(&self) -> f64 {
+        self.0.since(self.waiting_since()).unwrap_or(0.0)
+    }
+
+    #[inline]
+    pub(crate) fn waiting_since(&self) -> f64 {
+        field!(self.0, Framework.waiting_since)
+    }
+
     /// The sum of its latest `REQUEST` call. Few frameworks send one.
     pub fn demand(&self) -> Resources<'a> {
         amounts!(self.0, Framework.demand)

@@ -17,20 +17,28 @@ macro_rules! amounts {
 }
 
 mod agent;
+mod calendar;
 mod framework;
 mod history;
 mod labels;
 mod offer;
+mod plan;
 pub(crate) mod record;
 mod resources;
 mod role;
 mod round;
+mod spread;
+mod table;
 
 pub use agent::Agent;
+pub use calendar::{Calendar, Weekday};
 pub use framework::{Capability, Framework};
 pub use history::{HalfLife, Usage};
 pub use labels::Labels;
 pub use offer::Offer;
+pub use plan::Plan;
 pub use resources::{Minimums, Resources};
 pub use role::Role;
 pub use round::{Round, Stage};
+pub use spread::{Count, Spread};
+pub use table::Table;

@@ -51,7 +51,10 @@ impl<'a> Resources<'a> {
     pub fn get(&self, name: &str) -> f64 {
         from_thousandths(match COMMON_NAMES.iter().position(|common| *common == name) {
             Some(index) => self.common(index),
-            None => self.other(name.as_bytes()),
+            None => {
+                crate::expect::resource(name);
+                self.other(name.as_bytes())
+            }
         })
     }
 

@@ -29,6 +29,7 @@ impl<'a> Role<'a> {
 
     /// Whether it is the role `path` or lies below it, as `eng/web` does below `eng`.
     pub fn is_within(&self, path: &str) -> bool {
+        crate::expect::role(path);
         let own = self.0.memory.bytes(field!(self.0, Role.path));
         own.strip_prefix(path.as_bytes()).is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
     }

@@ -1,7 +1,8 @@
 use super::labels::{as_text, unpack};
 use super::record::{Memory, Record};
-use super::{Agent, Framework, Minimums, Resources, Role, Usage};
+use super::{Agent, Calendar, Framework, Minimums, Resources, Role, Spread, Table, Usage};
 use crate::abi::{self, COMMON_NAMES, from_thousandths};
+use crate::guest::Imports;
 
 /// The part of a round that is under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,16 +18,19 @@ pub enum Stage {
 #[derive(Clone, Copy)]
 pub struct Round<'a> {
     pub(crate) record: Record<'a>,
+    imports: Imports<'a>,
+    pub(crate) is_last_link: bool,
     /// The denominators of the common resources' shares; zero where one does not count.
     shared_totals: [f64; COMMON_NAMES.len()],
 }
 
 impl<'a> Round<'a> {
     #[doc(hidden)]
-    pub fn at(memory: Memory<'a>, address: u32) -> Self {
+    pub fn at(memory: Memory<'a>, imports: Imports<'a>, address: u32) -> Self {
         let mut record = Record { memory, address, now: 0.0 };
         record.now = field!(record, Round.now);
-        let mut round = Self { record, shared_totals: Default::default() };
+        let is_last_link = field!(record, Round.flags) & abi::ROUND_LAST_LINK != 0;
+        let mut round = Self { record, imports, is_last_link, shared_totals: Default::default() };
         round.shared_totals = COMMON_NAMES.map(|name| round.shared_total(name));
         round
     }
@@ -34,15 +38,33 @@ impl<'a> Round<'a> {
     /// The same round, after the memory that holds it has moved.
     #[doc(hidden)]
     #[inline]
-    pub fn within<'b>(&self, memory: Memory<'b>) -> Round<'b> {
+    pub fn within<'b>(&self, memory: Memory<'b>, imports: Imports<'b>) -> Round<'b> {
         let Record { address, now, .. } = self.record;
-        Round { record: Record { memory, address, now }, shared_totals: self.shared_totals }
+        let Self { is_last_link, shared_totals, .. } = *self;
+        Round { record: Record { memory, address, now }, imports, is_last_link, shared_totals }
     }
 
     /// The master's time in seconds. In a simulation it starts at zero.
     #[inline]
     pub fn now(&self) -> f64 {
         self.record.now
+    }
+
+    /// The master's time as a date, in a zone that is this many hours ahead of UTC.
+    pub fn calendar(&self, utc_offset: f64) -> Calendar {
+        Calendar::at(self.now() + utc_offset * 3600.0)
+    }
+
+    /// The table that the operator has published under this name.
+    pub fn data<'n>(&self, name: &'n str) -> Table<'a, 'n> {
+        Table { imports: self.imports, name }
+    }
+
+    /// A framework's tasks and open offers, counted by an [attribute](Agent::attribute).
+    ///
+    /// A round that asks has the master read every agent once, for each attribute.
+    pub fn spread<'n>(&self, framework: &Framework, by: &'n str) -> Spread<'a, 'n> {
+        Spread { imports: self.imports, framework: framework.0.address, by }
     }
 
     /// The seconds between full rounds.
@@ -79,6 +101,16 @@ impl<'a> Round<'a> {
     /// The resources of all agents together.
     pub fn total(&self) -> Resources<'a> {
         amounts!(self.record, Round.total)
+    }
+
+    /// What the active agents have that is neither in use nor on offer, this round's offers included.
+    pub fn free(&self) -> Resources<'a> {
+        amounts!(self.record, Round.free)
+    }
+
+    /// What all tasks and executors hold.
+    pub fn used(&self) -> Resources<'a> {
+        amounts!(self.record, Round.used)
     }
 
     /// The master's `--min-allocatable-resources`. An empty list means any offer.
@@ -149,6 +181,27 @@ impl<'a> Round<'a> {
     /// Every framework, once for each role that it is in.
     pub fn frameworks(&self) -> impl ExactSizeIterator<Item = Framework<'a>> + use<'a> {
         self.record.each(field!(self.record, Round.frameworks)).map(Framework)
+    }
+
+    #[doc(hidden)]
+    pub fn reply(&self) -> u32 {
+        field!(self.record, Round.reply)
+    }
+
+    pub(crate) fn state(&self) -> &'a [u8] {
+        self.record.memory.bytes(field!(self.record, Round.state))
+    }
+
+    /// The framework that agents are being ranked for.
+    #[inline]
+    pub(crate) fn placing(&self) -> Framework<'a> {
+        Framework(self.record.follow(field!(self.record, Round.placing)))
+    }
+
+    /// The rules that earlier links have waived for the offer in question.
+    #[inline]
+    pub(crate) fn waived(&self) -> u32 {
+        field!(self.record, Round.waived)
     }
 
     pub(crate) fn settings(&self) -> &'a [u8] {

@@ -49,6 +49,8 @@ impl Cache {
     /// Deletes what was used longest ago. Whoever has a file open can go on reading it.
     fn evict(&self) {
         let entries = fs::read_dir(&self.directory).into_iter().flatten().flatten();
+        // Locks and unfinished downloads have a dot in their names, and are in use.
+        let entries = entries.filter(|it| !it.file_name().as_encoded_bytes().contains(&b'.'));
         let mut files =
             Vec::from_iter(entries.filter_map(|it| Some((it.path(), it.metadata().ok()?))));
         files.sort_by_key(|(_, file)| Reverse(file.modified().ok()));
@@ -93,5 +95,7 @@ mod tests {
         let downloads =
             ["aa", "bb", "aa", "cc", "aa", "large", "large", "cc", "bb"].map(is_downloaded);
         assert_eq!(downloads, [true, true, false, true, false, true, true, false, true]);
+        let kept = fs::read_dir(&directory).unwrap().map(|it| it.unwrap().path());
+        assert_eq!(kept.filter(|it| it.extension().is_some_and(|it| it == "lock")).count(), 4);
     }
 }

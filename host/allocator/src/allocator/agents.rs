@@ -1,6 +1,7 @@
 //! Agents come and go, and their resources are reserved and made into volumes.
 
 use std::ops::{AddAssign, SubAssign};
+use std::sync::Arc;
 
 use super::{Allocator, Ending};
 use crate::{Agent, AgentKey, AgentSpec, Cluster, Quantities, Resources, Time};
@@ -38,6 +39,7 @@ impl Allocator {
             is_active: old.is_active,
             last_offer: old.last_offer,
             last_release: old.last_release,
+            last_failure: old.last_failure,
             ..new
         };
         let memberships =
@@ -58,6 +60,8 @@ impl Allocator {
         for offer in self.offers_on(key).collect::<Vec<_>>() {
             self.end_offer(offer, Ending::Rescinded, Time::ZERO);
         }
+        // What has left is not among the inactive, whose free resources are part of the total.
+        self.set_agent_active(key, true);
         let agent = self.cluster.agent_mut(key);
         (agent.is_active, agent.has_left) = (false, true);
         let total = agent.total.clone();
@@ -69,7 +73,10 @@ impl Allocator {
 
     /// An inactive agent is not offered, but still counts towards the cluster's total.
     pub fn set_agent_active(&mut self, key: AgentKey, is_active: bool) {
-        self.cluster.agent_mut(key).is_active = is_active;
+        if std::mem::replace(&mut self.cluster.agent_mut(key).is_active, is_active) != is_active {
+            let inactive = Arc::make_mut(&mut self.cluster.inactive_agents);
+            _ = if is_active { inactive.remove(&key) } else { inactive.insert(key) };
+        }
     }
 
     /// Turns free resources into others, as reserving them or making a volume does.

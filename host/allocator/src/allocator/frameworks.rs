@@ -147,9 +147,13 @@ impl Allocator {
 
     fn revive_membership(&mut self, membership: MembershipKey, now: Time) {
         self.edit_membership(membership, |membership| {
+            let history = &mut membership.history;
+            // Reviving again and again for the same work must not put off the end of a hold.
+            if membership.is_suppressed || history.last_launch >= history.waiting_since {
+                history.waiting_since = now.as_secs_f64();
+            }
+            (history.declines_in_a_row, history.last_revive) = (0, now.as_secs_f64());
             membership.is_suppressed = false;
-            membership.history.declines_in_a_row = 0;
-            membership.history.last_revive = now.as_secs_f64();
         });
         self.edit_state_everywhere(membership, |state| {
             state.drop_filters(membership, |_| true);

@@ -36,6 +36,7 @@ impl Allocator {
         *holder.pick(&mut membership.tasks, &mut membership.executors) += 1;
         if holder == Holder::Task {
             membership.history.last_launch = now;
+            membership.usual_task.count(resources);
         }
         self.edit_counts(agent, key, |it| *holder.pick(&mut it.tasks, &mut it.executors) += 1);
     }
@@ -59,6 +60,9 @@ impl Allocator {
         books.put_back(resources);
         books.used -= resources;
         books.last_release = now;
+        if failed {
+            books.last_failure = now;
+        }
         self.cluster.charge(key, agent, resources, false, now);
         let membership = &mut self.cluster.memberships[key.index()];
         *holder.pick(&mut membership.tasks, &mut membership.executors) -= 1;

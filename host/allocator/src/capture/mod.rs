@@ -13,9 +13,9 @@ use flate2::Compression;
 use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 use proffer_sdk::abi::key_of;
-pub use v1::{CapturedPolicy, Outcome};
+pub use v1::{CapturedLink, CapturedPolicy, Outcome};
 
-use crate::{Cluster, Planned, RoundInput, Subject, scramble};
+use crate::{Cluster, LinkState, Planned, PolicyState, RoundInput, Subject, scramble};
 
 /// How every capture begins.
 pub const MAGIC: &[u8] = b"proffer capture\n";
@@ -81,6 +81,21 @@ impl Capture {
             return Err(damaged("something follows its end"));
         }
         read::capture(postcard::from_bytes(&body).map_err(damaged)?)
+    }
+}
+
+impl CapturedLink {
+    /// What it had remembered.
+    pub fn state(&self) -> LinkState {
+        LinkState { bytes: self.state.as_slice().into(), ..LinkState::default() }
+    }
+}
+
+impl CapturedPolicy {
+    /// What its links had remembered.
+    pub fn state(&self) -> PolicyState {
+        let links = self.links.iter().map(CapturedLink::state).collect();
+        PolicyState { links, ..PolicyState::default() }
     }
 }
 

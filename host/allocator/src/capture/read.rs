@@ -10,6 +10,7 @@ use crate::cluster::{
     Profile, RoleKey, Tally, Texts, Users,
 };
 use crate::constraints::{Constraint, Constraints, Pattern, Predicate, Selector};
+use crate::guest::MAX_LINKS;
 use crate::{
     Agent, AgentKey, AgentSpec, Attribute, Cluster, Config, FrameworkKey, OfferKey, Quantities,
     Quota, Reservation, Resource, Resources, RoleSpec, RoundInput, Subject, Time, Value, Volume,
@@ -59,8 +60,13 @@ pub(super) fn capture(file: v1::File) -> Result<Capture> {
         v1::Subject::Agent(at) => (Subject::Agent(AgentKey(at)), why),
     });
     let agents = file.chosen_agents.map(|chosen| chosen.into_iter().map(AgentKey).collect());
+    let data = Arc::new(file.data.into_iter().map(|(name, table)| (name, table.into())).collect());
+    let is_whole = |chain: &v1::CapturedPolicy| (1..=MAX_LINKS).contains(&chain.links.len());
+    if !file.fallbacks.iter().chain([&file.policy]).all(is_whole) {
+        return Err(damaged("a chain has no links, or too many"));
+    }
     Ok(Capture {
-        input: RoundInput { cluster, now: file.now, seed: file.seed, agents },
+        input: RoundInput { cluster, now: file.now, seed: file.seed, agents, data },
         policy: file.policy,
         fallbacks: file.fallbacks,
         set_aside: set_aside.collect(),
@@ -95,16 +101,26 @@ impl Reader {
             }))
         });
         let [open_offers, tasks, executors, expired_offers] = it.counts;
-        let [arrived, last_offer, last_launch, last_revive, last_expiry, last_decline] = it.times;
+        let [
+            arrived,
+            waiting_since,
+            last_offer,
+            last_launch,
+            last_revive,
+            last_expiry,
+            last_decline,
+        ] = it.times;
         let new = &mut self.cluster.memberships[key.index()];
         (new.subscription, new.is_suppressed) = (subscription.transpose()?, it.is_suppressed);
         (new.allocated, new.used) = (allocated, used);
         (new.open_offers, new.tasks, new.executors) = (open_offers, tasks, executors);
+        new.usual_task.size = quantities(it.usual_task);
         new.history = History {
             times_offered: it.times_offered,
             expired_offers,
             declines_in_a_row: it.declines_in_a_row,
             arrived,
+            waiting_since,
             last_offer,
             last_launch,
             last_revive,
@@ -164,6 +180,7 @@ impl Reader {
         let mut agent = Agent::new(spec, &self.cluster.config, 0);
         (agent.free, agent.used, agent.is_active) = (free?, used?, is_active);
         (agent.last_offer, agent.last_release) = (last_offer, last_release);
+        agent.last_failure = it.last_failure;
         for (membership, bundle, age) in it.offers {
             agent.offers.push(OpenOffer {
                 key: OfferKey(0),
@@ -192,7 +209,8 @@ impl Reader {
         }
         let has_state = state.memberships().next().is_some();
         agent.framework_state = has_state.then(|| state.into());
-        self.cluster.agents.insert(agent);
+        let key = AgentKey(self.cluster.agents.insert(agent) as u32);
+        Arc::make_mut(&mut self.cluster.inactive_agents).extend((!is_active).then_some(key));
         self.cluster.agent_count += 1;
         Ok(())
     }

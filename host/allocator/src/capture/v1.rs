@@ -7,13 +7,26 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// A module with its settings.
+use crate::data::Table;
+
+/// A module with its settings, and what it had remembered.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CapturedPolicy {
+pub struct CapturedLink {
+    /// The module's name.
+    pub name: String,
     /// The module's bytes.
     pub wasm: Vec<u8>,
     /// A JSON object.
     pub settings: String,
+    /// What its last round left it.
+    pub state: Vec<u8>,
+}
+
+/// A chain of one link or more.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CapturedPolicy {
+    /// In order.
+    pub links: Vec<CapturedLink>,
     /// Whether what it faults on gets nothing, instead of a fallback's offers.
     pub withholds: bool,
 }
@@ -48,6 +61,7 @@ records! {
         pub seed: u64,
         pub chosen_agents: Option<Vec<u32>>,
         pub config: Config,
+        pub data: Vec<(String, Table)>,
         /// All, the scalars, the unreserved scalars, and what agents have yet to report.
         pub totals: [Amounts; 4],
         /// Each distinct one once, since most agents are alike.
@@ -155,8 +169,9 @@ records! {
         pub counts: [u32; 4],
         pub times_offered: u64,
         pub declines_in_a_row: u64,
-        /// Its arrival, and its last offer, launch, revival, expiry and decline.
-        pub times: [f64; 6],
+        /// Its arrival, the start of its wait, and its last offer, launch, revival, expiry and decline.
+        pub times: [f64; 7],
+        pub usual_task: Amounts,
         pub declines: [f64; 4],
     }
 
@@ -193,6 +208,7 @@ records! {
         pub is_active: bool,
         pub last_offer: f64,
         pub last_release: f64,
+        pub last_failure: f64,
         /// The membership, the bundle, and how many milliseconds ago it was made.
         pub offers: Vec<(u32, u32, u64)>,
         /// The membership, the bundle, and how many milliseconds it has left.

@@ -48,6 +48,7 @@ pub(super) fn file(capture: &Capture) -> v1::File {
         seed: input.seed,
         chosen_agents: input.agents.as_ref().map(chosen),
         config: config(&cluster.config),
+        data: input.data.iter().map(|(name, table)| (name.clone(), (**table).clone())).collect(),
         totals: [total, scalar_total, unreserved_total, unreported].map(amounts),
         roles: cluster.roles.iter().map(|role| writer.role(role)).collect(),
         frameworks: cluster.frameworks.iter().map(|(_, it)| framework(it)).collect(),
@@ -135,12 +136,14 @@ impl<'a> Writer<'a> {
             declines_in_a_row: history.declines_in_a_row,
             times: [
                 history.arrived,
+                history.waiting_since,
                 history.last_offer,
                 history.last_launch,
                 history.last_revive,
                 history.last_expiry,
                 history.last_decline,
             ],
+            usual_task: amounts(&it.usual_task.size),
             declines: history.declines,
         }
     }
@@ -170,6 +173,7 @@ impl<'a> Writer<'a> {
             is_active: agent.is_active,
             last_offer: agent.last_offer,
             last_release: agent.last_release,
+            last_failure: agent.last_failure,
             offers: agent
                 .offers
                 .iter()

@@ -23,6 +23,7 @@ pub struct Agent {
     pub(crate) has_left: bool,
     pub(crate) last_offer: f64,
     pub(crate) last_release: f64,
+    pub(crate) last_failure: f64,
     /// Oldest first. They live here so that committing a round touches each agent's memory once.
     pub(crate) offers: SmallVec<[OpenOffer; 1]>,
     pub(crate) framework_state: Option<triomphe::Arc<AgentFrameworkState>>,
@@ -59,6 +60,7 @@ impl Agent {
             has_left: false,
             last_offer: NEVER,
             last_release: NEVER,
+            last_failure: NEVER,
             offers: SmallVec::new(),
             framework_state: None,
             described_in: version,
@@ -74,6 +76,18 @@ impl Agent {
     /// Its host name.
     pub fn name(&self) -> &str {
         &self.spec.name
+    }
+
+    /// The attribute of this name. Without one, `zone`, `region` and `hostname` mean its own.
+    pub fn attribute(&self, name: &str) -> Option<&str> {
+        let AgentSpec { attributes, zone, region, name: hostname, .. } = &*self.spec;
+        let own = attributes.iter().find(|attribute| attribute.name == name);
+        own.map(|attribute| attribute.value.as_str()).or_else(|| match name {
+            "zone" => zone.as_deref(),
+            "region" => region.as_deref(),
+            "hostname" => Some(hostname),
+            _ => None,
+        })
     }
 
     /// All that it has, with today's reservations and volumes.

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use proffer_sdk::abi::{HALF_LIVES, NEVER, key_of, pack_texts};
@@ -5,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::usage::decay;
 use super::{AccountKey, FrameworkKey, MembershipKey, RoleKey, Tally, Texts};
-use crate::{FrameworkSpec, Quantities, RoleSpec};
+use crate::{FrameworkSpec, Quantities, Resources, RoleSpec};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Framework {
@@ -49,8 +50,16 @@ pub(crate) struct Membership {
     pub tasks: u32,
     pub executors: u32,
     pub history: History,
+    pub usual_task: UsualTask,
     /// The cluster's version when its framework last described itself.
     pub described_in: u64,
+}
+
+/// The size that most of a framework's latest tasks have had, by Boyer and Moore's majority vote.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct UsualTask {
+    pub size: Quantities,
+    votes: u8,
 }
 
 /// Times are in seconds.
@@ -60,6 +69,8 @@ pub(crate) struct History {
     pub expired_offers: u32,
     pub declines_in_a_row: u64,
     pub arrived: f64,
+    /// When it began to want offers for its present work.
+    pub waiting_since: f64,
     pub last_offer: f64,
     pub last_launch: f64,
     pub last_revive: f64,
@@ -93,9 +104,47 @@ impl Membership {
         self.subscription.is_some() && self.is_active && !self.is_suppressed
     }
 
+    /// The first of the smallest offers that it has said it can use.
+    #[inline]
+    pub fn first_minimum(&self) -> Option<&Quantities> {
+        self.subscription.as_ref()?.minimums.as_ref()?.first()
+    }
+
+    /// Until its first launch, that is its declared minimum.
+    #[inline]
+    pub fn usual_task(&self) -> Cow<'_, Quantities> {
+        match self.first_minimum() {
+            Some(minimum) if self.usual_task.size.is_empty() => Cow::Owned(task_size(minimum)),
+            _ => Cow::Borrowed(&self.usual_task.size),
+        }
+    }
+
     pub fn is_vacant(&self) -> bool {
         self.subscription.is_none() && [self.open_offers, self.tasks, self.executors] == [0; 3]
     }
+}
+
+impl UsualTask {
+    /// A new size takes over after at most this many launches.
+    const MAX_VOTES: u8 = 4;
+
+    pub fn count(&mut self, task: &Resources) {
+        let size = task_size(&task.scalars());
+        if size == self.size {
+            self.votes = Self::MAX_VOTES.min(self.votes + 1);
+        } else if self.votes > 1 {
+            self.votes -= 1;
+        } else {
+            *self = Self { size, votes: 1 };
+        }
+    }
+}
+
+/// Without disk and ports, which hold volumes and fixed ports that no cut may take away.
+fn task_size(amounts: &Quantities) -> Quantities {
+    let mut size = amounts.clone();
+    ["disk", "ports"].into_iter().for_each(|name| size.set(&name.into(), 0));
+    size
 }
 
 impl History {
@@ -105,6 +154,7 @@ impl History {
             expired_offers: 0,
             declines_in_a_row: 0,
             arrived: now,
+            waiting_since: now,
             last_offer: NEVER,
             last_launch: NEVER,
             last_revive: NEVER,

@@ -10,6 +10,7 @@ mod tally;
 mod texts;
 mod usage;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use agent::Agent;
@@ -62,6 +63,7 @@ pub struct Cluster {
     pub(crate) roles: Roles,
     pub(crate) ledger: Ledger,
     pub(crate) agent_count: usize,
+    pub(crate) inactive_agents: Arc<BTreeSet<AgentKey>>,
     pub(crate) memberships_wanting_offers: usize,
     pub(crate) total: Quantities,
     pub(crate) scalar_total: Quantities,
@@ -217,6 +219,14 @@ impl Cluster {
         top.fold(Quantities::default(), |sum, used| sum + &used)
     }
 
+    /// What the active agents have that is neither in use nor on offer.
+    pub fn free(&self) -> Quantities {
+        let top = self.roles.top.values().map(|key| &self.roles[*key].share.allocated);
+        let free = top.fold(self.total.clone(), |free, allocated| free - &allocated.distinct());
+        let inactive = self.inactive_agents.iter().map(|key| self.agent(*key).free.quantities());
+        inactive.fold(free, |free, idle| free - &idle)
+    }
+
     /// Whether any framework wants an offer. If none does, a round can be skipped.
     pub fn anyone_wants_offers(&self) -> bool {
         self.memberships_wanting_offers > 0
@@ -349,6 +359,7 @@ impl Cluster {
             tasks: 0,
             executors: 0,
             history: History::new(now.as_secs_f64()),
+            usual_task: Default::default(),
             described_in,
         }) as u32);
         framework.memberships.push(membership);

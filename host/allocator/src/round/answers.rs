@@ -1,89 +1,194 @@
-//! Asks the module, and checks what it answers.
+//! Asks the links of a chain, and checks what they answer.
 
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
+use bytemuck::Pod;
 use proffer_sdk::abi::{self, Span};
 
-use super::arena::{Memory, nth};
+use super::arena::{at, nth};
+use super::batch::Shown;
 use super::fault::{Hook, Question};
+use super::ranks::Ranks;
 use super::tables::{RANKS_PER_CALL, Tables};
-use crate::guest::{Fault, Ranked, sanitize_guest_text};
-use crate::{Name, to_thousandths};
+use super::terms::OfferTerms;
+use crate::guest::{Fault, Guest, Ranked};
+use crate::scramble;
 
-/// The most `at_most` terms in one verdict, and the longest name in one.
-const MAX_CAPS: u32 = 64;
-const MAX_NAME_BYTES: u32 = 1024;
-
-/// How a policy narrowed an offer.
-#[derive(Default)]
-pub(super) struct OfferTerms {
-    pub caps: Vec<(Name, i64)>,
-    pub expires_in: Option<Duration>,
-    pub refusal_at_most: Option<Duration>,
-}
+const ALL_RULES: u32 = abi::RULE_MINIMUMS | abi::RULE_GPU_AGENTS;
 
 impl Tables<'_> {
-    /// Ranks `items`, and hands each with its rank to `keep`.
+    /// Replaces `ranks` with those of `items`, by their positions.
     #[inline]
-    pub fn rank(
-        &mut self,
-        what: Ranked,
-        items: &[u32],
-        mut keep: impl FnMut(u32, abi::Rank),
-    ) -> Result<(), Fault> {
-        for items in items.chunks(RANKS_PER_CALL) {
-            let (mut memory, mut bytes) = (self.arena.memory(), 0);
-            for (position, item) in items.iter().map(|item| *item as usize).enumerate() {
-                let (address, reading) = match what {
-                    Ranked::Agents => (self.agents[item].address, self.agents[item].reading),
-                    Ranked::Roles => (self.nodes[item].address, self.reading.of_role()),
-                    Ranked::Frameworks => (self.members[item].address, self.members[item].reading),
-                };
-                memory.write(nth::<u32>(self.rank_list, position), address);
-                bytes += u64::from(reading);
-            }
-            self.effort.show(self.arena.guest, bytes);
-            let list = Span { address: self.rank_list, len: items.len() as u32 };
-            self.questions += items.len() as u64;
-            let ranked = match self.next_call()? {
-                Call::Whole => {
-                    self.arena.guest.rank(what, list, self.ranks).map_err(|it| (it, only(list)))
-                }
-                Call::Split => self.rank_one_by_one(what, list),
-            };
-            if let Err((fault, position)) = ranked {
-                self.failed = Question::of_rank(what, items, position);
-                return Err(fault);
-            }
-            let memory = self.arena.memory();
-            for (position, &item) in items.iter().enumerate() {
-                let rank: abi::Rank = memory.read(nth::<abi::Rank>(self.ranks, position));
-                if rank.iter().fold(false, |any, number| any | number.is_nan()) {
-                    self.failed = Question::of_rank(what, items, Some(position));
-                    return Err(not_a_number(what));
-                }
-                keep(item, rank);
+    pub fn rank(&mut self, what: Ranked, items: &[u32], ranks: &mut Ranks) -> Result<(), Fault> {
+        ranks.columns.resize_with(self.traits.len(), Vec::new);
+        for (link, column) in ranks.columns.iter_mut().enumerate() {
+            self.ask(link, what, items, column)?;
+            let is_nan = |rank: &abi::Rank| rank.iter().fold(false, |any, it| any | it.is_nan());
+            if let Some(position) = column.iter().position(is_nan) {
+                self.failed = Question::of_rank(what, items, Some(position), self.placing);
+                return Err(not_a_number(what));
             }
         }
         Ok(())
     }
 
-    /// The position of the first offer that the policy passes.
+    /// Says which member the next ranks of placements are for.
     #[inline]
-    pub fn filter(&mut self, offers: Span, verdict: u32) -> Result<Option<usize>, Fault> {
-        // Whatever an older module does not know to write must read as zero.
-        self.arena.memory().write(verdict, abi::Verdict::default());
-        let answer = match self.next_call()? {
-            Call::Whole => {
-                self.arena.guest.filter(offers, verdict).map_err(|it| (it, only(offers)))
+    pub fn set_placing(&mut self, member: u32) {
+        self.placing = member;
+        let address = self.members[member as usize].address;
+        self.arena.memory().write(at!(self.round, Round.placing), address);
+    }
+
+    /// Whether any link ranks agents for a framework. Only a question shows that.
+    pub fn has_placement(&mut self, member: u32, agent: u32) -> Result<bool, Fault> {
+        self.set_placing(member);
+        self.rank(Ranked::Placements, &[agent], &mut Ranks::default())?;
+        Ok(self.traits.iter().any(|link| link.may_answer(Ranked::Placements)))
+    }
+
+    /// For each item a number that those alike to every link that places share, or else zero.
+    pub fn classify(&mut self, what: Ranked, items: &[u32]) -> Result<Vec<u64>, Fault> {
+        let (mut classes, mut own) = (vec![1; items.len()], Vec::<u64>::new());
+        for link in 0..self.traits.len() {
+            if self.traits[link].may_answer(Ranked::Placements) {
+                self.ask(link, what, items, &mut own)?;
+                own.resize(items.len(), 0);
+                for (class, own) in classes.iter_mut().zip(&own) {
+                    let has_none = *class == 0 || *own == 0;
+                    *class = if has_none { 0 } else { scramble(scramble(*class) ^ own) };
+                }
             }
-            Call::Split => self.filter_one_by_one(offers, verdict),
+        }
+        Ok(classes)
+    }
+
+    /// The position and the terms of the first offer that every link passes. If there is none, the
+    /// link last [asked](Self::asked) has skipped the last.
+    #[inline]
+    pub fn filter(&mut self, shown: Shown) -> Result<Option<(usize, OfferTerms)>, Fault> {
+        self.effort.bytes_shown += shown.bytes * self.traits.len() as u64;
+        let mut from = 0;
+        'offers: while from < shown.offers.len as usize {
+            let Some(position) = self.first_passed(0, shown, from, shown.offers.len)? else {
+                break;
+            };
+            let (mut terms, mut waived) = (self.terms(0, shown, position)?, 0);
+            from = position + 1;
+            for link in 1..self.traits.len() {
+                // A module that is no link has applied Mesos's rules as it saw fit.
+                waived |= match self.traits[link - 1].is_link {
+                    true => self.arena.memory_of(link - 1).read(at!(shown.verdict, Verdict.waives)),
+                    false => ALL_RULES,
+                };
+                self.arena.memory_of(link).write(at!(self.round, Round.waived), waived);
+                if self.first_passed(link, shown, position, from as u32)?.is_none() {
+                    continue 'offers;
+                }
+                terms.narrow(self.terms(link, shown, position)?, link);
+            }
+            return Ok(Some((position, terms)));
+        }
+        Ok(None)
+    }
+
+    /// The link that is about to be asked about this many more bytes of data than is usual.
+    #[inline]
+    pub fn link(&mut self, link: usize, bytes: u64) -> &mut dyn Guest {
+        self.asked = link;
+        let guest = &mut *self.arena.links[link].guest;
+        if bytes > 0 {
+            guest.allow_reading(bytes);
+        }
+        guest
+    }
+
+    /// Replaces `answers` with the link's about each item, or with none if it abstains.
+    #[inline]
+    fn ask<T: Pod>(
+        &mut self,
+        link: usize,
+        what: Ranked,
+        items: &[u32],
+        answers: &mut Vec<T>,
+    ) -> Result<(), Fault> {
+        answers.clear();
+        if !self.traits[link].may_answer(what) {
+            return Ok(());
+        }
+        answers.reserve(items.len());
+        for items in items.chunks(RANKS_PER_CALL) {
+            let bytes = self.write_list(link, what, items);
+            let (list, room) =
+                (Span { address: self.rank_list, len: items.len() as u32 }, self.ranks);
+            self.effort.bytes_shown += bytes;
+            self.questions += items.len() as u64;
+            let call = self.next_call()?;
+            let guest = self.link(link, bytes);
+            let answered = match call {
+                Call::Whole => guest.rank(what, list, room).map_err(|it| (it, only(list))),
+                Call::Split => rank_one_by_one(guest, what, list, room),
+            };
+            if let Err((fault, position)) = answered {
+                self.failed = Question::of_rank(what, items, position, self.placing);
+                return Err(fault);
+            }
+            let memory = self.arena.memory_of(link);
+            if memory.read::<u32>(at!(self.reply, Reply.abstains)) & what.bit() != 0 {
+                self.traits[link].abstains |= what.bit();
+                answers.clear();
+                break;
+            }
+            answers.extend((0..items.len()).map(|at| memory.read::<T>(nth::<T>(room, at))));
+        }
+        Ok(())
+    }
+
+    /// Gives the bytes beyond the usual that the items are about.
+    #[inline]
+    fn write_list(&mut self, link: usize, what: Ranked, items: &[u32]) -> u64 {
+        let (mut memory, mut bytes) = (self.arena.memory_of(link), 0);
+        for (position, item) in items.iter().map(|item| *item as usize).enumerate() {
+            let (address, reading) = match what {
+                Ranked::Agents | Ranked::AgentClasses | Ranked::Placements => {
+                    (self.agents[item].address, self.agents[item].reading)
+                }
+                Ranked::Roles => (self.nodes[item].address, self.reading.of_role()),
+                Ranked::Frameworks | Ranked::FrameworkClasses => {
+                    (self.members[item].address, self.members[item].reading)
+                }
+            };
+            memory.write(nth::<u32>(self.rank_list, position), address);
+            bytes += u64::from(reading);
+        }
+        if what == Ranked::Placements {
+            bytes += u64::from(self.members[self.placing as usize].reading) * items.len() as u64;
+        }
+        bytes
+    }
+
+    /// The position of the first offer in `from..to` that one link passes.
+    #[inline]
+    fn first_passed(
+        &mut self,
+        link: usize,
+        Shown { offers, verdict, bytes }: Shown,
+        from: usize,
+        to: u32,
+    ) -> Result<Option<usize>, Fault> {
+        let offers = Span { address: nth::<u32>(offers.address, from), len: to - from as u32 };
+        // Whatever an older module does not know to write must read as zero.
+        self.arena.memory_of(link).write(verdict, abi::Verdict::default());
+        let call = self.next_call()?;
+        let guest = self.link(link, bytes);
+        let answer = match call {
+            Call::Whole => guest.filter(offers, verdict).map_err(|it| (it, only(offers))),
+            Call::Split => filter_one_by_one(guest, offers, verdict),
         };
         let (fault, position) = match answer {
             Ok(position) if position <= offers.len => {
                 self.questions += u64::from(offers.len.min(position + 1));
-                return Ok((position < offers.len).then_some(position as usize));
+                return Ok((position < offers.len).then_some(from + position as usize));
             }
             Ok(position) => {
                 let cause = format!("it chose offer {position} of {}", offers.len);
@@ -91,8 +196,20 @@ impl Tables<'_> {
             }
             Err(failure) => failure,
         };
-        self.failed = Question::of(Hook::Filter, position);
+        self.failed = Question::of(Hook::Filter, position.map(|position| from + position));
         Err(fault)
+    }
+
+    /// The terms on which a link has just passed the offer at this position.
+    #[inline]
+    fn terms(&mut self, link: usize, shown: Shown, position: usize) -> Result<OfferTerms, Fault> {
+        let terms = self.arena.memory_of(link).terms(shown.verdict);
+        let terms =
+            terms.inspect_err(|_| self.failed = Question::of(Hook::Filter, Some(position)))?;
+        for (name, _) in terms.caps.iter().filter(|(name, _)| name.common_index().is_none()) {
+            self.lookups.expect(link, abi::EXPECT_RESOURCE, name.as_str());
+        }
+        Ok(terms)
     }
 
     /// Fuel keeps each call short, so a round that is cancelled between calls ends promptly.
@@ -104,25 +221,29 @@ impl Tables<'_> {
         self.calls += 1;
         Ok(if self.calls == self.split_call { Call::Split } else { Call::Whole })
     }
+}
 
-    #[cold]
-    fn rank_one_by_one(&mut self, what: Ranked, list: Span) -> Result<(), Failure> {
-        (0..list.len as usize).try_for_each(|at| {
-            let rank = nth::<abi::Rank>(self.ranks, at);
-            self.arena.guest.rank(what, item(list, at), rank).map_err(|fault| (fault, Some(at)))
-        })
-    }
+#[cold]
+fn rank_one_by_one(
+    guest: &mut dyn Guest,
+    what: Ranked,
+    list: Span,
+    room: u32,
+) -> Result<(), Failure> {
+    (0..list.len as usize).try_for_each(|at| {
+        let answer = room + at as u32 * what.answer_bytes();
+        guest.rank(what, item(list, at), answer).map_err(|fault| (fault, Some(at)))
+    })
+}
 
-    #[cold]
-    fn filter_one_by_one(&mut self, offers: Span, verdict: u32) -> Result<u32, Failure> {
-        for at in 0..offers.len as usize {
-            if self.arena.guest.filter(item(offers, at), verdict).map_err(|it| (it, Some(at)))? == 0
-            {
-                return Ok(at as u32);
-            }
+#[cold]
+fn filter_one_by_one(guest: &mut dyn Guest, offers: Span, verdict: u32) -> Result<u32, Failure> {
+    for at in 0..offers.len as usize {
+        if guest.filter(item(offers, at), verdict).map_err(|it| (it, Some(at)))? == 0 {
+            return Ok(at as u32);
         }
-        Ok(offers.len)
     }
+    Ok(offers.len)
 }
 
 /// How a list is put to the policy.
@@ -142,68 +263,6 @@ fn only(list: Span) -> Option<usize> {
 
 fn item(list: Span, position: usize) -> Span {
     Span { address: nth::<u32>(list.address, position), len: 1 }
-}
-
-impl Memory<'_> {
-    /// The reason in the verdict at `address`.
-    pub fn reason(&self, address: u32) -> Result<String, Fault> {
-        Ok(sanitize_guest_text(
-            self.follow::<u8>(self.read::<abi::Verdict>(address).reason, "its reason")?,
-        ))
-    }
-
-    /// The terms of the verdict at `address`.
-    #[inline]
-    pub fn terms(&self, address: u32) -> Result<OfferTerms, Fault> {
-        let verdict: abi::Verdict = self.read(address);
-        if verdict.flags == 0 && verdict.caps.len == 0 {
-            return Ok(OfferTerms::default());
-        }
-        if verdict.flags & !(abi::VERDICT_EXPIRES | abi::VERDICT_BOUNDS_REFUSAL) != 0 {
-            return Err(Fault::BadAnswer(format!(
-                "its verdict has unknown flags {:#x}",
-                verdict.flags
-            )));
-        }
-        let time = |flag: u32, seconds: f64, what| match verdict.flags & flag {
-            0 => Ok(None),
-            // A time too long to count is no limit at all.
-            _ => Ok(Duration::try_from_secs_f64(amount(seconds, what)?).ok()),
-        };
-        Ok(OfferTerms {
-            caps: self.caps(verdict.caps)?,
-            expires_in: time(abi::VERDICT_EXPIRES, verdict.expires_in, "expires_in")?,
-            refusal_at_most: time(
-                abi::VERDICT_BOUNDS_REFUSAL,
-                verdict.refusal_at_most,
-                "refusal_at_most",
-            )?,
-        })
-    }
-
-    fn caps(&self, caps: Span) -> Result<Vec<(Name, i64)>, Fault> {
-        if caps.len > MAX_CAPS {
-            return Err(Fault::BadAnswer(format!("it set more than {MAX_CAPS} at_most terms")));
-        }
-        let records = self.follow::<abi::Cap>(caps, "its list of at_most terms")?;
-        let cap = |record| {
-            let cap: abi::Cap = bytemuck::pod_read_unaligned(record);
-            let name = self.follow::<u8>(cap.name, "a name in at_most")?;
-            match Some(name).filter(|_| cap.name.len <= MAX_NAME_BYTES).map(str::from_utf8) {
-                Some(Ok(name)) => Ok((name.into(), to_thousandths(amount(cap.amount, "at_most")?))),
-                _ => Err(Fault::BadAnswer("a name in at_most is too long, or not UTF-8".into())),
-            }
-        };
-        records.chunks_exact(size_of::<abi::Cap>()).map(cap).collect()
-    }
-}
-
-/// Less than nothing is nothing, so that a policy can subtract without a second thought.
-fn amount(number: f64, what: &str) -> Result<f64, Fault> {
-    match number.is_nan() {
-        true => Err(Fault::BadAnswer(format!("{what} was given NaN"))),
-        false => Ok(if number > 0.0 { number } else { 0.0 }),
-    }
 }
 
 #[cold]

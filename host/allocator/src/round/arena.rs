@@ -2,7 +2,11 @@
 //!
 //! The module can overwrite any of it, so the host decides nothing by what it reads back. A module
 //! that does so only spoils its own views.
+//!
+//! The links of a chain have the same records at the same addresses. They are written once and
+//! copied, and from then on each change goes to every link.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -10,14 +14,14 @@ use proffer_sdk::abi::{Amounts, COMMON_NAMES, Span};
 use rustc_hash::FxHashMap;
 
 use crate::cluster::AccountKey;
-use crate::guest::{Fault, Guest};
+use crate::guest::{Fault, Link};
 use crate::{FrameworkKey, prefetch};
 
 const PAGE: usize = 64 << 10;
 
 /// Hands out claimed memory, front to back.
 pub(super) struct GuestArena<'a> {
-    pub guest: &'a mut dyn Guest,
+    pub links: Vec<Link<'a>>,
     /// Written once, as every record of usage names them.
     pub common_names: [Span; COMMON_NAMES.len()],
     /// The usage of each principal so far, which its frameworks share.
@@ -29,14 +33,18 @@ pub(super) struct GuestArena<'a> {
     next: usize,
     end: usize,
     claimed: usize,
+    /// What has been handed out of each claim, until it is copied to the other links.
+    written: Vec<Range<usize>>,
+    /// How many links after the first have their copy.
+    copies: usize,
 }
 
 impl<'a> GuestArena<'a> {
     /// Claims about as much as the round needs: each claim is a system call, and all that is
     /// claimed must be wiped afterwards.
-    pub fn new(guest: &'a mut dyn Guest, expected: usize) -> Result<Self, Fault> {
+    pub fn new(links: Vec<Link<'a>>, expected: usize) -> Result<Self, Fault> {
         let mut arena = Self {
-            guest,
+            links,
             common_names: Default::default(),
             accounts: FxHashMap::default(),
             names: FxHashMap::default(),
@@ -44,6 +52,8 @@ impl<'a> GuestArena<'a> {
             next: 0,
             end: 0,
             claimed: 0,
+            written: Vec::new(),
+            copies: 0,
         };
         arena.claim(expected)?;
         for (index, name) in COMMON_NAMES.iter().enumerate() {
@@ -84,15 +94,54 @@ impl<'a> GuestArena<'a> {
         Ok(Span { address, len: count as u32 })
     }
 
+    /// Reads from the first link, and writes to all.
     #[inline]
-    pub fn memory(&mut self) -> Memory<'_> {
-        Memory(self.guest.memory())
+    pub fn memory(&mut self) -> Memory<'_, 'a> {
+        let (first, others) = self.links.split_at_mut(1);
+        Memory { bytes: first[0].guest.memory(), copies: &mut others[..self.copies] }
+    }
+
+    /// One link's own.
+    #[inline]
+    pub fn memory_of(&mut self, link: usize) -> Memory<'_, 'a> {
+        Memory { bytes: self.links[link].guest.memory(), copies: &mut [] }
+    }
+
+    /// Gives every link what has been written so far. None of them may have begun.
+    pub fn copy_to_all_links(&mut self) {
+        self.written.last_mut().into_iter().for_each(|last| last.end = self.next);
+        let (first, others) = self.links.split_at_mut(1);
+        self.copies = others.len();
+        let original = first[0].guest.memory();
+        for link in others {
+            for range in &self.written {
+                link.guest.memory()[range.clone()].copy_from_slice(&original[range.clone()]);
+            }
+        }
+    }
+
+    /// All that the links have used.
+    pub fn fuel_used(&self) -> u64 {
+        self.links.iter().map(|link| link.guest.fuel_used()).sum()
     }
 
     #[cold]
     fn claim(&mut self, bytes: usize) -> Result<(), Fault> {
         let bytes = bytes.max(1).next_multiple_of(PAGE);
-        self.next = self.guest.claim(bytes)? as usize;
+        self.written.last_mut().into_iter().for_each(|last| last.end = self.next);
+        self.next = match &mut self.links[..] {
+            [only] => only.guest.claim(bytes)? as usize,
+            links => {
+                let sizes = links.iter_mut().map(|link| link.guest.memory().len());
+                let start = sizes.fold(PAGE, usize::max);
+                for Link { guest, .. } in links {
+                    let gap = start - guest.memory().len();
+                    guest.claim(gap + bytes)?;
+                }
+                self.written.push(start..start);
+                start
+            }
+        };
         self.end = self.next + bytes;
         self.claimed += bytes;
         Ok(())
@@ -106,18 +155,22 @@ pub(super) fn nth<T>(first: u32, index: usize) -> u32 {
 }
 
 /// A module's linear memory, which never shrinks.
-pub(super) struct Memory<'a>(&'a mut [u8]);
+pub(super) struct Memory<'m, 'a> {
+    bytes: &'m mut [u8],
+    /// The other links that each change goes to.
+    copies: &'m mut [Link<'a>],
+}
 
-impl Memory<'_> {
+impl Memory<'_, '_> {
     /// Reads at an address that the host chose.
     #[inline]
     pub fn read<T: Pod>(&self, address: u32) -> T {
-        bytemuck::pod_read_unaligned(&self.0[address as usize..][..size_of::<T>()])
+        bytemuck::pod_read_unaligned(&self.bytes[address as usize..][..size_of::<T>()])
     }
 
     #[inline]
     pub fn prefetch<T>(&self, address: u32) {
-        prefetch::value(&self.0[address as usize..][..size_of::<T>()]);
+        prefetch::value(&self.bytes[address as usize..][..size_of::<T>()]);
     }
 
     #[inline]
@@ -128,17 +181,27 @@ impl Memory<'_> {
     #[inline]
     pub fn write_all<T: Pod>(&mut self, address: u32, values: &[T]) {
         let bytes: &[u8] = bytemuck::cast_slice(values);
-        self.0[address as usize..][..bytes.len()].copy_from_slice(bytes);
+        self.each(|memory| memory[address as usize..][..bytes.len()].copy_from_slice(bytes));
     }
 
+    /// Each link's value is changed on its own, so that none can spoil another's views.
     #[inline]
-    pub fn update<T: Pod>(&mut self, address: u32, change: impl FnOnce(T) -> T) {
-        self.write(address, change(self.read(address)));
+    pub fn update<T: Pod>(&mut self, address: u32, change: impl Fn(T) -> T) {
+        self.each(|memory| {
+            let place = &mut memory[address as usize..][..size_of::<T>()];
+            place.copy_from_slice(bytemuck::bytes_of(&change(bytemuck::pod_read_unaligned(place))));
+        });
+    }
+
+    #[inline(always)]
+    fn each(&mut self, change: impl Fn(&mut [u8])) {
+        change(self.bytes);
+        self.copies.iter_mut().for_each(|link| change(link.guest.memory()));
     }
 
     /// Reads `T`s at an address that the module chose.
     pub fn follow<T>(&self, span: Span, what: &str) -> Result<&[u8], Fault> {
-        let rest = self.0.get(span.address as usize..);
+        let rest = self.bytes.get(span.address as usize..);
         rest.and_then(|rest| rest.get(..span.len as usize * size_of::<T>()))
             .ok_or_else(|| Fault::BadAnswer(format!("{what} lies outside its memory")))
     }

@@ -5,7 +5,6 @@ use proffer_sdk::abi::{self, Span};
 use super::arena::{GuestArena, at, nth};
 use super::tables::{RoundAgent, Tables};
 use crate::Resources;
-use crate::cluster::Counts;
 use crate::guest::Fault;
 
 /// Most often the first candidate passes, so batches start at one and grow to this.
@@ -27,9 +26,10 @@ pub(super) struct Batch {
 
 #[derive(Clone, Copy)]
 pub(super) struct Candidate {
+    pub agent: u32,
     pub member: u32,
     pub bundle: u32,
-    /// Where to go on from if this one is made an offer.
+    /// Where a visit goes on from if this one is made an offer.
     pub after: Cursor,
 }
 
@@ -38,6 +38,15 @@ pub(super) struct Candidate {
 pub(super) struct Cursor {
     pub leaf: u32,
     pub member: u32,
+}
+
+/// A list of offers in the links' memory, with room for a verdict.
+#[derive(Clone, Copy)]
+pub(super) struct Shown {
+    pub offers: Span,
+    pub verdict: u32,
+    /// How much more data than usual they are about.
+    pub bytes: u64,
 }
 
 /// What some candidates of a batch would be offered.
@@ -89,47 +98,35 @@ impl Batch {
 
     /// Writes the candidates as offers, and gives the list of them.
     #[inline]
-    pub fn show(&mut self, tables: &mut Tables, agent: usize) -> Result<Span, Fault> {
+    pub fn show(&mut self, tables: &mut Tables) -> Result<Shown, Fault> {
         if self.bundles.iter().any(|bundle| bundle.part.is_some()) {
             self.show_parts(&mut tables.arena)?;
         }
-        let (agent, mut memory) = (&tables.agents[agent], tables.arena.memory());
-        let counts = agent.framework_state.map(|it| &it.counts).filter(|counts| !counts.is_empty());
-        let mut bytes = 0;
+        let (mut memory, mut bytes) = (tables.arena.memory(), 0);
         for (position, candidate) in self.candidates.iter().enumerate() {
+            let agent = &tables.agents[candidate.agent as usize];
             let member = &tables.members[candidate.member as usize];
             bytes += u64::from(member.reading) + u64::from(agent.reading);
-            let Counts { executors, tasks, failures, declines } = counts
-                .and_then(|counts| counts.get(&member.membership))
-                .copied()
-                .unwrap_or_default();
             let resources = self.bundles[candidate.bundle as usize].address;
-            let offer = abi::Offer {
-                size: size_of::<abi::Offer>() as u32,
-                agent: agent.address,
-                framework: member.address,
-                resources: resources.unwrap_or(at!(agent.address, Agent.free)),
-                executors,
-                tasks,
-                failures,
-                declines,
-            };
+            let offer = agent.offer(member, resources.unwrap_or(at!(agent.address, Agent.free)));
             memory.write(nth::<abi::Offer>(self.offers, position), offer);
         }
-        tables.effort.show(tables.arena.guest, bytes);
-        Ok(Span { address: self.list, len: self.candidates.len() as u32 })
+        let offers = Span { address: self.list, len: self.candidates.len() as u32 };
+        Ok(Shown { offers, verdict: self.verdict, bytes })
     }
 
     /// A list of the last candidate alone, as if nothing had been kept from it.
-    pub fn show_last_with_all_that_is_free(&self, tables: &mut Tables, agent: usize) -> Span {
+    pub fn show_last_with_all_that_is_free(&self, tables: &mut Tables) -> Shown {
         let position = self.candidates.len() - 1;
+        let Candidate { agent, member, .. } = self.candidates[position];
+        let (agent, member) = (&tables.agents[agent as usize], &tables.members[member as usize]);
         let offer = nth::<abi::Offer>(self.offers, position);
-        let free = at!(tables.agents[agent].address, Agent.free);
-        tables.arena.memory().write(at!(offer, Offer.resources), free);
-        let member = &tables.members[self.candidates[position].member as usize];
-        let bytes = u64::from(member.reading) + u64::from(tables.agents[agent].reading);
-        tables.effort.show(tables.arena.guest, bytes);
-        Span { address: nth::<u32>(self.list, position), len: 1 }
+        tables.arena.memory().write(at!(offer, Offer.resources), at!(agent.address, Agent.free));
+        Shown {
+            offers: Span { address: nth::<u32>(self.list, position), len: 1 },
+            verdict: self.verdict,
+            bytes: u64::from(member.reading) + u64::from(agent.reading),
+        }
     }
 
     fn show_parts(&mut self, arena: &mut GuestArena) -> Result<(), Fault> {

@@ -9,8 +9,8 @@ use std::cell::Cell;
 
 use proffer_sdk::abi;
 
+use super::arena::GuestArena;
 use crate::cluster::Membership;
-use crate::guest::Guest;
 use crate::{Agent, Cluster};
 
 /// The fuel that every question earns covers this much of the data that it is about.
@@ -34,9 +34,9 @@ pub(super) struct Effort {
 }
 
 impl Effort {
-    pub fn start_stage(&mut self, guest: &dyn Guest) {
+    pub fn start_stage(&mut self, arena: &GuestArena) {
         self.steps.set(0);
-        (self.bytes_before, self.fuel_before) = (self.bytes_shown, guest.fuel_used());
+        (self.bytes_before, self.fuel_before) = (self.bytes_shown, arena.fuel_used());
     }
 
     #[inline]
@@ -44,21 +44,12 @@ impl Effort {
         self.steps.set(self.steps.get() + steps);
     }
 
-    /// Gives the next call the fuel to read what it is about.
-    #[inline]
-    pub fn show(&mut self, guest: &mut dyn Guest, bytes: u64) {
-        if bytes > 0 {
-            self.bytes_shown += bytes;
-            guest.allow_reading(bytes);
-        }
-    }
-
     /// Data that was shown counts only if the policy has used the fuel to read it.
     #[inline]
-    pub fn exceeds(&self, steps: u64, guest: &dyn Guest) -> bool {
+    pub fn exceeds(&self, steps: u64, arena: &GuestArena) -> bool {
         self.steps.get() > steps
             || ((self.bytes_shown - self.bytes_before) / BYTES_PER_STEP > steps
-                && guest.fuel_used().saturating_sub(self.fuel_before) / FUEL_PER_STEP > steps)
+                && arena.fuel_used().saturating_sub(self.fuel_before) / FUEL_PER_STEP > steps)
     }
 }
 

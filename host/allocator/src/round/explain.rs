@@ -71,8 +71,13 @@ pub enum Cause {
     },
     /// The framework lacks the capability for shared volumes or refined reservations.
     Capability(Resources),
-    /// The policy skipped the offer, in these words.
-    Policy(String),
+    /// The policy skipped the offer.
+    Policy {
+        /// The position of the link that did, or `None` if it was by one of Mesos's rules.
+        link: Option<usize>,
+        /// In its own words.
+        reason: String,
+    },
     /// Tasks and executors hold all of the agent.
     NothingFree,
     /// The round leaves the framework or the agent out.
@@ -103,8 +108,8 @@ pub(super) enum Obstacle {
     Limit(Quantities),
     Headroom(Quantities),
     Incapable(Resources),
-    Policy { reason: String, passes_whole: bool },
-    CappedToNothing,
+    Policy { link: Option<usize>, reason: String, passes_whole: bool },
+    CappedToNothing { link: usize },
 }
 
 /// How many of a framework's roles [`explain`] covers at most.
@@ -220,12 +225,13 @@ impl Explainer<'_> {
                 Obstacle::Headroom(withheld) => narrowing.push(self.headroom(withheld)),
                 Obstacle::Incapable(resources) => narrowing.push(Cause::Capability(resources)),
                 Obstacle::Ruled(Rule::NothingLeft) => {}
-                Obstacle::Policy { reason, passes_whole: true } => {
-                    narrowing.push(Cause::Policy(reason))
+                Obstacle::Policy { link, reason, passes_whole } => {
+                    let at = if passes_whole { narrowing.len() } else { 0 };
+                    narrowing.insert(at, Cause::Policy { link, reason });
                 }
-                Obstacle::Policy { reason, .. } => narrowing.insert(0, Cause::Policy(reason)),
-                Obstacle::CappedToNothing => {
-                    narrowing.insert(0, Cause::Policy("at_most left nothing to offer".into()));
+                Obstacle::CappedToNothing { link } => {
+                    let reason = "at_most left nothing to offer".into();
+                    narrowing.insert(0, Cause::Policy { link: Some(link), reason });
                 }
             }
         }
@@ -288,18 +294,25 @@ impl Planner<'_> {
         }
     }
 
+    /// The first watched member of a leaf, from a position on.
+    #[inline]
+    pub(super) fn next_watched(&self, leaf: usize, from: u32) -> Option<usize> {
+        if self.watched.is_empty() {
+            return None;
+        }
+        let mut waiting = self.order.members(leaf).range(from as usize..).map(|it| *it as usize);
+        waiting.find(|member| self.is_watched(*member))
+    }
+
     /// Notes what is kept from a whole role. That is worked out again for each batch, so it
     /// replaces the earlier notes until the watched member's turn has come.
     pub(super) fn note_role(
         &mut self,
         agent: usize,
-        leaf: usize,
-        from: u32,
+        member: usize,
         open: &Resources,
         withheld: &Withheld,
     ) {
-        let mut waiting = self.order.members(leaf).range(from as usize..).map(|it| *it as usize);
-        let Some(member) = waiting.find(|member| self.is_watched(*member)) else { return };
         let (key, membership) =
             (self.tables.agents[agent].key, self.tables.members[member].membership);
         while self.notes.pop_if(|note| (note.agent, note.membership) == (key, membership)).is_some()

@@ -67,6 +67,7 @@ pub enum Hook {
     Begin,
     Rank(Ranked),
     Filter,
+    Remember,
 }
 
 impl Hook {
@@ -77,7 +78,11 @@ impl Hook {
             Self::Rank(Ranked::Agents) => "rank_agent",
             Self::Rank(Ranked::Roles) => "rank_role",
             Self::Rank(Ranked::Frameworks) => "rank_framework",
+            Self::Rank(Ranked::Placements) => "rank_placement",
+            Self::Rank(Ranked::AgentClasses) => "agent_class",
+            Self::Rank(Ranked::FrameworkClasses) => "framework_class",
             Self::Filter => "filter",
+            Self::Remember => "remember",
         }
     }
 }
@@ -87,6 +92,8 @@ impl Hook {
 #[allow(missing_docs)]
 pub struct RoundFault {
     pub cause: Fault,
+    /// The position and the name of the link that failed, in a chain of several.
+    pub link: Option<(usize, Arc<str>)>,
     pub hook: Option<Hook>,
     pub framework: Option<Box<NamedSubject>>,
     pub agent: Option<Box<NamedSubject>>,
@@ -99,7 +106,8 @@ pub struct RoundFault {
 
 impl From<Fault> for RoundFault {
     fn from(cause: Fault) -> Self {
-        Self { cause, hook: None, framework: None, agent: None, role: None, fuel: 0, batch: None }
+        let (link, hook, framework, agent, role, fuel, batch) = Default::default();
+        Self { cause, link, hook, framework, agent, role, fuel, batch }
     }
 }
 
@@ -107,6 +115,7 @@ impl std::error::Error for RoundFault {}
 
 impl fmt::Display for RoundFault {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.link.iter().try_for_each(|(_, name)| write!(f, "link {name}: "))?;
         write!(f, "{}", self.cause)?;
         let Some(hook) = self.hook.filter(|hook| *hook != Hook::Begin) else { return Ok(()) };
         write!(f, " (in {}", hook.name())?;
@@ -135,13 +144,15 @@ impl Question {
         Self { hook: Some(hook), position, ..Self::default() }
     }
 
-    pub fn of_rank(what: Ranked, items: &[u32], position: Option<usize>) -> Self {
+    /// `placing` is the member that any placement is for.
+    pub fn of_rank(what: Ranked, items: &[u32], position: Option<usize>, placing: u32) -> Self {
         let (mut question, item) =
             (Self::of(Hook::Rank(what), position), position.map(|it| items[it]));
+        question.member = (what == Ranked::Placements).then_some(placing);
         *match what {
-            Ranked::Agents => &mut question.agent,
+            Ranked::Agents | Ranked::AgentClasses | Ranked::Placements => &mut question.agent,
             Ranked::Roles => &mut question.node,
-            Ranked::Frameworks => &mut question.member,
+            Ranked::Frameworks | Ranked::FrameworkClasses => &mut question.member,
         } = item;
         question
     }
@@ -160,12 +171,14 @@ impl Tables<'_> {
         let node = node.or(member.map(|member| member.node));
         RoundFault {
             cause,
+            link: self.name_in_chain(self.asked).map(|name| (self.asked, name)),
             hook,
             framework: named(member.map(|member| Subject::Framework(member.framework))),
             agent: named(agent),
             role: node.map(|node| self.nodes[node as usize].role.path().clone()),
-            fuel: self.arena.guest.fuel_used(),
-            batch: hook.filter(|it| *it != Hook::Begin && position.is_none()).map(|_| self.calls),
+            fuel: self.arena.fuel_used(),
+            batch: (matches!(hook, Some(Hook::Rank(_) | Hook::Filter)) && position.is_none())
+                .then_some(self.calls),
         }
     }
 }

@@ -6,12 +6,20 @@ mod batch;
 mod effort;
 mod explain;
 mod fault;
+mod links;
+mod lookups;
 mod order;
+mod placement;
+mod preferences;
 mod quota;
+mod ranks;
 mod records;
 mod rules;
+mod spread;
 mod tables;
+mod terms;
 mod visit;
+mod warnings;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
@@ -21,15 +29,18 @@ use batch::Batch;
 use explain::Note;
 pub use explain::{Cause, Explanation, Rival, roles_explained};
 pub use fault::{Hook, NamedSubject, RoundFault, Subject};
+pub use links::{LinkState, LinkTraits, PolicyState};
 use order::Order;
 use proffer_sdk::abi;
 use quota::Budget;
 pub(crate) use quota::QuotaCheck;
 use rustc_hash::FxHashMap;
 use tables::Tables;
+pub use warnings::{Warning, Warnings};
 
 use crate::cluster::MembershipKey;
-use crate::guest::{Fault, Module};
+use crate::data::Data;
+use crate::guest::{Fault, Link, Module};
 use crate::{Agent, AgentKey, Cluster, FrameworkKey, Name, Resources, Time, prefetch};
 
 /// A round may use this much fuel, a few tenths of a second's worth, besides what it earns below.
@@ -38,7 +49,7 @@ const SLOW_FUEL: u64 = 1_000_000_000;
 const SLOW_FUEL_PER_QUESTION: u64 = 1_000;
 const SLOW_FUEL_PER_BYTE: u64 = 64;
 
-/// All that a round is planned from. The same input and policy give the same plan.
+/// All that a round is planned from. The same input, policy and state give the same plan.
 #[derive(Clone, Debug)]
 pub struct RoundInput {
     /// A snapshot of the books.
@@ -49,12 +60,14 @@ pub struct RoundInput {
     pub seed: u64,
     /// The agents to offer, or `None` for all.
     pub agents: Option<Vec<AgentKey>>,
+    /// The operator's tables.
+    pub data: Data,
 }
 
 impl RoundInput {
-    /// A round over all agents.
+    /// A round over all agents, with no tables.
     pub fn full(cluster: &Cluster, now: Time, seed: u64) -> Self {
-        Self { cluster: cluster.clone(), now, seed, agents: None }
+        Self { cluster: cluster.clone(), now, seed, agents: None, data: Data::default() }
     }
 
     /// Whether any offer could come of it.
@@ -77,6 +90,12 @@ pub struct Plan {
     pub offers: Vec<Planned>,
     /// What the policy used.
     pub fuel: u64,
+    /// What each link has shown of itself.
+    pub links: Vec<LinkTraits>,
+    /// The policy's state for its next round.
+    pub state: PolicyState,
+    /// When the policy would first make an offer that it has held back.
+    pub wake_at: Option<Time>,
     /// The agents that it left to the next round, because it had done as much work as one may.
     pub unplanned: Vec<AgentKey>,
     /// How many agents, roles, frameworks and offers the policy was asked about.
@@ -130,8 +149,7 @@ impl Planned {
 
 /// Asks a policy which offers to make, and [pinpoints](Planning::pinpoint) any fault.
 pub fn plan(input: &RoundInput, module: &dyn Module) -> Result<Plan, RoundFault> {
-    let planning = Planning::new(input, module);
-    planning.plan().map_err(|fault| planning.pinpoint(fault))
+    Planning::new(input, module).plan_or_pinpoint()
 }
 
 /// One round under one policy. Planning it changes nothing.
@@ -139,6 +157,7 @@ pub fn plan(input: &RoundInput, module: &dyn Module) -> Result<Plan, RoundFault>
 pub struct Planning<'a> {
     input: &'a RoundInput,
     module: &'a dyn Module,
+    state: &'a PolicyState,
     left_out: &'a BTreeSet<Subject>,
     cancelled: &'a AtomicBool,
     split_call: u64,
@@ -148,19 +167,27 @@ pub struct Planning<'a> {
 }
 
 impl<'a> Planning<'a> {
-    /// With nobody left out, and no way to cancel it.
+    /// With no state, nobody left out, and no way to cancel it.
     pub fn new(input: &'a RoundInput, module: &'a dyn Module) -> Self {
         static NOBODY: BTreeSet<Subject> = BTreeSet::new();
         static NEVER: AtomicBool = AtomicBool::new(false);
+        static NOTHING: PolicyState = PolicyState { links: Vec::new(), warnings: Warnings::NONE };
         Self {
             input,
             module,
+            state: &NOTHING,
             left_out: &NOBODY,
             cancelled: &NEVER,
             split_call: 0,
             is_muted: false,
             lists_full_agents: false,
         }
+    }
+
+    /// The policy starts from what its last plan left it.
+    #[must_use]
+    pub fn remembering(self, state: &'a PolicyState) -> Self {
+        Self { state, ..self }
     }
 
     /// The policy is neither asked about these nor shown them. What they hold still counts.
@@ -191,6 +218,11 @@ impl<'a> Planning<'a> {
         self.plan_with_trace(&[]).map(|(plan, _)| plan)
     }
 
+    /// Plans the round, and [pinpoints](Self::pinpoint) any fault.
+    pub fn plan_or_pinpoint(&self) -> Result<Plan, RoundFault> {
+        self.plan().map_err(|fault| self.pinpoint(fault))
+    }
+
     /// Finds the item that a fault came from. A trap names no item of a batch, so this plans the
     /// round again and asks about that one batch an item at a time.
     pub fn pinpoint(&self, fault: RoundFault) -> RoundFault {
@@ -205,7 +237,7 @@ impl<'a> Planning<'a> {
         }
     }
 
-    /// Asks `filter` about an offer of a whole agent to a framework, whatever is free or declined,
+    /// Asks the policy about an offer of a whole agent to a framework, whatever is free or declined,
     /// and shows the policy no other agent. This tells a framework's fault from an agent's.
     pub fn ask_about(&self, framework: FrameworkKey, agent: AgentKey) -> Result<(), RoundFault> {
         let input = RoundInput { agents: Some(vec![agent]), ..self.input.clone() };
@@ -214,21 +246,21 @@ impl<'a> Planning<'a> {
         left_out.extend(others.map(|(key, _)| Subject::Agent(key)));
         let planning =
             Planning { input: &input, left_out: &left_out, lists_full_agents: true, ..*self };
-        let mut guest = self.module.instantiate()?;
-        guest.mute();
-        let tables = Tables::write(&mut *guest, &planning, true)?;
+        let tables = Tables::write(planning.muted().instantiate()?, &planning, true)?;
         let mut planner = Planner::new(&input.cluster, input.now, tables, &[])?;
         planner.ask_about(framework).map_err(|fault| planner.tables.locate(fault, &input.cluster))
+    }
+
+    fn instantiate(&self) -> Result<Vec<Link<'a>>, Fault> {
+        let mut links = self.module.instantiate()?;
+        links.iter_mut().filter(|_| self.is_muted).for_each(|link| link.guest.mute());
+        Ok(links)
     }
 
     /// Notes each thing that stands in the way of the `watched` memberships, which are sorted.
     fn plan_with_trace(&self, watched: &[MembershipKey]) -> Result<(Plan, Vec<Note>), RoundFault> {
         let attempt = |list_all_agents| {
-            let mut guest = self.module.instantiate()?;
-            if self.is_muted {
-                guest.mute();
-            }
-            let tables = Tables::write(&mut *guest, self, list_all_agents)?;
+            let tables = Tables::write(self.instantiate()?, self, list_all_agents)?;
             Planner::new(&self.input.cluster, self.input.now, tables, watched)?.run()
         };
         // Few policies read every agent, so only they pay for that table.
@@ -293,10 +325,16 @@ impl<'a> Planner<'a> {
     }
 
     fn run(mut self) -> Result<(Plan, Vec<Note>), RoundFault> {
-        self.run_stages().map_err(|fault| self.tables.locate(fault, self.cluster))?;
+        let links = self.run_stages().map_err(|fault| self.tables.locate(fault, self.cluster))?;
+        for (traits, link) in self.tables.traits.iter_mut().zip(&self.tables.arena.links) {
+            traits.fuel = link.guest.fuel_used();
+        }
         let plan = Plan {
             offers: self.offers,
-            fuel: self.tables.arena.guest.fuel_used(),
+            fuel: self.tables.arena.fuel_used(),
+            wake_at: self.tables.wake_at(),
+            links: std::mem::take(&mut self.tables.traits),
+            state: PolicyState { links, warnings: self.tables.lookups.take_warnings() },
             unplanned: self.unplanned,
             questions: self.tables.questions,
             bytes_shown: self.tables.effort.bytes_shown,
@@ -305,38 +343,49 @@ impl<'a> Planner<'a> {
         Ok((plan, self.notes))
     }
 
-    fn run_stages(&mut self) -> Result<(), Fault> {
+    fn run_stages(&mut self) -> Result<Vec<LinkState>, Fault> {
         self.tables.begin()?;
         if self.budget.has_unmet_guarantees() {
             self.run_stage(Stage::Guarantees, abi::STAGE_GUARANTEES)?;
         }
-        self.run_stage(Stage::Everyone, abi::STAGE_EVERYONE)
+        self.run_stage(Stage::Everyone, abi::STAGE_EVERYONE)?;
+        self.tables.remember(&self.offers)
     }
 
     fn run_stage(&mut self, stage: Stage, number: u32) -> Result<(), Fault> {
         self.stage = stage;
         self.tables.set_stage(number);
-        let takes_part = |node| stage == Stage::Everyone || self.budget.is_owed(node);
-        self.order = Order::new(&mut self.tables, takes_part)?;
-        if self.order.is_empty() {
-            return Ok(());
+        let Some((_, first)) = self.line_up()? else { return Ok(()) };
+        let mut order = order::of_agents(&mut self.tables)?;
+        self.tables.effort.start_stage(&self.tables.arena);
+        if order.len() > 1 && self.tables.has_placement(first, order[0])? {
+            order = self.place(&order)?;
+            if order.is_empty() || self.line_up()?.is_none() {
+                return Ok(());
+            }
+            self.tables.effort.start_stage(&self.tables.arena);
         }
-        let order = order::of_agents(&mut self.tables)?;
-        self.tables.effort.start_stage(self.tables.arena.guest);
         // An explanation is of every agent, and keeps nobody else waiting.
         let most = if self.watched.is_empty() { self.cluster.config.round_steps } else { u64::MAX };
         for (position, step) in prefetch::steps(&order).enumerate() {
-            if self.tables.effort.exceeds(most, self.tables.arena.guest) {
+            if self.tables.effort.exceeds(most, &self.tables.arena) {
                 self.leave_unplanned(&order[position..]);
                 break;
             }
-            self.tables.prefetch_agents(&step);
+            self.tables.prefetch_agents(step.ahead(2).copied(), step.ahead(1).copied());
             self.visit(*step.item as usize)?;
             if self.order.is_empty() {
                 break;
             }
         }
         Ok(())
+    }
+
+    /// Ranks those who take part in the stage, and gives the first leaf and member.
+    fn line_up(&mut self) -> Result<Option<(usize, u32)>, Fault> {
+        let takes_part = |node| self.stage == Stage::Everyone || self.budget.is_owed(node);
+        self.order = Order::new(&mut self.tables, takes_part)?;
+        Ok(self.order.first(&self.tables))
     }
 
     /// Keeps these agents out of the second stage too, where they would pass unmet guarantees by.

@@ -1,11 +1,9 @@
 //! The order of agents, roles and frameworks, by the policy's ranks.
 
-use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::iter::successors;
 
-use proffer_sdk::abi::Rank;
-
+use super::ranks::Ranks;
 use super::tables::Tables;
 use crate::guest::{Fault, Ranked};
 
@@ -16,39 +14,11 @@ pub(super) fn of_agents(tables: &mut Tables) -> Result<Vec<u32>, Fault> {
     if agents.len() < 2 {
         return Ok(agents);
     }
-    let mut ranks = Vec::with_capacity(agents.len());
-    tables.rank(Ranked::Agents, &agents, |_, rank| ranks.push(rank))?;
+    let mut ranks = Ranks::default();
+    tables.rank(Ranked::Agents, &agents, &mut ranks)?;
     let mut order: Vec<u32> = (0..agents.len() as u32).collect();
-    sort(&mut order, &ranks, |at| tables.agents[agents[at as usize] as usize].agent.id());
+    ranks.sort(&mut order, |at| tables.agents[agents[at as usize] as usize].agent.id());
     Ok(order.into_iter().map(|at| agents[at as usize]).collect())
-}
-
-/// Sorts positions in `ranks`, and those that tie by `id`.
-fn sort<Id: Ord>(items: &mut [u32], ranks: &[Rank], id: impl Fn(u32) -> Id) {
-    let mut keyed: Vec<_> = items.iter().map(|item| (0, *item)).collect();
-    sort_by_number(&mut keyed, 0, ranks, &id);
-    items.iter_mut().zip(keyed).for_each(|(item, (_, sorted))| *item = sorted);
-}
-
-/// Sorts by one number of the rank at a time, as integers, and looks further only within a tie.
-fn sort_by_number<Id: Ord>(
-    keyed: &mut [(u64, u32)],
-    number: usize,
-    ranks: &[Rank],
-    id: &impl Fn(u32) -> Id,
-) {
-    if number == Rank::default().len() {
-        return keyed.sort_unstable_by_key(|&(_, at)| id(at));
-    }
-    for (key, at) in keyed.iter_mut() {
-        // Adding zero makes -0 equal to 0.
-        let bits = (ranks[*at as usize][number] + 0.0).to_bits();
-        *key = if bits >> 63 == 1 { !bits } else { bits | 1 << 63 };
-    }
-    keyed.sort_unstable_by_key(|&(key, _)| key);
-    for tied in keyed.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
-        sort_by_number(tied, number + 1, ranks, id);
-    }
 }
 
 /// Each set of siblings that want offers, kept sorted as their ranks change.
@@ -63,12 +33,12 @@ pub(super) struct Order {
     /// Where the search for more leaves stands: a queue and a position for each level.
     path: Vec<(usize, usize)>,
     /// New ranks on their way into the queues.
-    fresh: Vec<(u32, Rank)>,
+    fresh: Ranks,
 }
 
 #[derive(Default)]
 struct Ranking {
-    ranks: Vec<Rank>,
+    ranks: Ranks,
     /// Those with siblings whose views have changed since they were ranked.
     stale: Vec<u32>,
 }
@@ -88,23 +58,26 @@ impl Order {
                 queues[node.parent.map_or(top, |it| it as usize)].push_front(index as u32);
             }
         }
-        let ranking = |len| Ranking { ranks: vec![Rank::default(); len], stale: Vec::new() };
-        let (mut nodes, mut members) = (ranking(top), ranking(tables.members.len()));
+        let (mut nodes, mut members, mut fresh) = <(Ranking, Ranking, Ranks)>::default();
         let holds_members =
             |tables: &Tables, queue: usize| queue < top && tables.nodes[queue].is_leaf;
         for (index, queue) in queues.iter().enumerate().filter(|(_, queue)| queue.len() > 1) {
             let ranking = if holds_members(tables, index) { &mut members } else { &mut nodes };
             ranking.stale.extend(queue);
         }
-        for (ranking, what) in [(&mut nodes, Ranked::Roles), (&mut members, Ranked::Frameworks)] {
-            tables.rank(what, &ranking.stale, |item, rank| ranking.ranks[item as usize] = rank)?;
+        for (ranking, what, len) in [
+            (&mut nodes, Ranked::Roles, top),
+            (&mut members, Ranked::Frameworks, tables.members.len()),
+        ] {
+            tables.rank(what, &ranking.stale, &mut fresh)?;
+            ranking.ranks = fresh.scatter(&ranking.stale, len);
             ranking.stale.clear();
         }
         for (index, queue) in queues.iter_mut().enumerate().filter(|(_, queue)| queue.len() > 1) {
             let ranks = if holds_members(tables, index) { &members.ranks } else { &nodes.ranks };
-            sort(queue.make_contiguous(), ranks, |index| index);
+            ranks.sort(queue.make_contiguous(), |index| index);
         }
-        Ok(Self { queues, nodes, members, path: vec![(top, 0)], ..Self::default() })
+        Ok(Self { queues, nodes, members, path: vec![(top, 0)], fresh, leaves: Vec::new() })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -156,23 +129,47 @@ impl Order {
     pub fn refresh(&mut self, tables: &mut Tables) -> Result<(), Fault> {
         let (fresh, top) = (&mut self.fresh, self.queues.len() - 1);
         if !self.members.stale.is_empty() {
-            self.members.rank_stale(tables, Ranked::Frameworks, fresh)?;
-            for (member, rank) in fresh.drain(..) {
+            tables.rank(Ranked::Frameworks, &self.members.stale, fresh)?;
+            for (position, member) in self.members.stale.drain(..).enumerate() {
                 let queue = &mut self.queues[tables.members[member as usize].node as usize];
-                self.members.move_to(queue, member, rank);
+                move_to(queue, &mut self.members.ranks, member, fresh, position);
             }
         }
         if !self.nodes.stale.is_empty() {
             self.nodes.stale.sort_unstable();
             self.nodes.stale.dedup();
-            self.nodes.rank_stale(tables, Ranked::Roles, fresh)?;
-            for (node, rank) in fresh.drain(..) {
+            tables.rank(Ranked::Roles, &self.nodes.stale, fresh)?;
+            for (position, node) in self.nodes.stale.drain(..).enumerate() {
                 let queue = tables.nodes[node as usize].parent.map_or(top, |it| it as usize);
-                self.nodes.move_to(&mut self.queues[queue], node, rank);
+                move_to(&mut self.queues[queue], &mut self.nodes.ranks, node, fresh, position);
             }
             self.forget_leaves();
         }
         Ok(())
+    }
+
+    /// Every member that takes part.
+    pub fn all_members(&self, tables: &Tables) -> Vec<u32> {
+        let leaves = self.queues.iter().zip(&tables.nodes).filter(|(_, node)| node.is_leaf);
+        leaves.flat_map(|(members, _)| members).copied().collect()
+    }
+
+    /// The leaf and the member whose turn it is.
+    #[inline]
+    pub fn first(&mut self, tables: &Tables) -> Option<(usize, u32)> {
+        let leaf = self.leaf(0, tables)?;
+        Some((leaf, *self.queues[leaf].front()?))
+    }
+
+    /// Leaves the first `count` members of the first leaf out of the rest of the stage.
+    pub fn retire_first(&mut self, leaf: usize, count: usize, tables: &Tables) {
+        self.queues[leaf].drain(..count);
+        let mut queue = leaf;
+        while queue < tables.nodes.len() && self.queues[queue].is_empty() {
+            queue = self.queue_of(queue as u32, tables);
+            self.queues[queue].pop_front();
+        }
+        self.forget_leaves();
     }
 
     /// Leaves the top-level role above `node` out of the rest of the stage.
@@ -196,42 +193,28 @@ impl Order {
     }
 }
 
-impl Ranking {
-    #[inline]
-    fn rank_stale(
-        &mut self,
-        tables: &mut Tables,
-        what: Ranked,
-        fresh: &mut Vec<(u32, Rank)>,
-    ) -> Result<(), Fault> {
-        tables.rank(what, &self.stale, |item, rank| fresh.push((item, rank)))?;
-        self.stale.clear();
-        Ok(())
-    }
-
-    /// Tries the ends first: it is usually the first that gets an offer, and goes to the back.
-    #[inline]
-    fn move_to(&mut self, queue: &mut VecDeque<u32>, item: u32, rank: Rank) {
-        let place = |queue: &VecDeque<u32>, ranks: &[Rank]| {
-            queue.partition_point(|other| compare(ranks, *other, item).is_lt())
-        };
-        if self.ranks[item as usize] == rank {
-            return;
-        }
-        if queue.pop_front_if(|first| *first == item).is_none() {
-            queue.remove(place(queue, &self.ranks));
-        }
-        self.ranks[item as usize] = rank;
-        if queue.back().is_none_or(|last| compare(&self.ranks, *last, item).is_lt()) {
-            queue.push_back(item);
-        } else {
-            queue.insert(place(queue, &self.ranks), item);
-        }
-    }
-}
-
+/// Gives an item the ranks at a position of `fresh`, and its place by them. Tries the ends first: it
+/// is usually the first that gets an offer, and goes to the back.
 #[inline]
-fn compare(ranks: &[Rank], a: u32, b: u32) -> Ordering {
-    let differing = ranks[a as usize].iter().zip(&ranks[b as usize]).find(|(a, b)| a != b);
-    differing.map_or(a.cmp(&b), |(a, b)| a.total_cmp(b))
+fn move_to(
+    queue: &mut VecDeque<u32>,
+    ranks: &mut Ranks,
+    item: u32,
+    fresh: &Ranks,
+    position: usize,
+) {
+    let is_before =
+        |ranks: &Ranks, other| ranks.compare(other, item).then(other.cmp(&item)).is_lt();
+    if ranks.holds(item, fresh, position) {
+        return;
+    }
+    if queue.pop_front_if(|first| *first == item).is_none() {
+        queue.remove(queue.partition_point(|other| is_before(ranks, *other)));
+    }
+    ranks.copy(item, fresh, position);
+    if queue.back().is_none_or(|last| is_before(ranks, *last)) {
+        queue.push_back(item);
+    } else {
+        queue.insert(queue.partition_point(|other| is_before(ranks, *other)), item);
+    }
 }

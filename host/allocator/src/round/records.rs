@@ -38,8 +38,9 @@ impl GuestArena<'_> {
         Ok(abi::Amounts { common: quantities.common, other })
     }
 
-    /// Without its lists and its count of agents, which the caller fills in.
-    pub fn round(&mut self, input: &RoundInput, settings: &[u8]) -> Result<abi::Round, Fault> {
+    /// Without its lists, its count of agents, what is free and what each link has of its own, which
+    /// the caller fills in.
+    pub fn round(&mut self, input: &RoundInput) -> Result<abi::Round, Fault> {
         let cluster = &input.cluster;
         let config = &cluster.config;
         Ok(abi::Round {
@@ -49,7 +50,8 @@ impl GuestArena<'_> {
             now: input.now.as_secs_f64(),
             seed: input.seed,
             interval: config.interval.as_secs_f64(),
-            settings: self.put(settings)?,
+            used: self.amounts(&cluster.used())?,
+            reply: self.reserve::<abi::Reply>(1)?,
             total: self.amounts(&cluster.total)?,
             scalar_total: self.amounts(&cluster.scalar_total)?,
             minimums: self.minimums(&config.minimums)?,
@@ -77,6 +79,7 @@ impl GuestArena<'_> {
             used: self.amounts(&agent.used.quantities())?,
             last_offer: agent.last_offer,
             last_release: agent.last_release,
+            last_failure: agent.last_failure,
         })
     }
 
@@ -148,6 +151,8 @@ impl GuestArena<'_> {
             last_expiry: history.last_expiry,
             last_decline: history.last_decline,
             declines: history.declines,
+            waiting_since: history.waiting_since,
+            usual_task: self.amounts(&membership.usual_task())?,
         })
     }
 

@@ -5,25 +5,29 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::iter::successors;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::atomic::AtomicBool;
 
 use proffer_sdk::abi::{self, Span};
 
 use super::arena::{GuestArena, Memory, at, nth};
 use super::effort::{Effort, ReadingSizes};
-use super::fault::{Hook, Question};
-use super::{Planning, Subject};
-use crate::cluster::{AgentFrameworkState, Entry, MembershipKey, Role, RoleKey, Share, Tally};
-use crate::guest::{Fault, Guest};
-use crate::prefetch::{self, Step};
-use crate::{Agent, AgentKey, Cluster, FrameworkKey, Resources};
+use super::fault::Question;
+use super::links::LinkTraits;
+use super::lookups::Lookups;
+use super::{Planning, PolicyState, Subject};
+use crate::cluster::{
+    AgentFrameworkState, Counts, Entry, MembershipKey, Role, RoleKey, Share, Tally,
+};
+use crate::guest::{Fault, Link};
+use crate::{Agent, AgentKey, Cluster, FrameworkKey, Quantities, Resources, prefetch};
 
 /// How many records one call ranks. Their ranks then stay in the processor's cache.
 pub(super) const RANKS_PER_CALL: usize = 256;
 
 pub(super) struct Tables<'a> {
     pub arena: GuestArena<'a>,
-    /// The agents that this round may offer.
+    /// The agents that this round may offer, by key.
     pub agents: Vec<RoundAgent<'a>>,
     /// Depth first, siblings by path, so that an index breaks ties.
     pub nodes: Vec<Node<'a>>,
@@ -40,13 +44,26 @@ pub(super) struct Tables<'a> {
     /// The call to make one item at a time, or zero for none.
     pub split_call: u64,
     pub cancelled: &'a AtomicBool,
+    /// The link that was last asked anything.
+    pub asked: usize,
     /// Set when the policy fails.
     pub failed: Question,
+    /// By link, once the round has begun.
+    pub traits: Vec<LinkTraits>,
+    pub state: &'a PolicyState,
+    pub lookups: Rc<Lookups>,
+    /// The member that agents are being ranked for.
+    pub placing: u32,
+    /// The addresses of the round's record and of a link's reply.
+    pub round: u32,
+    pub reply: u32,
+    /// How many agents, roles and frameworks are listed.
+    pub records: usize,
+    /// What the whole cluster has free, and the room for its uncommon resources.
+    free: (Quantities, Span),
     left_out: &'a BTreeSet<Subject>,
     node_allocations: Vec<Allocation<'a>>,
     member_allocations: Vec<Allocation<'a>>,
-    round: u32,
-    records: usize,
     now: f64,
 }
 
@@ -96,12 +113,12 @@ struct Allocation<'a> {
 
 impl<'a> Tables<'a> {
     pub fn write(
-        guest: &'a mut dyn Guest,
+        links: Vec<Link<'a>>,
         planning: &Planning<'a>,
         list_all_agents: bool,
     ) -> Result<Self, Fault> {
-        let &Planning { input, left_out, cancelled, split_call, .. } = planning;
-        let (cluster, settings) = (&input.cluster, planning.module.settings());
+        let &Planning { input, left_out, cancelled, split_call, state, .. } = planning;
+        let cluster = &input.cluster;
         let mut chosen = input.agents.clone();
         if let Some(chosen) = &mut chosen {
             chosen.sort_unstable();
@@ -119,10 +136,10 @@ impl<'a> Tables<'a> {
             |it: &&Subject| matches!(it, Subject::Agent(key) if cluster.find_agent(*key).is_some());
         let agent_count = cluster.agent_count - left_out.iter().filter(is_agent).count();
         let records =
-            320 * agents.len() + 448 * cluster.memberships.len() + 768 * cluster.roles.len();
-        let expected = (32 << 10) + settings.len() + records;
-        let mut arena = GuestArena::new(guest, expected)?;
-        let mut round = arena.round(input, settings)?;
+            328 * agents.len() + 504 * cluster.memberships.len() + 768 * cluster.roles.len();
+        let mut arena = GuestArena::new(links, (32 << 10) + records)?;
+        let (mut round, mut free) = (arena.round(input)?, (cluster.free(), Span::default()));
+        round.free = arena.amounts_reusing(&free.0, &mut free.1)?;
         round.agent_count = agent_count as u32;
         let mut tables = Self {
             round: arena.reserve::<abi::Round>(1)?,
@@ -135,7 +152,14 @@ impl<'a> Tables<'a> {
             questions: 0,
             split_call,
             cancelled,
+            asked: 0,
             failed: Question::default(),
+            traits: Vec::new(),
+            state,
+            lookups: Rc::new(Lookups::new(input, &state.warnings)),
+            placing: 0,
+            reply: round.reply,
+            free,
             left_out,
             agents: Vec::with_capacity(agents.len()),
             nodes: Vec::new(),
@@ -149,6 +173,7 @@ impl<'a> Tables<'a> {
             tables.list_role(cluster, &cluster.roles[*role], None);
         }
         (round.roles, round.frameworks) = tables.write_roles_and_frameworks(cluster)?;
+        tables.lookups.list_members(&tables.members);
         let is_chosen = |key, agent: &Agent| {
             (agent.is_offerable() || planning.lists_full_agents)
                 && chosen.as_ref().is_none_or(|chosen| chosen.binary_search(&key).is_ok())
@@ -163,21 +188,17 @@ impl<'a> Tables<'a> {
         Ok(tables)
     }
 
-    pub fn begin(&mut self) -> Result<(), Fault> {
-        let begun = self.arena.guest.begin(self.round, self.records);
-        begun.inspect_err(|_| self.failed = Question::of(Hook::Begin, None))
-    }
-
     pub fn set_stage(&mut self, stage: u32) {
         self.arena.memory().write(at!(self.round, Round.stage), stage);
     }
 
+    /// Fetches an agent that is far ahead, and what one that is near points at.
     #[inline]
-    pub fn prefetch_agents(&mut self, step: &Step<u32>) {
-        if let Some(agent) = step.ahead(2) {
-            prefetch::value(&self.agents[*agent as usize]);
+    pub fn prefetch_agents(&mut self, far: Option<u32>, near: Option<u32>) {
+        if let Some(agent) = far {
+            prefetch::value(&self.agents[agent as usize]);
         }
-        if let Some(agent) = step.ahead(1).map(|agent| &self.agents[*agent as usize]) {
+        if let Some(agent) = near.map(|agent| &self.agents[agent as usize]) {
             agent.free.prefetch();
             agent.framework_state.into_iter().for_each(prefetch::value);
             self.arena.memory().prefetch::<abi::Agent>(agent.address);
@@ -207,7 +228,17 @@ impl<'a> Tables<'a> {
         self.member_allocations[member].add(arena, &entry)?;
         path().try_for_each(|node| self.node_allocations[node].add(arena, &entry))?;
 
+        self.free.0 -= &entry.exclusive;
+        if !entry.exclusive.others().is_empty() {
+            let other = arena.amounts_reusing(&self.free.0, &mut self.free.1)?.other;
+            arena.memory().write(at!(self.round, Round.free.other), other);
+        }
+        if is_new {
+            self.lookups.note_offer(agent.key, self.members[member].membership);
+        }
+
         let memory = &mut arena.memory();
+        memory.write(at!(self.round, Round.free.common), self.free.0.common);
         memory.write(at!(agent.address, Agent.free), free);
         memory.write(at!(agent.address, Agent.last_offer), now);
         memory.update(at!(agent.address, Agent.open_offers), more);
@@ -346,6 +377,26 @@ impl<'a> Tables<'a> {
             }
         }
         Ok(first)
+    }
+}
+
+impl RoundAgent<'_> {
+    /// The record of an offer of the amounts at `resources`.
+    #[inline]
+    pub fn offer(&self, member: &Member, resources: u32) -> abi::Offer {
+        let counts = self.framework_state.map(|it| &it.counts).filter(|counts| !counts.is_empty());
+        let Counts { executors, tasks, failures, declines } =
+            counts.and_then(|counts| counts.get(&member.membership)).copied().unwrap_or_default();
+        abi::Offer {
+            size: size_of::<abi::Offer>() as u32,
+            agent: self.address,
+            framework: member.address,
+            resources,
+            executors,
+            tasks,
+            failures,
+            declines,
+        }
     }
 }
 

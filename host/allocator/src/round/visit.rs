@@ -1,13 +1,13 @@
 //! Shares out one agent: finds what each framework in turn could be offered, and asks the policy.
 
-use proffer_sdk::Capability;
+use proffer_sdk::{Capability, abi};
 
-use super::answers::OfferTerms;
+use super::arena::at;
 use super::batch::{Candidate, Cursor, MAX_BATCH};
 use super::effort::STEPS_PER_ENTRY;
 use super::explain::Obstacle;
-use super::fault::{Hook, Question};
 use super::rules::{self, Rule};
+use super::terms::{OfferTerms, least};
 use super::{Guaranteed, Planned, Planner, Stage};
 use crate::guest::Fault;
 use crate::{FrameworkKey, Resources};
@@ -21,21 +21,34 @@ impl Planner<'_> {
         let (mut cursor, mut size) = (Cursor::default(), 1);
         while !self.tables.agents[agent].free.is_empty() {
             self.gather(agent, &mut cursor, size);
-            let Some(&last) = self.batch.candidates.last() else { break };
-            let offers = self.batch.show(&mut self.tables, agent)?;
-            let answer = self.tables.filter(offers, self.batch.verdict);
-            match answer.inspect_err(|_| self.note_failure(agent, self.tables.failed.position))? {
-                Some(position) => {
-                    let chosen = self.batch.candidates[position];
-                    let terms = self.tables.arena.memory().terms(self.batch.verdict);
-                    let terms = terms.inspect_err(|_| self.note_failure(agent, Some(position)))?;
-                    self.offer(agent, chosen, terms)?;
-                    (cursor, size) = (chosen.after, 1);
-                }
-                None if self.is_watched(last.member as usize) => self.note_skip(agent, last)?,
+            if self.batch.candidates.is_empty() {
+                break;
+            }
+            match self.offer_first_that_passes()? {
+                Some(position) => (cursor, size) = (self.batch.candidates[position].after, 1),
                 None => size = (size * 4).min(MAX_BATCH),
             }
         }
+        self.rank_again()
+    }
+
+    /// Asks the policy about the batch, plans the first offer that it passes, and gives its position.
+    #[inline]
+    pub(super) fn offer_first_that_passes(&mut self) -> Result<Option<usize>, Fault> {
+        let Some((position, terms)) = self.filter_batch()? else {
+            let last = self.batch.candidates[self.batch.candidates.len() - 1];
+            if self.is_watched(last.member as usize) {
+                self.note_skip(last)?;
+            }
+            return Ok(None);
+        };
+        self.offer(self.batch.candidates[position], terms)?;
+        Ok(Some(position))
+    }
+
+    /// Moves those who have had offers to their new places.
+    #[inline]
+    pub(super) fn rank_again(&mut self) -> Result<(), Fault> {
         self.order.refresh(&mut self.tables)?;
         for leaf in self.served.drain(..).filter(|leaf| !self.budget.is_owed(*leaf as usize)) {
             self.order.retire(leaf as usize, &self.tables);
@@ -51,21 +64,26 @@ impl Planner<'_> {
             return Ok(());
         };
         let bundle = self.batch.add_bundle(Some(agent.agent.total.clone())) as u32;
-        self.batch.candidates.push(Candidate {
-            member: member as u32,
-            bundle,
-            after: Cursor::default(),
-        });
-        let offers = self.batch.show(&mut self.tables, 0)?;
-        self.tables.filter(offers, self.batch.verdict)?;
-        self.tables.arena.memory().terms(self.batch.verdict).map(drop)
+        let (member, after) = (member as u32, Cursor::default());
+        self.batch.candidates.push(Candidate { agent: 0, member, bundle, after });
+        self.tables.has_placement(member, 0)?;
+        self.filter_batch().map(drop)
+    }
+
+    #[inline]
+    fn filter_batch(&mut self) -> Result<Option<(usize, OfferTerms)>, Fault> {
+        let shown = self.batch.show(&mut self.tables)?;
+        self.tables.filter(shown).inspect_err(|_| self.note_failure())
     }
 
     #[cold]
-    fn note_failure(&mut self, agent: usize, position: Option<usize>) {
-        let member = position.map(|position| self.batch.candidates[position].member);
-        self.tables.failed =
-            Question { member, agent: Some(agent as u32), ..Question::of(Hook::Filter, position) };
+    fn note_failure(&mut self) {
+        let (failed, all) = (&mut self.tables.failed, &self.batch.candidates[..]);
+        let suspects = failed.position.map_or(all, |position| &all[position..=position]);
+        let shared = |part: fn(&Candidate) -> u32| {
+            suspects.first().map(part).filter(|first| suspects.iter().all(|it| part(it) == *first))
+        };
+        (failed.member, failed.agent) = (shared(|it| it.member), shared(|it| it.agent));
     }
 
     /// Fills the batch with up to `size` candidates that the host has nothing against.
@@ -76,7 +94,7 @@ impl Planner<'_> {
             let from = cursor.member;
             let is_ready = from as usize != self.order.members(leaf).len()
                 && self
-                    .bundle_for_role(agent, leaf, from)
+                    .bundle_for_role(agent, leaf, self.next_watched(leaf, from))
                     .is_some_and(|bundle| self.gather_members(agent, leaf, bundle, cursor, size));
             self.tables.effort.add_steps(1 + u64::from(cursor.member - from));
             if is_ready {
@@ -100,7 +118,8 @@ impl Planner<'_> {
         if resources.has_shared() || resources.has_refined() || !self.watched.is_empty() {
             return self.gather_members_one_by_one(agent, leaf, whole, cursor, size);
         }
-        let (agent, members) = (&self.tables.agents[agent], self.order.members(leaf));
+        let (index, members) = (agent as u32, self.order.members(leaf));
+        let agent = &self.tables.agents[agent];
         while let Some(&member) = members.get(cursor.member as usize) {
             cursor.member += 1;
             let entry = &self.tables.members[member as usize];
@@ -108,6 +127,7 @@ impl Planner<'_> {
                 .is_ok()
             {
                 self.batch.candidates.push(Candidate {
+                    agent: index,
                     member,
                     bundle: whole as u32,
                     after: *cursor,
@@ -130,39 +150,58 @@ impl Planner<'_> {
         cursor: &mut Cursor,
         size: usize,
     ) -> bool {
-        let resources = self.resources_of(agent, whole);
-        let needed = if resources.has_shared() { SHARED } else { 0 }
-            | if resources.has_refined() { REFINED } else { 0 };
         let mut stripped = Vec::new();
         while let Some(&member) = self.order.members(leaf).get(cursor.member as usize) {
             cursor.member += 1;
-            let bundle = match needed & !self.tables.members[member as usize].capabilities {
-                0 => whole,
-                lacking => self.strip(agent, whole, lacking, &mut stripped),
-            };
-            let is_watched = self.is_watched(member as usize);
-            if is_watched && bundle != whole {
-                let kept = self.resources_of(agent, bundle);
-                let left_out = self.resources_of(agent, whole).clone() - kept;
-                self.note(agent, member as usize, Obstacle::Incapable(left_out));
-            }
-            if let Err(rule) = self.check(agent, member as usize, self.resources_of(agent, bundle))
-            {
-                self.note(agent, member as usize, Obstacle::Ruled(rule));
-                continue;
-            }
-            self.batch.candidates.push(Candidate { member, bundle: bundle as u32, after: *cursor });
+            let Some(bundle) = self.admit(agent, member, whole, &mut stripped) else { continue };
+            let candidate = Candidate { agent: agent as u32, member, bundle, after: *cursor };
+            self.batch.candidates.push(candidate);
             // Only the last candidate's reason comes back.
-            if self.batch.candidates.len() == size || is_watched {
+            if self.batch.candidates.len() == size || self.is_watched(member as usize) {
                 return true;
             }
         }
         false
     }
 
-    /// What reservations and quota leave for a leaf, unless that is nothing.
+    /// The part of its role's bundle that a member could be offered, unless the host has something
+    /// against that. `stripped` has the parts made for others.
     #[inline]
-    fn bundle_for_role(&mut self, agent: usize, leaf: usize, from: u32) -> Option<usize> {
+    pub(super) fn admit(
+        &mut self,
+        agent: usize,
+        member: u32,
+        whole: usize,
+        stripped: &mut Vec<(u32, usize)>,
+    ) -> Option<u32> {
+        let (member, resources) = (member as usize, self.resources_of(agent, whole));
+        let needed = if resources.has_shared() { SHARED } else { 0 }
+            | if resources.has_refined() { REFINED } else { 0 };
+        let bundle = match needed & !self.tables.members[member].capabilities {
+            0 => whole,
+            lacking => self.strip(agent, whole, lacking, stripped),
+        };
+        if bundle != whole && self.is_watched(member) {
+            let kept = self.resources_of(agent, bundle);
+            let left_out = self.resources_of(agent, whole).clone() - kept;
+            self.note(agent, member, Obstacle::Incapable(left_out));
+        }
+        if let Err(rule) = self.check(agent, member, self.resources_of(agent, bundle)) {
+            self.note(agent, member, Obstacle::Ruled(rule));
+            return None;
+        }
+        Some(bundle as u32)
+    }
+
+    /// What reservations and quota leave for a leaf, unless that is nothing. `watched` is told what
+    /// they keep back.
+    #[inline]
+    pub(super) fn bundle_for_role(
+        &mut self,
+        agent: usize,
+        leaf: usize,
+        watched: Option<usize>,
+    ) -> Option<usize> {
         let free = &self.tables.agents[agent].free;
         let is_usual =
             !free.has_reserved() && !self.budget.has_quota(leaf) && self.watched.is_empty();
@@ -170,7 +209,7 @@ impl Planner<'_> {
             Some(usual) if is_usual => usual,
             _ if is_usual && !self.budget.has_unmet_guarantees() => self.batch.add_bundle(None),
             _ => {
-                let part = self.part_for_role(agent, leaf, from);
+                let part = self.part_for_role(agent, leaf, watched);
                 self.batch.add_bundle(part)
             }
         };
@@ -181,7 +220,12 @@ impl Planner<'_> {
     }
 
     /// `None` if that is all that is free.
-    fn part_for_role(&mut self, agent: usize, leaf: usize, from: u32) -> Option<Resources> {
+    fn part_for_role(
+        &mut self,
+        agent: usize,
+        leaf: usize,
+        watched: Option<usize>,
+    ) -> Option<Resources> {
         let (free, role) = (&self.tables.agents[agent].free, self.tables.nodes[leaf].role.path());
         self.tables.effort.add_steps(STEPS_PER_ENTRY * (1 + free.footprint().entries));
         let Some(withheld) = self.budget.withheld(self.stage, leaf, &free.unreserved_scalars())
@@ -193,8 +237,8 @@ impl Planner<'_> {
             return None;
         }
         let open = free.open_to(role);
-        if !self.watched.is_empty() {
-            self.note_role(agent, leaf, from, &open, &withheld);
+        if let Some(member) = watched {
+            self.note_role(agent, member, &open, &withheld);
         }
         Some(open - &Resources::from(&(withheld.by_limit + &withheld.for_others)))
     }
@@ -236,15 +280,14 @@ impl Planner<'_> {
 
     /// Plans what the policy passed, on its terms.
     #[inline]
-    fn offer(
-        &mut self,
-        agent: usize,
-        chosen: Candidate,
-        mut terms: OfferTerms,
-    ) -> Result<(), Fault> {
+    fn offer(&mut self, chosen: Candidate, mut terms: OfferTerms) -> Result<(), Fault> {
+        let agent = chosen.agent as usize;
         let (member, key) = (chosen.member as usize, self.tables.agents[agent].key);
         let (membership, leaf) =
             (self.tables.members[member].membership, self.tables.members[member].node);
+        if terms.at_most_tasks.is_some() {
+            terms.cap_tasks_of(self.cluster.membership(membership));
+        }
         let earlier = (!self.guaranteed.is_empty())
             .then(|| self.guaranteed.get(&(key, membership)))
             .flatten();
@@ -272,12 +315,11 @@ impl Planner<'_> {
         if (!terms.caps.is_empty() || earlier.is_some())
             && let Err(rule) = self.check(agent, member, &resources)
         {
-            let is_empty = matches!(rule, Rule::NothingLeft);
-            self.note(
-                agent,
-                member,
-                if is_empty { Obstacle::CappedToNothing } else { Obstacle::Ruled(rule) },
-            );
+            let obstacle = match rule {
+                Rule::NothingLeft => Obstacle::CappedToNothing { link: terms.capped_by },
+                rule => Obstacle::Ruled(rule),
+            };
+            self.note(agent, member, obstacle);
             return Ok(());
         }
 
@@ -288,11 +330,11 @@ impl Planner<'_> {
         }
         self.tables.enter_offer(agent, member, &resources, earlier.is_none())?;
         self.order.mark_stale(member, &self.tables);
-        let OfferTerms { caps, expires_in, refusal_at_most } = terms;
+        let OfferTerms { caps, expires_in, refusal_at_most, .. } = terms;
         if let Some(offer) = earlier.map(|position| &mut self.offers[position]) {
             offer.resources += &resources;
-            offer.expires_in = offer.expires_in.into_iter().chain(expires_in).min();
-            offer.refusal_at_most = offer.refusal_at_most.into_iter().chain(refusal_at_most).min();
+            offer.expires_in = least(offer.expires_in, expires_in);
+            offer.refusal_at_most = least(offer.refusal_at_most, refusal_at_most);
             offer.stages = 2;
             return Ok(());
         }
@@ -319,14 +361,18 @@ impl Planner<'_> {
 
     /// Notes the policy's reason, and whether it would have passed all that is free: if so, the
     /// blame lies with whatever made the bundle smaller.
-    fn note_skip(&mut self, agent: usize, skipped: Candidate) -> Result<(), Fault> {
-        let reason = self.tables.arena.memory().reason(self.batch.verdict)?;
+    fn note_skip(&mut self, skipped: Candidate) -> Result<(), Fault> {
+        let (agent, link) = (skipped.agent as usize, self.tables.asked);
+        let memory = self.tables.arena.memory_of(link);
+        let reason = memory.reason(self.batch.verdict)?;
+        let flags: u32 = memory.read(at!(self.batch.verdict, Verdict.flags));
+        let link = (flags & abi::VERDICT_BY_RULE == 0).then_some(link);
         let mut passes_whole = false;
         if *self.resources_of(agent, skipped.bundle as usize) != self.tables.agents[agent].free {
-            let offers = self.batch.show_last_with_all_that_is_free(&mut self.tables, agent);
-            passes_whole = self.tables.filter(offers, self.batch.verdict)?.is_some();
+            let shown = self.batch.show_last_with_all_that_is_free(&mut self.tables);
+            passes_whole = self.tables.filter(shown)?.is_some();
         }
-        self.note(agent, skipped.member as usize, Obstacle::Policy { reason, passes_whole });
+        self.note(agent, skipped.member as usize, Obstacle::Policy { link, reason, passes_whole });
         Ok(())
     }
 }

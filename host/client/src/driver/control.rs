@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
@@ -9,6 +10,9 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 /// How long `stop` and `abort` wait for earlier calls to be sent, since the process may exit next.
 pub(super) const FAREWELL_PATIENCE: Duration = Duration::from_secs(5);
+
+/// After this much of that, a TEARDOWN overtakes the calls before it, which it makes moot.
+const BACKLOG_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Where a driver stands. The numbers are those of Mesos.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,7 +38,22 @@ pub(super) enum End {
     Stop { failover: bool },
 }
 
-pub(super) type Orders<Call> = UnboundedReceiver<Order<Call>>;
+pub(super) struct Orders<Call> {
+    queue: UnboundedReceiver<Order<Call>>,
+    skips_calls: Arc<AtomicBool>,
+}
+
+impl<Call> Orders<Call> {
+    /// `None` once the driver has been dropped. It may be cancelled without losing an order.
+    pub async fn recv(&mut self) -> Option<Order<Call>> {
+        loop {
+            match self.queue.recv().await {
+                Some(Order::Send(_)) if self.skips_calls.load(Ordering::Relaxed) => {}
+                order => return order,
+            }
+        }
+    }
+}
 
 /// An `Err` aborts the driver, once the events before it have been handled.
 pub(super) type Outbox<Event> = mpsc::Sender<Result<Event, String>>;
@@ -42,6 +61,7 @@ pub(super) type Outbox<Event> = mpsc::Sender<Result<Event, String>>;
 pub(super) struct Control<Call> {
     state: Mutex<State<Call>>,
     changed: Condvar,
+    skips_calls: Arc<AtomicBool>,
 }
 
 struct State<Call> {
@@ -56,7 +76,7 @@ struct State<Call> {
 impl<Call> Default for Control<Call> {
     fn default() -> Self {
         let state = State { status: Status::NotStarted, orders: None, error: None, is_busy: false };
-        Self { state: state.into(), changed: Condvar::new() }
+        Self { state: state.into(), changed: Condvar::new(), skips_calls: Arc::default() }
     }
 }
 
@@ -67,7 +87,8 @@ impl<Call: Send + 'static> Control<Call> {
         session: impl AsyncFnOnce(Orders<Call>, Outbox<Event>) + Send + 'static,
         handle: impl FnMut(Result<Event, String>) -> Result<(), String> + Send + 'static,
     ) -> Status {
-        let ((sender, orders), (outbox, events)) = (unbounded_channel(), mpsc::channel());
+        let ((sender, queue), (outbox, events)) = (unbounded_channel(), mpsc::channel());
+        let orders = Orders { queue, skips_calls: self.skips_calls.clone() };
         let mut state = self.state();
         if state.status != Status::NotStarted {
             return state.status;
@@ -91,6 +112,16 @@ impl<Call: Send + 'static> Control<Call> {
         state.status
     }
 
+    /// Aborts a driver that has not started, and says whether it had not.
+    pub fn abort_unstarted(&self) -> bool {
+        let mut state = self.state();
+        let is_new = state.status == Status::NotStarted;
+        if is_new {
+            state.status = Status::Aborted;
+        }
+        is_new
+    }
+
     pub fn status(&self) -> Status {
         self.state().status
     }
@@ -111,7 +142,7 @@ impl<Call: Send + 'static> Control<Call> {
             return before;
         }
         state.status = Status::Stopped;
-        Self::end(state, End::Stop { failover });
+        self.end(state, End::Stop { failover });
         self.release_joiners();
         if before == Status::Aborted { before } else { Status::Stopped }
     }
@@ -123,7 +154,7 @@ impl<Call: Send + 'static> Control<Call> {
         }
         let has_news = error.is_some();
         (state.status, state.error) = (Status::Aborted, error);
-        Self::end(state, End::Abort);
+        self.end(state, End::Abort);
         // Otherwise `join` waits until the user has the error, or the process might exit without it.
         if !has_news {
             self.release_joiners();
@@ -155,11 +186,18 @@ impl<Call: Send + 'static> Control<Call> {
         }
     }
 
-    fn end(state: MutexGuard<'_, State<Call>>, how: End) {
+    fn end(&self, state: MutexGuard<'_, State<Call>>, how: End) {
         let (done, is_done) = mpsc::channel();
         state.orders.as_ref().map(|orders| orders.send(Order::End(how, done)));
         drop(state);
-        let _ = is_done.recv_timeout(FAREWELL_PATIENCE);
+        let is_late =
+            |patience| is_done.recv_timeout(patience) == Err(mpsc::RecvTimeoutError::Timeout);
+        if is_late(BACKLOG_PATIENCE) {
+            self.skips_calls.store(how == End::Stop { failover: false }, Ordering::Relaxed);
+            if is_late(FAREWELL_PATIENCE - BACKLOG_PATIENCE) {
+                complain("the driver has ended, and its last calls may not have been sent");
+            }
+        }
     }
 
     fn release_joiners(&self) {
@@ -170,6 +208,12 @@ impl<Call: Send + 'static> Control<Call> {
     fn state(&self) -> MutexGuard<'_, State<Call>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// For what goes wrong once no callback may follow, when the process may be about to exit.
+pub(super) fn complain(message: &str) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "proffer: {}", message.replace(char::is_control, " "));
 }
 
 /// The message of a panic that has been caught.

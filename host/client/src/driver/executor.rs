@@ -85,7 +85,8 @@ impl ExecutorDriver {
 
     /// Sends what is queued, and ends the driver.
     pub fn stop(&self) -> Status {
-        self.control.stop(false)
+        // Nothing is torn down, so no update may be passed over.
+        self.control.stop(true)
     }
 
     /// Like [`Self::stop`], but [`Self::join`] says that it aborted.

@@ -1,6 +1,6 @@
 //! The network's side of an executor's driver.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use proffer_mesos::v1::{self, TaskState};
 use proffer_mesos::{Encoding, MAX_CALL_BYTES, duration};
 use prost::Message;
 use reqwest::{Method, Response, StatusCode, Url, header};
-use tokio::time::{sleep, timeout};
+use tokio::time::{interval, sleep, timeout};
 
 use super::control::{Order, Orders, Outbox};
 use super::{ExecutorEvent, mebibytes};
@@ -32,6 +32,8 @@ pub(super) struct Session {
     updates: RefCell<VecDeque<Call>>,
     /// The tasks of which it has taken no update. It would take those for lost on their way.
     unreported: RefCell<BTreeSet<v1::TaskId>>,
+    /// Set once the driver is to end, and dropped when the last update is sent.
+    ending: OnceCell<Option<Order<Call>>>,
 }
 
 impl Session {
@@ -63,8 +65,18 @@ impl Session {
             executor_id: variable("MESOS_EXECUTOR_ID")?.into(),
             ..Call::default()
         };
-        let (is_shut_down, updates, unreported) = Default::default();
-        Ok(Self { client, url, blank, recovery_timeout, outbox, is_shut_down, updates, unreported })
+        let (is_shut_down, updates, unreported, ending) = Default::default();
+        Ok(Self {
+            client,
+            url,
+            blank,
+            recovery_timeout,
+            outbox,
+            is_shut_down,
+            updates,
+            unreported,
+            ending,
+        })
     }
 
     async fn stay_subscribed(&self, orders: &mut Orders<Call>) -> Result<(), String> {
@@ -139,23 +151,43 @@ impl Session {
 
     /// Returns when the driver ends. An update stays queued until it is sent, so this may be cancelled.
     async fn speak(&self, orders: &mut Orders<Call>) {
+        // The agent bounds each task's backlog, and one task's must not hold up the others.
+        let (mut held_up, mut retries) = (BTreeSet::new(), interval(RETRY_PAUSE));
+        retries.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let task_of = |call: &Call| call.update.as_ref().map(|it| it.status.task_id.clone());
         loop {
-            let oldest = self.updates.borrow().front().cloned();
-            if let Some(update) = oldest {
-                self.deliver(&update).await;
-                self.updates.borrow_mut().pop_front();
-                update.update.map(|it| self.unreported.borrow_mut().remove(&it.status.task_id));
+            let next = self.updates.borrow().iter().position(|it| !held_up.contains(&task_of(it)));
+            if let Some(position) = next {
+                let update = self.updates.borrow()[position].clone();
+                if self.deliver(&update).await {
+                    self.updates.borrow_mut().remove(position);
+                    task_of(&update).map(|task| self.unreported.borrow_mut().remove(&task));
+                } else {
+                    held_up.insert(task_of(&update));
+                }
                 continue;
+            } else if self.ending.get().is_some() && held_up.is_empty() {
+                return;
             }
-            let Some(Order::Send(call)) = orders.recv().await else { return };
-            if let Some(message) = self.queue(*call) {
-                self.deliver(&message).await;
+            tokio::select! {
+                order = orders.recv(), if self.ending.get().is_none() => match order {
+                    Some(Order::Send(call)) => {
+                        let message = self.queue(*call);
+                        while let Some(message) = &message && !self.deliver(message).await {
+                            sleep(RETRY_PAUSE).await;
+                        }
+                    }
+                    ending => _ = self.ending.set(ending),
+                },
+                _ = retries.tick(), if !held_up.is_empty() => held_up.clear(),
             }
         }
     }
 
     async fn hold_updates(&self, orders: &mut Orders<Call>) {
-        while let Some(Order::Send(call)) = orders.recv().await {
+        while self.ending.get().is_none()
+            && let Some(Order::Send(call)) = orders.recv().await
+        {
             self.queue(*call);
         }
     }
@@ -183,18 +215,20 @@ impl Session {
     }
 
     /// The agent has stored an update by the time that it answers, and knows a repeated one.
-    async fn deliver(&self, call: &Call) {
-        let may_repeat = |error: &Error| match error.status() {
-            Some(status) => status == StatusCode::TOO_MANY_REQUESTS,
-            None => call.update.is_some(),
-        };
+    /// Returns false if it has no room for the call yet.
+    async fn deliver(&self, call: &Call) -> bool {
         while let Err(error) = self.post(call.clone()).await {
-            if !may_repeat(&error) {
-                let message = format!("{} failed: {error}", call.r#type().as_str_name());
-                return self.tell(ExecutorEvent::CallFailed(message));
+            match error.status() {
+                Some(StatusCode::TOO_MANY_REQUESTS) => return false,
+                None if call.update.is_some() => sleep(RETRY_PAUSE).await,
+                _ => {
+                    let message = format!("{} failed: {error}", call.r#type().as_str_name());
+                    self.tell(ExecutorEvent::CallFailed(message));
+                    break;
+                }
             }
-            sleep(RETRY_PAUSE).await;
         }
+        true
     }
 
     async fn post(&self, call: Call) -> Result<Response, Error> {

@@ -24,6 +24,8 @@ struct Launch {
     /// The driver has asked about it, and the framework has not since.
     answer_is_own: bool,
     is_being_killed: bool,
+    /// Once it has ended: for how many more inquiries an answer to the driver may be on its way.
+    lingers: Option<u8>,
 }
 
 impl Launches {
@@ -31,7 +33,10 @@ impl Launches {
     pub fn note_call(&mut self, call: &mut Call) {
         for task in call.accept.iter().flat_map(|it| &it.operations).flat_map(|it| it.tasks()) {
             let launch = || Launch { agent: task.agent_id.clone(), ..Launch::default() };
-            self.0.entry(task.task_id.clone()).or_insert_with(launch);
+            let known = self.0.entry(task.task_id.clone()).or_insert_with(launch);
+            if known.lingers.is_some() {
+                *known = launch();
+            }
         }
         if let Some(kill) = &mut call.kill
             && let Some(launch) = self.0.get_mut(&kill.task_id)
@@ -59,11 +64,14 @@ impl Launches {
             TaskLost | TaskDropped | TaskGone | TaskGoneByOperator | TaskUnknown | TaskUnreachable
         );
         launch.is_in_doubt = false;
-        if is_answer && launch.answer_is_own && !is_lost {
+        if is_answer && launch.answer_is_own && (!is_lost || launch.lingers.is_some()) {
             return false;
         }
         if status.state().is_terminal() || status.state() == TaskUnknown {
-            self.0.remove(&status.task_id);
+            match launch.answer_is_own && !is_answer {
+                true => launch.lingers = Some(2),
+                false => _ = self.0.remove(&status.task_id),
+            }
         }
         true
     }
@@ -81,6 +89,11 @@ impl Launches {
     /// The calls that settle what is in doubt. A master that awaits a task's agent answers none, so
     /// these are made again until one does.
     pub fn inquiries(&mut self) -> Vec<Call> {
+        self.0.retain(|_, launch| {
+            launch.lingers = launch.lingers.map(|inquiries| inquiries - 1);
+            launch.is_in_doubt &= launch.lingers.is_none();
+            launch.lingers != Some(0)
+        });
         let (mut calls, mut asked) = (Vec::new(), Vec::new());
         for (id, launch) in self.0.iter_mut().filter(|it| it.1.is_in_doubt).take(MAX_ASKED_AT_ONCE)
         {
@@ -131,6 +144,16 @@ mod tests {
             assert_eq!(launches.note_status(&mut status), is_heard, "{state:?}");
             assert_eq!((status.agent_id, launches.inquiries()), (Some("a".into()), Vec::new()));
         }
+    }
+
+    #[test]
+    fn an_answer_that_comes_after_the_real_end_is_not_heard() {
+        let (mut launches, mut end) = (in_doubt(), answer(TaskState::TaskFinished));
+        end.set_source(Source::Executor);
+        assert!(launches.note_status(&mut end));
+        assert!(!launches.note_status(&mut answer(TaskState::TaskUnknown)));
+        assert_eq!([launches.inquiries(), launches.inquiries()], [[], []]);
+        assert!(launches.0.is_empty());
     }
 
     #[test]

@@ -7,7 +7,7 @@ use proffer_mesos::scheduler::{Call, call, event};
 use proffer_mesos::v1;
 
 use super::Status;
-use super::control::{Control, Outbox};
+use super::control::Control;
 use super::scheduler_session::Session;
 use crate::{Client, Error};
 
@@ -86,16 +86,16 @@ impl SchedulerDriver {
     }
 
     /// In place of [`Self::start`], for a driver that cannot be set up: it aborts with this message.
+    /// As in Mesos, `handle` runs on the caller's thread, which may hold a lock that it takes.
     pub fn refuse_to_start(
         &self,
         message: String,
-        mut handle: impl FnMut(&Self, SchedulerEvent) -> Result<(), String> + Send + 'static,
+        handle: impl FnOnce(&Self, SchedulerEvent) -> Result<(), String>,
     ) -> Status {
-        let driver = self.clone();
-        let session = async move |_, outbox: Outbox<_>| drop(outbox.send(Err(message)));
-        self.control
-            .start(session, move |it| handle(&driver, it.unwrap_or_else(SchedulerEvent::Error)));
-        self.join()
+        if self.control.abort_unstarted() {
+            let _ = handle(self, SchedulerEvent::Error(message));
+        }
+        self.status()
     }
 
     /// Queues any call but SUBSCRIBE and TEARDOWN. Calls reach the master in order.
@@ -116,7 +116,8 @@ impl SchedulerDriver {
     }
 
     /// Sends what is queued, and ends the driver. Without `failover`, that removes the framework and
-    /// kills its tasks. With it, another driver has the failover timeout to take them over.
+    /// kills its tasks, and calls that have waited for two seconds are dropped. With it,
+    /// another driver has the failover timeout to take them over.
     pub fn stop(&self, failover: bool) -> Status {
         self.control.stop(failover)
     }

@@ -13,11 +13,11 @@ use prost::Message;
 use reqwest::StatusCode;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
-use super::control::{End, FAREWELL_PATIENCE, Order, Orders, Outbox};
+use super::control::{End, FAREWELL_PATIENCE, Order, Orders, Outbox, complain};
 use super::launches::Launches;
 use super::scheduler::complete;
 use super::{SchedulerEvent, mebibytes, seconds_since_epoch};
-use crate::scheduler::{Calls, Events, subscribe};
+use crate::scheduler::{Calls, Events, resume};
 use crate::{Client, Error};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -76,7 +76,10 @@ impl Session {
             };
         }
         if ending.0 == (End::Stop { failover: false }) {
-            let _ = timeout(FAREWELL_PATIENCE, self.tear_down(subscription.as_ref())).await;
+            let ended = timeout(FAREWELL_PATIENCE, self.tear_down(subscription.as_ref())).await;
+            if let Ok(Err(error)) = ended {
+                complain(&format!("the framework is left to its failover timeout: {error}"));
+            }
         }
     }
 
@@ -91,7 +94,7 @@ impl Session {
             let (subscribed, asked) = tokio::select! {
                 biased;
                 ending = next_ending(orders, |call| self.take_while_away(call)) => return ending,
-                subscribed = self.subscribe() => subscribed,
+                subscribed = self.subscribe(kept.as_ref().map(|it| &it.0)) => subscribed,
             };
             let failure = match subscribed {
                 Ok(subscription) => {
@@ -117,7 +120,10 @@ impl Session {
     }
 
     /// Tries until a master answers for good, and also gives the terms that it answered.
-    async fn subscribe(&self) -> (Result<(Calls, Events), Error>, call::Subscribe) {
+    async fn subscribe(
+        &self,
+        lost: Option<&Calls>,
+    ) -> (Result<(Calls, Events), Error>, call::Subscribe) {
         let (mut pause, mut told) = (FIRST_PAUSE, String::new());
         loop {
             // Also before the first try, or a master that drops every stream would be flooded.
@@ -126,7 +132,7 @@ impl Session {
                 sleep(pause).await;
             }
             let terms = self.terms.borrow().clone();
-            match subscribe(&self.client, terms.clone()).await {
+            match resume(&self.client, terms.clone(), lost).await {
                 Err(error) if error.is_transient() => {
                     if std::mem::replace(&mut told, error.to_string()) != told {
                         self.tell(SchedulerEvent::CannotSubscribe(error));
@@ -194,16 +200,26 @@ impl Session {
         let mut inquiries = interval(INQUIRY_INTERVAL);
         inquiries.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
+            let mut before_update = None;
             let due = tokio::select! {
                 biased;
                 _ = inquiries.tick() => self.launches.borrow_mut().inquiries(),
                 order = orders.recv() => match call_or_ending(order) {
-                    Ok(call) => vec![self.note(*call)],
+                    Ok(call) => {
+                        before_update = call.update_framework.as_ref().map(|_| self.terms.borrow().clone());
+                        vec![self.note(*call)]
+                    }
                     Err(ending) => return ending,
                 },
             };
             for call in due {
-                self.deliver(calls, call).await;
+                let status = self.deliver(calls, call).await;
+                // Or the next master would refuse the subscription, and end the driver.
+                if let Some(terms) =
+                    before_update.take().filter(|_| status == Some(StatusCode::BAD_REQUEST))
+                {
+                    self.terms.replace(terms);
+                }
             }
         }
     }
@@ -266,12 +282,14 @@ impl Session {
         }
     }
 
-    /// Sends a call, and sees to it that nobody waits for one that has failed.
-    async fn deliver(&self, calls: &Calls, call: Call) {
-        let Err(error) = send_patiently(calls, &call).await else { return };
+    /// Sends a call, and sees to it that nobody waits for one that has failed. Gives the status of
+    /// a refusal.
+    async fn deliver(&self, calls: &Calls, call: Call) -> Option<StatusCode> {
+        let error = send_patiently(calls, &call).await.err()?;
         let message = format!("{} failed: {error}", call.r#type().as_str_name());
         let Some(accept) = call.accept else {
-            return self.tell(SchedulerEvent::CallFailed(message));
+            self.tell(SchedulerEvent::CallFailed(message));
+            return error.status();
         };
         if !accept.operations.iter().all(|it| it.tasks().next().is_some()) {
             self.tell(SchedulerEvent::CallFailed(message.clone()));
@@ -286,6 +304,7 @@ impl Session {
         }
         let decline = Call::decline(accept.offer_ids, accept.filters.unwrap_or_default());
         let _ = send_patiently(calls, &decline).await;
+        error.status()
     }
 
     /// Makes up a status for each task of an ACCEPT that no master has acted on.
@@ -332,7 +351,7 @@ impl Session {
             return Ok(());
         }
         let terms = self.terms.borrow().clone();
-        let (calls, _events) = subscribe(&self.client, terms).await?;
+        let (calls, _events) = resume(&self.client, terms, Some(calls)).await?;
         calls.send(teardown()).await
     }
 

@@ -57,6 +57,8 @@ pub(super) struct Flags {
     pub fair_sharing_excluded_resource_names: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seed: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub date: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -114,6 +116,18 @@ pub(super) enum Op {
         framework: String,
         task: String,
     },
+    Fail {
+        framework: String,
+        task: String,
+    },
+    Label {
+        agent: String,
+        attributes: BTreeMap<String, Option<String>>,
+    },
+    SetTable {
+        table: String,
+        rows: Value,
+    },
     Suppress {
         framework: String,
         #[serde(default)]
@@ -147,6 +161,10 @@ pub(super) struct NewAgent {
 pub(super) struct NewFramework {
     pub framework: String,
     pub roles: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub principal: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub minimum: Option<Amounts>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub capabilities: Option<Vec<String>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

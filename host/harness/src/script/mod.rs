@@ -3,16 +3,18 @@
 mod format;
 mod offers;
 mod player;
+mod reasons;
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::Arc;
 
 use format::{Op, Step};
 pub use format::{ReadError, Script};
 use player::{Outcome, Player};
-use proffer_allocator::guest::{Fault, Module};
+use proffer_allocator::data::Data;
+use proffer_allocator::guest::Fault;
 use proffer_allocator::text::printable;
+use proffer_rollout::LoadedPolicy;
 
 /// The first step at which a script went wrong.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -31,8 +33,8 @@ pub struct Failure {
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[allow(missing_docs)]
 pub enum Problem {
-    /// Each list has a line for each offer or other outcome.
-    Differs { expected: Vec<String>, actual: Vec<String> },
+    /// Each list has a line for each offer or other outcome. `reasons` say why offers are missing.
+    Differs { expected: Vec<String>, actual: Vec<String>, reasons: Vec<String> },
     /// The step makes no sense, as when it names a framework that is not there.
     Invalid { message: String },
     /// The policy gave no answer.
@@ -60,9 +62,12 @@ impl fmt::Display for Failure {
                 f.write_str(&printable(message))
             }
             Problem::Fault { message } => write!(f, "the policy failed: {message}"),
-            Problem::Differs { expected, actual } => {
+            Problem::Differs { expected, actual, reasons } => {
                 f.write_str("the outcome differs")?;
-                for (heading, lines) in [("expected", expected), ("got", actual)] {
+                let reasons = Some(("because", reasons)).filter(|_| !reasons.is_empty());
+                for (heading, lines) in
+                    [("expected", expected), ("got", actual)].into_iter().chain(reasons)
+                {
                     write!(f, "\n  {heading}:{}", if lines.is_empty() { " nothing" } else { "" })?;
                     lines.iter().try_for_each(|line| write!(f, "\n    {}", printable(line)))?;
                 }
@@ -73,39 +78,39 @@ impl fmt::Display for Failure {
 }
 
 impl Script {
-    /// Plays the script under a policy, with no fallback, and checks every expectation.
-    pub fn check(&self, policy: Arc<dyn Module>) -> Result<(), Failure> {
-        self.play(policy, compare).map(drop)
+    /// Plays the script under a policy, with no fallback, and checks every expectation. Gives what
+    /// the policy warns of.
+    pub fn check(&self, policy: &LoadedPolicy, data: &Data) -> Result<Vec<String>, Failure> {
+        self.play(policy, data, compare).map(|(_, warnings)| warnings)
     }
 
     /// Plays the script, and returns it with what happened as its expectations.
-    pub fn record(&self, policy: Arc<dyn Module>) -> Result<Self, Failure> {
-        self.play(policy, |_, _| Ok(()))
+    pub fn record(&self, policy: &LoadedPolicy, data: &Data) -> Result<Self, Failure> {
+        self.play(policy, data, |_, _, _| Ok(())).map(|(script, _)| script)
     }
 
     fn play(
         &self,
-        policy: Arc<dyn Module>,
-        judge: fn(&Step, &Step) -> Result<(), Problem>,
-    ) -> Result<Self, Failure> {
+        policy: &LoadedPolicy,
+        data: &Data,
+        judge: fn(&mut Player, &Step, &Step) -> Result<(), Problem>,
+    ) -> Result<(Self, Vec<String>), Failure> {
         let flags = self.head.config.clone().unwrap_or_default();
-        let mut player = Player::new(flags, policy).map_err(|why| Failure {
-            step: 0,
-            op: "config".into(),
-            problem: why.into(),
-        })?;
+        let mut player = Player::new(flags, policy.clone(), data.clone())
+            .map_err(|why| Failure { step: 0, op: "config".into(), problem: why.into() })?;
         let mut labels = offers::Labels::new(&self.steps);
         let mut steps = Vec::new();
         for (number, step) in (1..).zip(&self.steps) {
             let played = play_step(&mut player, &mut labels, step);
-            let played = played.and_then(|played| judge(step, &played).map(|()| played));
+            let played =
+                played.and_then(|played| judge(&mut player, step, &played).map(|()| played));
             steps.push(played.map_err(|problem| Failure {
                 step: number,
                 op: step.op.name_and_fields().0,
                 problem,
             })?);
         }
-        Ok(Self { head: self.head.clone(), steps })
+        Ok((Self { head: self.head.clone(), steps }, player.harness.warnings()))
     }
 }
 
@@ -134,9 +139,17 @@ fn play_step(
     Ok(Step { op, expect_rescinded, expect_status: refusal.map(|it| it.status) })
 }
 
-fn compare(expected: &Step, actual: &Step) -> Result<(), Problem> {
-    let (expected, actual) = (outcome_lines(expected)?, outcome_lines(actual)?);
-    if expected == actual { Ok(()) } else { Err(Problem::Differs { expected, actual }) }
+fn compare(player: &mut Player, wanted: &Step, played: &Step) -> Result<(), Problem> {
+    let (expected, actual) = (outcome_lines(wanted)?, outcome_lines(played)?);
+    if expected == actual {
+        return Ok(());
+    }
+    let mut reasons = match &wanted.op {
+        Op::Allocate(expectation) => reasons::for_missing_offers(player, expectation),
+        _ => Vec::new(),
+    };
+    reasons.extend(player.harness.warnings());
+    Err(Problem::Differs { expected, actual, reasons })
 }
 
 /// A step's expectations in one form, whatever order they were written in.

@@ -1,6 +1,7 @@
 //! Carries out a script's steps, as calls of the agents and frameworks that it names.
 
 use std::collections::BTreeMap;
+use std::io::Cursor;
 use std::time::Duration;
 
 use proffer_mesos::scheduler::{Call, call};
@@ -10,11 +11,12 @@ use proffer_mesos::v1::{self, TaskState};
 use proffer_mesos::{link, operator, text};
 
 use super::format::{Amounts, Answer, Flags, NewAgent, NewFramework, Number, Op, Resource};
-use std::sync::Arc;
 
-use proffer_allocator::guest::Module;
+use proffer_allocator::data::{Data, check_name};
+use proffer_input::{Input, data, values};
 use proffer_master::{Config, Connection, Offer, Output, RefusedCall, Rounds, resources};
-use proffer_rollout::LoadedPolicy;
+use proffer_rollout::{LoadedPolicy, Rollout};
+use serde_json::Value;
 
 use crate::{Agent, Framework, Harness};
 
@@ -40,7 +42,7 @@ pub(super) struct Outcome {
 }
 
 impl Player {
-    pub fn new(flags: Flags, policy: Arc<dyn Module>) -> Result<Self, String> {
+    pub fn new(flags: Flags, policy: LoadedPolicy, data: Data) -> Result<Self, String> {
         let mut allocator = proffer_allocator::Config::default();
         if let Some(seconds) = flags.allocation_interval_seconds {
             allocator.interval = duration(seconds)?;
@@ -61,8 +63,11 @@ impl Player {
             rounds: Rounds::Manual,
             ..Harness::quiet_config()
         };
+        let date = flags.date.as_deref().map_or(Some(Duration::ZERO), values::date);
+        let date = date.ok_or("write the date with the year first, as in 2024-01-31 09:30:00")?;
+        let rollout = Rollout::new(policy, None).with_data(data);
         Ok(Self {
-            harness: Harness::new(config, LoadedPolicy::unnamed(policy)),
+            harness: Harness::resume(config, rollout, Vec::new(), date),
             agents: BTreeMap::new(),
             frameworks: BTreeMap::new(),
             offers: BTreeMap::new(),
@@ -86,7 +91,11 @@ impl Player {
                 self.outcome.refusal = self.harness.set_weights(weights).err();
             }
             Op::SetQuota { role, guarantees, limits } => self.set_quota(role, guarantees, limits),
-            Op::Allocate(_) => self.harness.run_round(),
+            Op::Allocate(_) => {
+                // So that a failure can be explained from the very round.
+                self.harness.rollout.request_capture();
+                self.harness.run_round();
+            }
             Op::Launch(answer) => self.accept(answer, operation::Type::Launch)?,
             Op::Reserve(answer) => self.accept(answer, operation::Type::Reserve)?,
             Op::Unreserve(answer) => self.accept(answer, operation::Type::Unreserve)?,
@@ -108,7 +117,14 @@ impl Player {
                     .collect();
                 self.decline(framework, ids, *refuse_seconds)?;
             }
-            Op::Finish { framework, task } => self.finish(framework, task)?,
+            Op::Finish { framework, task } => self.end(framework, task, TaskState::TaskFinished)?,
+            Op::Fail { framework, task } => self.end(framework, task, TaskState::TaskFailed)?,
+            Op::Label { agent, attributes } => {
+                let found = self.agents.get(agent);
+                let id = &found.ok_or_else(|| format!("there is no agent {agent:?}"))?.id;
+                self.outcome.refusal = self.harness.label(id, attributes.clone()).err();
+            }
+            Op::SetTable { table, rows } => self.set_table(table, rows)?,
             Op::Suppress { framework, roles } => {
                 let suppress = Some(call::Suppress { roles: roles.clone() });
                 self.call(
@@ -207,11 +223,15 @@ impl Player {
         let mut info = v1::FrameworkInfo {
             user: name.clone(),
             name: name.clone(),
+            principal: new.principal.clone(),
             roles: new.roles.clone(),
             capabilities: capabilities.iter().map(capability).collect::<Result<_, _>>()?,
             labels: Some(v1::Labels { labels: labels.collect() }),
             ..Default::default()
         };
+        if let Some(minimum) = &new.minimum {
+            info.declare_minimum(minimum.iter().map(|(name, amount)| (name.as_str(), amount.0)));
+        }
         if !info.has_capability(capability::Type::MultiRole) {
             info.role = info.roles.pop();
         }
@@ -224,7 +244,7 @@ impl Player {
         Ok(())
     }
 
-    fn framework(&self, name: &str) -> Result<v1::FrameworkId, String> {
+    pub fn framework(&self, name: &str) -> Result<v1::FrameworkId, String> {
         self.frameworks
             .get(name)
             .map(|it| it.id.clone())
@@ -249,6 +269,22 @@ impl Player {
                 .collect()
         });
         self.outcome.refusal = self.harness.set_quota(role.into(), guarantees, limits).err();
+    }
+
+    fn set_table(&mut self, name: &str, rows: &Value) -> Result<(), String> {
+        let text = match rows {
+            Value::String(csv) => csv.clone(),
+            // A script keeps no order of keys, so nothing would say which column names the rows.
+            Value::Array(rows) if rows.iter().any(Value::is_object) => {
+                return Err(r#"write each row under its name, as in {"a": {"price": 1}}"#.into());
+            }
+            json => json.to_string(),
+        };
+        check_name(name).map_err(|why| why.to_string())?;
+        let read = Input::new(name, Cursor::new(text)).and_then(data::read);
+        let (table, now) = (read.map_err(|why| why.to_string())?.0, self.harness.now);
+        let set = self.harness.rollout.set_table(name, table.into(), String::new(), now);
+        set.map_err(|why| why.to_string())
     }
 
     fn labelled(&self, labels: &[String]) -> Result<Vec<&Offer>, String> {
@@ -306,12 +342,12 @@ impl Player {
         )
     }
 
-    fn finish(&mut self, framework: &str, task: &str) -> Result<(), String> {
+    fn end(&mut self, framework: &str, task: &str, state: TaskState) -> Result<(), String> {
         let (framework_id, task_id) = (self.framework(framework)?, v1::TaskId::from(task));
         let link = self.tasks.remove(&(framework_id.clone(), task_id.clone()));
         let link = link.unwrap_or_else(|| Err("it was never launched, or has ended".into()));
         let link = link.map_err(|why| format!("the task {task:?} is not running: {why}"))?;
-        self.harness.end_task(link, framework_id, task_id, TaskState::TaskFinished);
+        self.harness.end_task(link, framework_id, task_id, state);
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 mod agents;
 mod frameworks;
 mod json;
+mod labels;
 mod limits;
 mod local_owners;
 mod operations;

@@ -1,8 +1,10 @@
 use std::sync::Arc;
 
-use proffer_allocator::guest::{Fault, Guest, Module};
+use proffer_allocator::guest::{Fault, Link, Module};
 use proffer_allocator::native::Native;
 use proffer_harness::script::{Failure, Problem, Script};
+use proffer_rollout::LoadedPolicy;
+use proffer_sdk::{Offer, Policy, Round, Verdict};
 use serde_json::{Value, json};
 
 use crate::json::Drf;
@@ -16,7 +18,11 @@ fn script(more: &[Value]) -> Script {
 }
 
 fn check(script: &Script) -> Result<(), Failure> {
-    script.check(Arc::new(Native(Drf)))
+    script.check(&drf(), &<_>::default()).map(drop)
+}
+
+fn drf() -> LoadedPolicy {
+    LoadedPolicy::unnamed(Arc::new(Native(Drf)))
 }
 
 #[test]
@@ -30,7 +36,7 @@ fn recording_labels_offers_in_order_and_gives_a_script_that_passes() {
         json!({"op": "remove_agent", "agent": "a1"}),
     ]);
     assert!(check(&blank).unwrap_err().to_string().contains("--record"));
-    let text = blank.record(Arc::new(Native(Drf))).unwrap().to_json();
+    let text = blank.record(&drf(), &<_>::default()).unwrap().to_json();
     let steps = &serde_json::from_str::<Value>(&text).unwrap()["steps"];
     let left = json!([{"name": "cpus", "scalar": 1.5}, {"name": "ports", "ranges": [[1, 5]]}]);
     assert_eq!(
@@ -82,7 +88,7 @@ fn a_mistake_in_a_script_is_named_with_its_step() {
                "tasks": [{"task": "t", "resources": [{"name": "cpus", "scalar": 3}]}]}),
         json!({"op": "finish", "framework": "f1", "task": "t"}),
     ]);
-    let failure = too_big.record(Arc::new(Native(Drf))).unwrap_err().to_string();
+    let failure = too_big.record(&drf(), &<_>::default()).unwrap_err().to_string();
     assert!(
         failure.starts_with("step 5 (finish)") && failure.contains("more than available"),
         "{failure}"
@@ -94,15 +100,53 @@ fn a_fault_of_the_host_is_not_the_policys_failure() {
     struct NoMemory;
 
     impl Module for NoMemory {
-        fn settings(&self) -> &[u8] {
-            b"{}"
-        }
-
-        fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
+        fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
             Err(Fault::Host("no memory".into()))
         }
     }
 
-    let failure = script(&[json!({"op": "allocate"})]).check(Arc::new(NoMemory)).unwrap_err();
+    let failure = script(&[json!({"op": "allocate"})])
+        .check(&LoadedPolicy::unnamed(Arc::new(NoMemory)), &<_>::default())
+        .unwrap_err();
     assert_eq!(failure.to_string(), "step 3 (allocate): the host could not run it: no memory");
+}
+
+#[test]
+fn a_script_sets_what_a_policy_reads_and_a_missing_offer_comes_with_its_reason() {
+    struct Tells;
+
+    impl Policy for Tells {
+        fn filter(&self, round: &Round, offer: &Offer) -> Verdict {
+            let (agent, framework) = (offer.agent(), offer.framework());
+            match round.data("closed").text(agent.attribute("rack").unwrap_or(""), "why") {
+                Some(why) => {
+                    let (who, hour) = (framework.principal(), round.calendar(0.0).hour);
+                    Verdict::skip(format!("{why} {who:?} {hour} {}", offer.failures()))
+                }
+                None => Verdict::offer(),
+            }
+        }
+    }
+
+    let cpus = json!([{"name": "cpus", "scalar": 2}]);
+    let offer =
+        json!([{"offer": "o1", "framework": "f", "role": "*", "agent": "a", "resources": cpus}]);
+    let script = json!({"config": {"date": "2026-03-04 09:30:00"}, "steps": [
+        {"op": "add_agent", "agent": "a", "resources": "cpus:2"},
+        {"op": "add_framework", "framework": "f", "roles": ["*"], "principal": "ann"},
+        {"op": "set_table", "table": "closed", "rows": "rack,why\nr1,repairs"},
+        {"op": "allocate", "expect": offer},
+        {"op": "launch", "framework": "f", "offers": ["o1"], "tasks": [{"task": "t", "resources": cpus}]},
+        {"op": "fail", "framework": "f", "task": "t"},
+        {"op": "label", "agent": "a", "attributes": {"rack": "r1"}},
+        {"op": "allocate", "expect": offer},
+    ]});
+    let policy = LoadedPolicy::unnamed(Arc::new(Native(Tells)));
+    let script = Script::parse(&script.to_string()).unwrap();
+    let failure = script.check(&policy, &<_>::default()).unwrap_err().to_string();
+    assert!(
+        failure.starts_with("step 8") && failure.contains("a is not offered to f: "),
+        "{failure}"
+    );
+    assert!(failure.ends_with(r#"says: repairs Some("ann") 9 1"#), "{failure}");
 }

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::Cluster;
 use super::table::text_attribute;
-use crate::input::{Input, InputError, Tally};
-use crate::notes::Notes;
+use proffer_input::Notes;
+use proffer_input::{Input, InputError, Tally};
 
 type Values = BTreeMap<String, Value>;
 

@@ -10,8 +10,8 @@ use std::path::Path;
 use proffer_allocator::{Quantities, is_within, to_thousandths};
 use proffer_mesos::{text, v1};
 
-use crate::input::{Input, InputError};
-use crate::notes::Notes;
+use proffer_input::Notes;
+use proffer_input::{Input, InputError};
 
 /// The most agents in a simulation.
 pub const MAX_AGENTS: usize = 100_000;

@@ -3,9 +3,9 @@
 use proffer_mesos::{scalar, v1};
 
 use super::Cluster;
-use crate::input::resources::{self, Resources};
-use crate::input::table::{Header, Top};
-use crate::input::{Input, InputError};
+use proffer_input::resources::{self, Resources};
+use proffer_input::table::{Header, Top};
+use proffer_input::{Input, InputError};
 
 pub(super) fn read(input: Input) -> Result<Cluster, InputError> {
     let header = Header::find(&input, resources::has_cpus).ok_or_else(|| refusal(&input))?;

@@ -29,7 +29,7 @@ pub struct Table {
 }
 
 impl Comparison {
-    /// Faults and deadlocks first, then each candidate against the baseline.
+    /// Faults, deadlocks and warnings first, then each candidate against the baseline.
     pub fn findings(&self) -> Vec<Finding> {
         let troubles = self.policies.iter().filter_map(|outcome| self.trouble(outcome));
         troubles.chain(self.policies.iter().filter_map(|outcome| self.finding(outcome))).collect()
@@ -55,8 +55,12 @@ impl Comparison {
                 it.cause,
             )
         });
-        let sentences: Vec<String> = fault.chain(deadlock).collect();
-        (!sentences.is_empty()).then_some(Finding { verdict: Conclusion::Worse, sentences })
+        let mut sentences: Vec<String> = fault.chain(deadlock).collect();
+        let verdict =
+            if sentences.is_empty() { Conclusion::TooLittleData } else { Conclusion::Worse };
+        let warn = |warning| format!("{label} may not do what is meant. {warning}.");
+        sentences.extend(outcome.warnings.iter().map(warn));
+        (!sentences.is_empty()).then_some(Finding { verdict, sentences })
     }
 
     fn finding(&self, outcome: &Outcome) -> Option<Finding> {

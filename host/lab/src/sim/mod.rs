@@ -12,7 +12,7 @@ use proffer_allocator::guest::Fault;
 use proffer_master::{Connection, Output};
 use proffer_mesos::scheduler::Event as Notice;
 use proffer_mesos::v1::task_status;
-use proffer_rollout::LoadedPolicy;
+use proffer_rollout::Rollout;
 use scheduler::Scheduler;
 use serde::Serialize;
 use world::World;
@@ -108,23 +108,24 @@ pub(crate) struct Run {
     pub fuel: u64,
     pub faults: u64,
     pub fault: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 /// Plays `workload` to its end. `progress` hears how many tasks have started.
 pub(crate) fn run(
     workload: &Workload,
     cluster: &Cluster,
-    policy: &LoadedPolicy,
+    rollout: Rollout,
     timing: Timing,
     seed: u64,
     progress: &mut dyn FnMut(usize),
 ) -> Result<Run, SimulationError> {
-    let mut simulation = Simulation::new(World::new(workload, cluster, policy, timing, seed)?);
+    let mut simulation = Simulation::new(World::new(workload, cluster, rollout, timing, seed)?);
     loop {
         simulation.settle()?;
         let faults = &simulation.world.harness.rollout.state().faults;
         if let Some(fault) = faults.iter().find(|fault| fault.kind == Fault::HOST) {
-            let (policy, why) = (policy.id.name.clone(), fault.message.clone());
+            let (policy, why) = (fault.policy.name.clone(), fault.message.clone());
             return Err(SimulationError::Host { policy, why });
         }
         progress(simulation.world.started);

@@ -8,7 +8,7 @@ use proffer_allocator::Quantities;
 use proffer_harness::Harness;
 use proffer_master::{Config, Connection, Limits, Rounds, master_info};
 use proffer_mesos::{link, v1};
-use proffer_rollout::LoadedPolicy;
+use proffer_rollout::Rollout;
 use rustc_hash::FxHashMap;
 
 use super::{Deadlock, Holding, Run, SimulationError, Start, Timing};
@@ -50,7 +50,7 @@ impl<'a> World<'a> {
     pub fn new(
         workload: &'a Workload,
         cluster: &Cluster,
-        policy: &LoadedPolicy,
+        rollout: Rollout,
         timing: Timing,
         seed: u64,
     ) -> Result<Self, SimulationError> {
@@ -71,7 +71,7 @@ impl<'a> World<'a> {
             workload,
             timing,
             seed,
-            harness: Harness::new(config, policy.clone()),
+            harness: Harness::resume(config, rollout, Vec::new(), Duration::ZERO),
             run: Run {
                 starts: vec![None; workload.tasks.len()],
                 offers: vec![<_>::default(); workload.frameworks.len()],
@@ -227,6 +227,7 @@ impl<'a> World<'a> {
             fuel: totals.fuel,
             faults: totals.faults,
             fault: rollout.state().faults.first().map(|fault| fault.message.clone()),
+            warnings: self.harness.warnings(),
             ..self.run
         }
     }

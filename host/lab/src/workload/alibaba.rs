@@ -2,10 +2,10 @@
 
 use super::trace::{Builder, Job};
 use crate::cluster::amounts;
-use crate::input::resources::{self, Resources};
-use crate::input::table::{Header, Names};
-use crate::input::values::Clock;
-use crate::input::{Input, InputError};
+use proffer_input::resources::{self, Resources};
+use proffer_input::table::{Header, Names};
+use proffer_input::values::Clock;
+use proffer_input::{Input, InputError};
 
 const REQUIRED: [(&str, Names); 4] = [
     ("cpu_milli", &["cpumilli"]),

@@ -41,7 +41,7 @@ impl Written {
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
-    crate::input::values::Numbers::DecimalPoint.duration(text.trim()).map_err(|it| it.to_string())
+    proffer_input::values::Numbers::DecimalPoint.duration(text.trim()).map_err(|it| it.to_string())
 }
 
 fn range<T: PartialOrd>(text: &str, end: fn(&str) -> Result<T, String>) -> Result<(T, T), String> {

@@ -4,10 +4,10 @@ use proffer_master::validate_role;
 
 use super::trace::{Builder, Job};
 use crate::cluster::amounts;
-use crate::input::resources::{self, Resources};
-use crate::input::table::{Header, Names};
-use crate::input::values::Clock;
-use crate::input::{Input, InputError};
+use proffer_input::resources::{self, Resources};
+use proffer_input::table::{Header, Names};
+use proffer_input::values::Clock;
+use proffer_input::{Input, InputError};
 
 const SUBMIT: Names =
     &["submit", "submittime", "submitted", "submitseconds", "arrival", "arrivaltime"];

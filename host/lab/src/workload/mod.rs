@@ -25,9 +25,9 @@ pub(crate) use scenario::{Role, Scenario};
 pub use trace::FrameworksBy;
 
 use crate::cluster::Cluster;
-use crate::input::table::{Header, Top};
-use crate::input::{Input, InputError};
-use crate::notes::Notes;
+use proffer_input::Notes;
+use proffer_input::table::{Header, Top};
+use proffer_input::{Input, InputError};
 
 /// The most tasks in a simulation.
 pub const MAX_TASKS: usize = 5_000_000;

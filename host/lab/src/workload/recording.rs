@@ -8,7 +8,7 @@ use proffer_mesos::{Encoding, v1};
 
 use super::trace::{Builder, Job};
 use crate::cluster::{Cluster, amounts};
-use crate::input::{Input, InputError, Tally, values};
+use proffer_input::{Input, InputError, Tally, values};
 
 pub(super) fn is_one(input: &Input) -> bool {
     let mut entries = input.head.lines().flat_map(serde_json::from_str::<Entry>);

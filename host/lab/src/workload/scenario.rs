@@ -17,7 +17,7 @@ use super::{
     Coarse, Fine, Framework, Kind, MAX_TASKS, Model, Profile, Source, Task, Volume, Workload,
 };
 use crate::cluster::{Cluster, amounts, quantities};
-use crate::input::{Input, InputError, values};
+use proffer_input::{Input, InputError, values};
 
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 4 << 20;

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::trace::{Builder, Job};
 use crate::cluster::{Cluster, amounts};
-use crate::input::{Input, InputError, Tally, values};
+use proffer_input::{Input, InputError, Tally, values};
 
 const FIELDS: usize = 18;
 /// How many rows are looked at to tell the format.

@@ -9,8 +9,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Framework, Kind, Model, Profile, Source, Task, Workload};
 use crate::cluster::Cluster;
-use crate::input::InputError;
-use crate::notes::Notes;
+use proffer_input::InputError;
+use proffer_input::Notes;
 
 /// What counts as one framework in a trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -118,6 +118,7 @@ impl Master {
         let past = if unreachable.is_some() { Past::Unreachable } else { Past::Unknown };
         let known = unreachable.or_else(|| self.awaited.remove(id));
         let deactivated = known.as_ref().is_some_and(|known| known.deactivated);
+        let labels = known.as_ref().map(|known| known.labels.clone()).unwrap_or_default();
         // A crash may have come between storing a reservation and the agent's hearing of it.
         let newer = known
             .filter(|it| {
@@ -133,8 +134,11 @@ impl Master {
             });
         let (total, generation, volumes) =
             newer.unwrap_or((total, generation, VolumeGenerations::default()));
+        let declared = Arc::new(address);
         let agent = Agent {
-            address: address.into(),
+            address: labels.apply(&declared),
+            declared,
+            labels,
             link: None,
             deactivated,
             registered: now,

@@ -2,6 +2,7 @@
 
 mod awaited;
 mod joining;
+mod labels;
 mod leaving;
 mod reconfiguring;
 
@@ -9,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub(crate) use awaited::Awaited;
+pub(crate) use labels::Labels;
 use proffer_allocator::{AgentKey, FrameworkKey, Holder, Quantities, Resources};
 use proffer_mesos::link::{self, to_master::Message};
 use proffer_mesos::scheduler::event;
@@ -22,7 +24,7 @@ use crate::tasks::MasterStatus;
 use crate::{Config, Connection, Master, Time, resources};
 
 /// What an agent said of itself when it joined.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub struct AgentAddress {
     pub id: v1::AgentId,
@@ -47,7 +49,10 @@ impl AgentAddress {
 }
 
 pub(crate) struct Agent {
+    /// What it has declared, with the operator's labels.
     pub address: Arc<AgentAddress>,
+    pub declared: Arc<AgentAddress>,
+    pub labels: Labels,
     pub link: Option<Connection>,
     /// By an operator.
     pub deactivated: bool,
@@ -144,7 +149,8 @@ impl Master {
         let agent = &self.agents[key];
         let total = (agent.generation > 0).then(|| self.allocator.agent(key).total());
         KnownAgent {
-            info: Json(agent.address.info.clone()),
+            info: Json(agent.declared.info.clone()),
+            labels: agent.labels.clone(),
             standing: Standing::Registered,
             deactivated: agent.deactivated,
             generation: agent.generation,

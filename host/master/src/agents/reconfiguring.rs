@@ -27,19 +27,25 @@ impl Master {
         let (agent, before) = (&mut self.agents[key], self.allocator.agent(key).total().clone());
         let has_own_total = report.generation() > agent.generation
             || address.info.resources != agent.address.info.resources;
-        if !has_own_total && *agent.address == address {
+        if !has_own_total && *agent.declared == address {
             return;
         }
         tracing::info!(agent = ?address.id.value, "agent reconfigured");
-        let address = Arc::new(address);
-        let former = std::mem::replace(&mut agent.address, address.clone());
+        agent.declared = Arc::new(address);
         if has_own_total {
             (agent.generation, agent.volumes) = (report.generation(), VolumeGenerations::default());
             self.drop_unreported(key, report, now);
             report.tasks.iter().for_each(|task| self.release_if_ended(key, task, now));
             self.evict_beyond(key, reported.clone(), now);
         }
-        let total = if has_own_total { reported } else { before.clone() };
+        self.describe_anew(key, if has_own_total { reported } else { before }, now);
+    }
+
+    /// Shows everyone an agent as it has declared itself, with its labels and this total.
+    pub(super) fn describe_anew(&mut self, key: AgentKey, total: Resources, now: Time) {
+        let (agent, before) = (&mut self.agents[key], self.allocator.agent(key).total().clone());
+        let address = agent.labels.apply(&agent.declared);
+        let former = std::mem::replace(&mut agent.address, address.clone());
         self.rescind(self.allocator.offers_on(key).collect(), now);
         self.counters.total += &total.quantities();
         self.counters.total -= &before.quantities();

@@ -6,6 +6,7 @@ mod terms;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use proffer_allocator::{AgentKey, Ending, FrameworkKey, OfferKey};
 use proffer_mesos::link;
@@ -26,6 +27,12 @@ use crate::refusal::ensure;
 use crate::tasks::MasterStatus;
 use crate::timers::Timer;
 use crate::{Connection, Master, RefusedCall, Task, Time};
+
+/// A framework with a label of this key is removed once it has no scheduler and no task that runs.
+pub const DETACHED_LABEL: &str = "proffer.detached";
+
+/// How long such a framework stays all the same, for a scheduler that is only reconnecting.
+const DETACHED_GRACE: Duration = Duration::from_mins(1);
 
 pub(crate) struct Framework {
     pub id: v1::FrameworkId,
@@ -240,6 +247,37 @@ impl Master {
         }
         self.withdraw_offers(key, now);
         self.timers.set(Timer::Failover(key), deadline);
+        self.expire_if_detached_and_done(key, now);
+    }
+
+    /// See [`DETACHED_LABEL`]. An agent repeats the update that nobody has acknowledged, so what
+    /// cannot be told while agents are awaited is told later.
+    pub(crate) fn expire_if_detached_and_done(&mut self, key: FrameworkKey, now: Time) {
+        let Framework { stream, info, tasks, unreachable, .. } = &self.frameworks[key];
+        let mut labels = info.labels.iter().flat_map(|it| &it.labels);
+        if stream.is_none()
+            && labels.any(|label| label.key == DETACHED_LABEL)
+            && tasks.values().all(|task| task.state.is_terminal())
+            && unreachable.values().next().is_none()
+            && self.awaited.is_empty()
+        {
+            self.timers.hasten(Timer::Failover(key), now.saturating_add(DETACHED_GRACE));
+        }
+    }
+
+    /// Comes before [`Self::handle_subscribe`] for a scheduler that only wants its own stream back.
+    /// One that has been replaced meanwhile must not take the framework from its successor.
+    pub fn check_resumable(
+        &self,
+        id: &v1::FrameworkId,
+        stream_id: &str,
+    ) -> Result<(), RefusedCall> {
+        match self.frameworks.key(id).and_then(|key| self.frameworks[key].stream.as_ref()) {
+            Some(open) if open.id != stream_id => {
+                Err(RefusedCall::new(409, "Framework failed over"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Runs the failover timeout of a framework that only agents have told of, from this master's
@@ -266,7 +304,6 @@ impl Master {
     pub(crate) fn remove_framework(&mut self, key: FrameworkKey, now: Time) {
         let stream = self.frameworks[key].stream.take();
         self.close(stream.map(|stream| stream.connection));
-        self.timers.cancel(Timer::Failover(key));
         self.withdraw_offers(key, now);
         let id = self.frameworks[key].id.clone();
         tracing::debug!(framework = ?id.value, "removed");
@@ -283,6 +320,7 @@ impl Master {
         if self.completed_frameworks.len() > self.config.limits.completed_frameworks {
             self.completed_frameworks.pop_front();
         }
+        self.timers.cancel(Timer::Failover(key));
         self.forget_operations(key);
         self.allocator.remove_framework(key);
         self.totals_in_use.remove_framework(key);

@@ -23,7 +23,7 @@ const MAX_RESERVATION_BYTES: u64 = 4 * MIB;
 /// A round lists each custom resource as total, free and used.
 const RECORD_BYTES_PER_NAME: usize = 48;
 
-fn check_info(info: &v1::AgentInfo, ip: &str, version: &str) -> Result<(), String> {
+pub(crate) fn check_info(info: &v1::AgentInfo, ip: &str, version: &str) -> Result<(), String> {
     ensure!(
         info.attributes.len() <= MAX_ATTRIBUTES,
         "An agent may have at most {MAX_ATTRIBUTES} attributes"
@@ -56,7 +56,7 @@ impl Master {
     ) -> Result<(), String> {
         let info = &call.agent_info;
         let registered = info.id.as_ref().and_then(|id| self.agents.key(id));
-        let known = registered.map(|key| &self.agents[key].address.info);
+        let known = registered.map(|key| &self.agents[key].declared.info);
         let known = known.or_else(|| Some(&self.recall(info.id.as_ref()?)?.info.0));
         let has_work = !call.tasks.is_empty() || total.volumes().next().is_some();
         // The store has it as JSON, in which an absent field has become its default.

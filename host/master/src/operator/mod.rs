@@ -3,6 +3,7 @@
 pub(crate) mod events;
 mod shares;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use proffer_allocator::{AgentKey, OfferKey};
@@ -10,6 +11,7 @@ use proffer_mesos::operator::call::Type;
 use proffer_mesos::operator::{Call, Event, response};
 use proffer_mesos::v1;
 
+use crate::agents::Labels;
 use crate::conversion::{Asker, Conversion, overlap};
 use crate::durable::{Fact, Json, KnownAgent, Quota, Standing};
 use crate::master::Peer;
@@ -57,6 +59,7 @@ enum Action {
     Teardown(v1::FrameworkId),
     MarkGone(v1::AgentId),
     Deactivate(v1::AgentId, bool),
+    Label(v1::AgentId, Labels),
 }
 
 fn part<T>(part: Option<T>, name: &str) -> Result<T, RefusedCall> {
@@ -134,6 +137,18 @@ impl Master {
         prepared.map(Reply::Change)
     }
 
+    /// Like [`Self::prepare`], for setting attributes of an agent or, with `None`, removing them.
+    pub fn prepare_labels(
+        &self,
+        id: &v1::AgentId,
+        changes: BTreeMap<String, Option<String>>,
+    ) -> Result<Prepared, RefusedCall> {
+        let known = self.agent_record(id).ok_or_else(|| RefusedCall::new(404, "Unknown agent"))?;
+        let known = known.labelled(changes)?;
+        let action = Action::Label(id.clone(), known.labels.clone());
+        Ok(Prepared::new([Fact::Agent(known.into())], action))
+    }
+
     /// Makes a change that has been stored, and returns the HTTP status.
     ///
     /// Agents may have changed since it was checked, so their records are stored once more.
@@ -161,6 +176,14 @@ impl Master {
             Action::Deactivate(id, deactivated) => {
                 self.apply_deactivation(&id, deactivated, now)?
             }
+            Action::Label(id, labels) => match (self.agents.key(&id), self.agent_record(&id)) {
+                (Some(key), _) => self.relabel(key, labels, now),
+                (None, Some(known)) => self.record_absent(KnownAgent { labels, ..known }),
+                (None, None) => {
+                    self.restore_agent_record(&id);
+                    return Err(RefusedCall::new(404, "The agent has left meanwhile"));
+                }
+            },
         }
         Ok(200)
     }

@@ -62,11 +62,7 @@ impl proffer_sdk::Policy for Trips {
 struct SeesAllAgents(Native<Trips>);
 
 impl Module for SeesAllAgents {
-    fn settings(&self) -> &[u8] {
-        b"{}"
-    }
-
-    fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
+    fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
         self.0.instantiate()
     }
 

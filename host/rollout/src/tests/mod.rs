@@ -8,7 +8,7 @@ mod trust;
 
 use std::time::Duration;
 
-use proffer_allocator::guest::Guest;
+use proffer_allocator::guest::{Guest, Host, Link};
 use proffer_allocator::native::Native;
 use proffer_allocator::{
     AgentSpec, Allocator, Ending, FrameworkKey, FrameworkSpec, Holder, OfferKey, Resource,
@@ -29,11 +29,7 @@ impl proffer_sdk::Policy for Passes {
 struct Broken(Fault);
 
 impl Module for Broken {
-    fn settings(&self) -> &[u8] {
-        b"{}"
-    }
-
-    fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
+    fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
         Err(self.0.clone())
     }
 }

@@ -11,12 +11,8 @@ struct Burns(u64, Native<Passes>);
 struct Burning<'a>(u64, Box<dyn Guest + 'a>);
 
 impl Module for Burns {
-    fn settings(&self) -> &[u8] {
-        b"{}"
-    }
-
-    fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
-        Ok(Box::new(Burning(self.0, self.1.instantiate()?)))
+    fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
+        Ok(vec![self.1.instantiate()?.remove(0).wrap(|guest| Burning(self.0, guest))])
     }
 }
 
@@ -29,8 +25,17 @@ impl Guest for Burning<'_> {
         self.1.memory()
     }
 
-    fn begin(&mut self, round: u32, records: usize) -> Result<(), Fault> {
-        self.1.begin(round, records)
+    fn begin(
+        &mut self,
+        round: u32,
+        records: usize,
+        host: std::rc::Rc<dyn Host>,
+    ) -> Result<u32, Fault> {
+        self.1.begin(round, records, host)
+    }
+
+    fn remember(&mut self, plan: u32, items: u32) -> Result<(), Fault> {
+        self.1.remember(plan, items)
     }
 
     fn allow_reading(&mut self, _: u64) {}
@@ -125,11 +130,7 @@ fn a_fallback_or_a_shadow_that_is_still_being_compiled_is_passed_over() {
     struct Compiling;
 
     impl Module for Compiling {
-        fn settings(&self) -> &[u8] {
-            b"{}"
-        }
-
-        fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
+        fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
             panic!("a round waited for the compiler")
         }
 

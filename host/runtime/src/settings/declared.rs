@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::typed;
+use super::typed::{self, Unit};
 use crate::AdmissionError;
 
 /// One setting of a module.
@@ -65,11 +65,32 @@ impl Setting {
         Ok(settings)
     }
 
+    /// The one that its description names.
+    fn unit(&self) -> Unit {
+        let words = || self.description.split(|char: char| !char.is_alphanumeric());
+        let names = |unit: &str| words().any(|word| word.eq_ignore_ascii_case(unit));
+        match (names("seconds"), names("MB")) {
+            (true, false) => Unit::Seconds,
+            (false, true) => Unit::Megabytes,
+            _ => Unit::Unknown,
+        }
+    }
+
     pub(super) fn coerce(&self, value: &Value) -> Result<Value, AdmissionError> {
-        typed::coerce(value, self.kind, self.items).ok_or_else(|| {
+        typed::coerce(value, self.kind, self.items, self.unit()).ok_or_else(|| {
             let mut expected = self.kind.expectation().to_owned();
             if !self.items.is_any() {
                 expected += &format!(" with each value {}", self.items.expectation());
+            }
+            if matches!(self.kind, Kind::Number | Kind::Integer) {
+                expected += match self.unit() {
+                    Unit::Seconds => " of seconds, or a time such as 90s or 5m",
+                    Unit::Megabytes => " of MB, or a size such as 512M or 4G",
+                    Unit::Unknown if value.as_str().is_some_and(|it| it.ends_with('m')) => {
+                        ", with `min` for minutes or `MB` for megabytes"
+                    }
+                    Unit::Unknown => "",
+                };
             }
             let value = sanitize_guest_text(value.to_string().as_bytes());
             AdmissionError::WrongType { name: self.name.clone(), expected, value }

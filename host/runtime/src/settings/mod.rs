@@ -12,6 +12,7 @@ use proffer_allocator::guest::sanitize_guest_text;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+pub(crate) use typed::outside_brackets;
 
 use crate::limits::{MAX_DOCUMENT_BYTES, MAX_SETTING_DEPTH};
 use crate::{AdmissionError, nearest};
@@ -56,6 +57,11 @@ impl Settings {
     /// The JSON object that a module is given: compact, its keys in order.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("JSON values can be written as JSON")
+    }
+
+    /// Adds one, or replaces its value.
+    pub fn insert(&mut self, name: impl Into<String>, value: Value) {
+        self.0.insert(name.into(), value);
     }
 
     /// Adds `other`, whose values replace these.

@@ -2,7 +2,7 @@
 
 use proffer_allocator::guest::{Fault, Module};
 use proffer_allocator::{
-    AgentSpec, Allocator, FrameworkSpec, Planning, RoleSpec, RoundInput, Time,
+    AgentSpec, Allocator, FrameworkSpec, Planning, RoleSpec, RoundInput, Time, Warning,
 };
 use serde::Serialize;
 
@@ -106,5 +106,8 @@ fn fuel_per_item(policy: &dyn Module, of: &str, size: usize) -> Result<u64, Faul
     }
     let input = RoundInput::full(&allocator, Time::from_secs(1), 1);
     let plan = Planning::new(&input, policy).plan().map_err(|fault| fault.cause)?;
+    if let Some(warning) = plan.state.warnings.iter().find(Warning::is_about_effort) {
+        return Err(Fault::Failed(warning.text.into()));
+    }
     plan.slowness().map_or(Ok(plan.fuel / plan.questions.max(1)), Err)
 }

@@ -8,13 +8,15 @@ use std::time::Duration;
 
 pub use growth::Growth;
 pub(crate) use growth::measure_growth;
-use proffer_allocator::guest::Fault;
-use proffer_allocator::{Allocator, Planning, RoundFault, RoundInput};
+use proffer_allocator::guest::{Fault, Module};
+use proffer_allocator::{
+    Allocator, Hook, LinkTraits, Planning, PolicyState, RoundFault, RoundInput,
+};
 use recording::{Asking, RecordingModule};
 use serde::Serialize;
 
+use crate::AdmissionError;
 use crate::interface::BEGIN;
-use crate::{AdmissionError, SandboxedPolicy};
 
 /// The second of each round. They are spread so that filters end and histories decay.
 const ROUNDS: [u64; 5] = [0, 1, 2, 10, 200];
@@ -35,16 +37,22 @@ pub struct Trial {
     pub items: u64,
     /// What one item cost on average, leaving out the start of each round.
     pub fuel_per_item: u64,
+    /// What each link showed of itself in the first round, which asks every kind of question.
+    #[serde(skip)]
+    pub links: Vec<LinkTraits>,
+    /// What the last round left.
+    #[serde(skip)]
+    pub state: PolicyState,
 }
 
-pub(crate) fn run(policy: &SandboxedPolicy) -> Result<Trial, AdmissionError> {
+pub(crate) fn run(policy: &dyn Module, name: &str) -> Result<Trial, AdmissionError> {
     let recorder = RecordingModule::new(policy, Asking::AsGiven);
-    play(&recorder).map_err(|fault| refusal(policy, &recorder, fault))
+    play(&recorder).map_err(|fault| refusal(name, &recorder, fault))
 }
 
-pub(crate) fn check_batching(policy: &SandboxedPolicy) -> Result<(), AdmissionError> {
+pub(crate) fn check_batching(policy: &dyn Module, name: &str) -> Result<(), AdmissionError> {
     let batched = RecordingModule::new(policy, Asking::AsGiven);
-    play(&batched).map_err(|fault| refusal(policy, &batched, fault))?;
+    play(&batched).map_err(|fault| refusal(name, &batched, fault))?;
     let single = RecordingModule::new(policy, Asking::OneAtATime);
     let outcome = play(&single);
 
@@ -53,11 +61,11 @@ pub(crate) fn check_batching(policy: &SandboxedPolicy) -> Result<(), AdmissionEr
         (Some((answer, _)), _) => answer.hook,
         (None, Ok(_)) => return Ok(()),
         (None, Err(fault @ RoundFault { cause: Fault::Host(_) | Fault::Deadline, .. })) => {
-            return Err(refusal(policy, &single, fault));
+            return Err(refusal(name, &single, fault));
         }
         (None, Err(_)) => expected.get(found.len()).map_or(BEGIN, |answer| answer.hook),
     };
-    Err(AdmissionError::Batching { policy: policy.manifest().name.clone(), hook })
+    Err(AdmissionError::Batching { policy: name.into(), hook })
 }
 
 fn play(recorder: &RecordingModule) -> Result<Trial, RoundFault> {
@@ -71,8 +79,16 @@ fn play(recorder: &RecordingModule) -> Result<Trial, RoundFault> {
         let agents = (second == PARTIAL_ROUND).then(|| agents[..1].to_vec());
         let input = RoundInput { agents, ..RoundInput::full(&allocator, now, second) };
         // Pinpointing plans again, which the recorder must not hear.
-        let locate = |fault| Planning::new(&input, recorder.policy).pinpoint(fault);
-        let plan = Planning::new(&input, recorder).plan().map_err(locate)?;
+        let locate = |fault| {
+            Planning::new(&input, recorder.policy).remembering(&trial.state).pinpoint(fault)
+        };
+        let plan =
+            Planning::new(&input, recorder).remembering(&trial.state).plan().map_err(locate)?;
+        recorder.notes().has_planned = true;
+        if trial.links.is_empty() {
+            trial.links.clone_from(&plan.links);
+        }
+        trial.state = plan.state.clone();
         trial.rounds += 1;
         trial.offers += plan.offers.len();
         trial.fuel += plan.fuel;
@@ -86,18 +102,16 @@ fn play(recorder: &RecordingModule) -> Result<Trial, RoundFault> {
 }
 
 /// A module reads its settings in `proffer_begin`, so that is where it refuses them.
-fn refusal(
-    policy: &SandboxedPolicy,
-    recorder: &RecordingModule,
-    fault: RoundFault,
-) -> AdmissionError {
-    let policy = policy.manifest().name.clone();
+fn refusal(name: &str, recorder: &RecordingModule, fault: RoundFault) -> AdmissionError {
+    let is_at_start = fault.hook == Some(Hook::Begin) && !recorder.notes().has_planned;
     match fault.cause.clone() {
-        Fault::Failed(words) if !recorder.notes().has_begun && !words.starts_with("panicked") => {
+        Fault::Failed(words) if is_at_start && !words.starts_with("panicked") => {
+            let policy = fault.link.as_ref().map_or(name, |(_, link)| link).into();
             AdmissionError::Settings { policy, words }
         }
-        cause => {
-            AdmissionError::of(cause, |_| AdmissionError::Trial { policy, fault: fault.into() })
-        }
+        cause => AdmissionError::of(cause, |_| AdmissionError::Trial {
+            policy: name.into(),
+            fault: fault.into(),
+        }),
     }
 }

@@ -1,12 +1,13 @@
 //! Stands between the planner and a policy, and notes what the policy answers.
 
+use std::rc::Rc;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use proffer_allocator::guest::{Fault, Guest, Module, Ranked};
+use proffer_allocator::Hook;
+use proffer_allocator::guest::{Fault, Guest, Host, Link, Module, Ranked};
 use proffer_sdk::abi::{self, Span};
 
-use crate::SandboxedPolicy;
-use crate::instance::{ADDRESS_BYTES, RANK_BYTES};
+use crate::instance::ADDRESS_BYTES;
 use crate::memory::bytes_at;
 
 /// How the planner's lists are put to the policy.
@@ -18,14 +19,14 @@ pub(super) enum Asking {
 }
 
 pub(super) struct RecordingModule<'a> {
-    pub policy: &'a SandboxedPolicy,
+    pub policy: &'a dyn Module,
     asking: Asking,
     notes: Mutex<Notes>,
 }
 
 #[derive(Default)]
 pub(super) struct Notes {
-    pub has_begun: bool,
+    pub has_planned: bool,
     pub answers: Vec<Answer>,
     pub items: u64,
     pub fuel_in_hooks: u64,
@@ -38,7 +39,7 @@ pub(super) struct Answer {
 }
 
 impl<'a> RecordingModule<'a> {
-    pub fn new(policy: &'a SandboxedPolicy, asking: Asking) -> Self {
+    pub fn new(policy: &'a dyn Module, asking: Asking) -> Self {
         Self { policy, asking, notes: Mutex::default() }
     }
 
@@ -48,16 +49,10 @@ impl<'a> RecordingModule<'a> {
 }
 
 impl Module for RecordingModule<'_> {
-    fn settings(&self) -> &[u8] {
-        self.policy.settings()
-    }
-
-    fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
-        Ok(Box::new(RecordingGuest {
-            guest: self.policy.instantiate()?,
-            recorder: self,
-            fuel_noted: 0,
-        }))
+    fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
+        let links = self.policy.instantiate()?.into_iter();
+        let record = |guest| RecordingGuest { guest, recorder: self, fuel_noted: 0 };
+        Ok(links.map(|link| link.wrap(record)).collect())
     }
 }
 
@@ -96,8 +91,9 @@ impl RecordingGuest<'_> {
             .read(verdict.caps.address, caps)
             .chunks_exact(size_of::<abi::Cap>())
             .map(|cap| bytemuck::pod_read_unaligned::<abi::Cap>(cap).amount);
-        let numbers = [verdict.flags.into(), verdict.expires_in, verdict.refusal_at_most];
-        numbers.into_iter().chain(amounts).flat_map(f64::to_le_bytes).collect()
+        let counts = [verdict.flags, verdict.at_most_tasks, verdict.waives].map(f64::from);
+        let numbers = counts.into_iter().chain([verdict.expires_in, verdict.refusal_at_most]);
+        numbers.chain(amounts).flat_map(f64::to_le_bytes).collect()
     }
 }
 
@@ -110,11 +106,12 @@ impl Guest for RecordingGuest<'_> {
         self.guest.memory()
     }
 
-    fn begin(&mut self, round: u32, records: usize) -> Result<(), Fault> {
-        self.guest.begin(round, records)?;
-        self.fuel_noted = self.guest.fuel_used();
-        self.recorder.notes().has_begun = true;
-        Ok(())
+    fn begin(&mut self, round: u32, records: usize, host: Rc<dyn Host>) -> Result<u32, Fault> {
+        self.guest.begin(round, records, host).inspect(|_| self.fuel_noted = self.guest.fuel_used())
+    }
+
+    fn remember(&mut self, plan: u32, items: u32) -> Result<(), Fault> {
+        self.guest.remember(plan, items)
     }
 
     fn allow_reading(&mut self, bytes: u64) {
@@ -126,11 +123,15 @@ impl Guest for RecordingGuest<'_> {
             self.guest.rank(what, list, ranks)?;
         } else {
             for position in (0..list.len).rev().flat_map(|position| [position; 2]) {
-                self.guest.rank(what, item(list, position), ranks + position * RANK_BYTES)?;
+                self.guest.rank(
+                    what,
+                    item(list, position),
+                    ranks + position * what.answer_bytes(),
+                )?;
             }
         }
-        let bytes = self.read(ranks, (list.len * RANK_BYTES) as usize).to_vec();
-        self.note(["rank_agent", "rank_role", "rank_framework"][what as usize], list.len, bytes);
+        let bytes = self.read(ranks, (list.len * what.answer_bytes()) as usize).to_vec();
+        self.note(Hook::Rank(what).name(), list.len, bytes);
         Ok(())
     }
 

@@ -31,11 +31,11 @@ fn the_documented_offsets_are_the_real_ones() {
         Usage { name as_of current averages }
         Round {
             size flags stage agent_count now seed interval settings total scalar_total minimums
-            unshared_names agents roles frameworks
+            unshared_names agents roles frameworks free used state reply placing waived reserved
         }
         Agent {
             size open_offers key id name region zone attributes total free used last_offer
-            last_release
+            last_release last_failure
         }
         Role {
             size parent key path weight guarantees limits allocated used times_offered last_offer
@@ -45,10 +45,14 @@ fn the_documented_offsets_are_the_real_ones() {
             size flags capabilities role key arrival id name principal labels minimums usage demand
             used allocated times_offered last_offer offers_this_round open_offers expired_offers
             tasks declines_in_a_row arrived last_launch last_revive last_expiry last_decline declines
+            waiting_since usual_task
         }
         Offer { size agent framework resources executors tasks failures declines }
-        Verdict { size flags reason caps expires_in refusal_at_most }
+        Verdict { size flags reason caps expires_in refusal_at_most at_most_tasks waives }
         Cap { name amount }
+        Reply { flags abstains wake_at state summary }
+        Plan { offers agents }
+        Count { tasks open_offers least values }
     };
     assert_eq!(page.matches("| Offset |").count(), layouts.len());
     for (record, size, rows) in layouts {

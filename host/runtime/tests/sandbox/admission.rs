@@ -108,6 +108,9 @@ fn answers_that_depend_on_batching_are_caught() {
     let skips_small_batches = format!(
         "(if (i32.eq (local.get $len) (i32.const 1)) (then (return (i32.const 1)))) {last_of_the_batch}"
     );
+    let check_batching = |module: &Wat| {
+        proffer_runtime::SandboxedChain::of([admit(&module.build(), "").unwrap()]).check_batching()
+    };
     let by_length = "(f64.store (local.get $ranks) (f64.convert_i32_u (local.get $len)))";
     for (module, hook) in [
         (Wat { filter: &every_third, ..counting }, "filter"),
@@ -115,8 +118,8 @@ fn answers_that_depend_on_batching_are_caught() {
         (Wat { filter: &skips_small_batches, ..HARMLESS }, "filter"),
         (Wat { rank: by_length, ..HARMLESS }, "rank_"),
     ] {
-        let refusal = admit(&module.build(), "").unwrap().check_batching().unwrap_err();
+        let refusal = check_batching(&module).unwrap_err();
         assert!(refusal.to_string().contains(&format!("batching: {hook}")), "{refusal}");
     }
-    assert_eq!(admit(&HARMLESS.build(), "").unwrap().check_batching(), Ok(()));
+    assert_eq!(check_batching(&HARMLESS), Ok(()));
 }

@@ -1,18 +1,21 @@
 //! Modules in other languages, from other releases, and on hosts whose records have other sizes.
 
 use std::process::Command;
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
-use proffer_allocator::guest::{Fault, Guest, Module, Ranked};
+use proffer_allocator::data::Table;
+use proffer_allocator::guest::{Fault, Guest, Host, Link, Module, Ranked};
 use proffer_allocator::{
-    AgentSpec, Allocator, Attribute, Capability, Config, Ending, FrameworkSpec, Holder, Quota,
-    Resource, Resources, RoleSpec, RoundInput, Time, plan,
+    AgentSpec, Allocator, Attribute, Capability, Config, Ending, FrameworkSpec, Holder, Planning,
+    Quota, Resource, Resources, RoleSpec, RoundInput, Time, plan,
 };
-use proffer_runtime::SandboxedPolicy;
+use proffer_runtime::{SandboxedChain, SandboxedPolicy, Settings};
 use proffer_sdk::abi::Span;
 
 use crate::specimens::{HARMLESS, VICTIM, Wat};
-use crate::{admit, cluster, repository, round};
+use crate::{RUNTIME, admit, cluster, repository, round};
 
 const CAREFUL: &[u8] = include_bytes!("../fixtures/abi-1/careful.wasm");
 const PROBE: &[u8] = include_bytes!("../fixtures/abi-1/probe.wasm");
@@ -42,25 +45,74 @@ fn decisions(module: &dyn Module) -> Vec<String> {
 
 const CAREFUL_DECISIONS: [&str; 3] = ["y a1 2", "x a0 3", "y a0 2"];
 
-#[test]
-fn the_c_policy_builds_as_documented_and_decides_a_round() {
+/// One of the examples in C, built by the command that `docs/abi.md` shows.
+fn build_example(name: &str) -> Vec<u8> {
     let page = std::fs::read_to_string(repository("docs/abi.md")).unwrap();
-    let documented = page.lines().find_map(|line| line.strip_prefix("clang ")).unwrap();
-    let folder = tempfile::tempdir().unwrap();
-    let module = folder.path().join("careful.wasm");
+    let mut commands = page.lines().filter_map(|line| line.strip_prefix("clang "));
+    let documented = commands.find(|command| command.ends_with(&format!("{name}.c"))).unwrap();
+    let module = tempfile::NamedTempFile::new().unwrap();
     let built = Command::new("clang")
         .args(documented.split(' '))
         .args(["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-o"])
-        .arg(&module)
+        .arg(module.path())
         .current_dir(repository(""))
         .output()
         .expect("clang is missing: run scripts/install-test-tools");
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    std::fs::read(module.path()).unwrap()
+}
 
-    let wasm = std::fs::read(module).unwrap();
+fn chain(modules: &[&[u8]]) -> SandboxedChain {
+    let links = modules.iter().map(|wasm| (RUNTIME.load(wasm).unwrap(), Settings::default()));
+    SandboxedChain::admit(links.collect(), &Settings::default()).unwrap()
+}
+
+fn stock(name: &str) -> Vec<u8> {
+    std::fs::read(repository(&format!("policies/prebuilt/{name}.wasm"))).unwrap()
+}
+
+#[test]
+fn the_c_link_places_by_a_table_counts_by_zone_and_remembers() {
+    let wasm = build_example("thrifty");
+    let refusal = admit(&wasm, "").unwrap_err().to_string();
+    assert!(refusal.ends_with("thrifty+drf"), "{refusal}");
+    let policy = chain(&[&wasm, &stock("drf")]);
+    assert_eq!(policy.check_batching(), Ok(()));
+
+    let mut allocator = cluster(&[], &["x"]);
+    for (id, zone) in [("a0", "dear"), ("a1", "b"), ("a2", "b"), ("a3", "c"), ("a4", "c")] {
+        let (id, zone) = (id.into(), Some(zone.into()));
+        allocator.add_agent(AgentSpec { id, zone, total: cpus(1.0), ..Default::default() });
+    }
+    let mut input = RoundInput::full(&allocator, Time::ZERO, 1);
+    let warnings = plan(&input, &policy).unwrap().state.warnings;
+    assert!(warnings.iter().next().unwrap().text.starts_with("there is no table `tiers`"));
+    let mut tiers = Table::new(vec!["zone".into(), "tier".into()]).unwrap();
+    [["dear", "2"], ["b", "1"], ["c", "1"]].iter().for_each(|row| tiers.push(row).unwrap());
+    input.data = Arc::new([("tiers".into(), tiers.into())].into());
+    let first = plan(&input, &policy).unwrap();
+    let zones = first.offers.iter().map(|it| allocator.agent(it.agent).attribute("zone").unwrap());
+    let zones = Vec::from_iter(zones);
+    assert!(zones[0] != zones[1] && zones[2] != zones[3] && zones[4] == "dear", "{zones:?}");
+    let second = Planning::new(&input, &policy).remembering(&first.state).plan().unwrap();
+    assert_eq!(*second.state.links[0].bytes, 10_u64.to_le_bytes());
+}
+
+#[test]
+fn a_module_built_for_abi_1_is_a_link_as_it_is() {
+    let (careful, drf) = (CAREFUL, &*stock("drf"));
+    let capped = ["y a1 2", "x a0 4", "y a0 1"];
+    assert_eq!(decisions(&chain(&[careful])), capped);
+    assert_eq!(decisions(&chain(&[careful, drf])), capped);
+    assert_eq!(decisions(&chain(&[drf, careful])), capped);
+}
+
+#[test]
+fn the_c_policy_builds_as_documented_and_decides_a_round() {
+    let wasm = build_example("careful");
     let policy = admit(&wasm, "max_cpus=3").unwrap();
     assert_eq!(decisions(&policy), CAREFUL_DECISIONS);
-    assert_eq!(policy.check_batching(), Ok(()));
+    assert_eq!(SandboxedChain::of([policy]).check_batching(), Ok(()));
     let refusal = admit(&wasm, "max_cpus=0").unwrap_err().to_string();
     assert_eq!(refusal, "careful refused its settings: max_cpus must be at least 1");
 }
@@ -175,12 +227,9 @@ struct OtherHost<'a, G> {
 }
 
 impl Module for OtherHost<'_, SandboxedPolicy> {
-    fn settings(&self) -> &[u8] {
-        self.inner.settings()
-    }
-
-    fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
-        Ok(Box::new(OtherHost { inner: self.inner.instantiate()?, resize: self.resize }))
+    fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
+        let link = self.inner.instantiate()?.remove(0);
+        Ok(vec![link.wrap(|inner| OtherHost { inner, resize: self.resize })])
     }
 }
 
@@ -222,9 +271,13 @@ impl Guest for OtherHost<'_, Box<dyn Guest + '_>> {
         self.inner.memory()
     }
 
-    fn begin(&mut self, round: u32, records: usize) -> Result<(), Fault> {
+    fn begin(&mut self, round: u32, records: usize, host: Rc<dyn Host>) -> Result<u32, Fault> {
         let round = self.copy(round);
-        self.inner.begin(round, records)
+        self.inner.begin(round, records, host)
+    }
+
+    fn remember(&mut self, plan: u32, items: u32) -> Result<(), Fault> {
+        self.inner.remember(plan, items)
     }
 
     fn rank(&mut self, what: Ranked, list: Span, ranks: u32) -> Result<(), Fault> {

@@ -16,8 +16,9 @@ use proffer_allocator::{
 };
 use proffer_runtime::{AdmissionError, Compiler, Runtime, SandboxedPolicy, Settings};
 
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new(Compiler::InProcess));
+
 fn admit(wasm: &[u8], settings: &str) -> Result<SandboxedPolicy, AdmissionError> {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new(Compiler::InProcess));
     RUNTIME.admit(wasm, &Settings::from_list(settings)?)
 }
 

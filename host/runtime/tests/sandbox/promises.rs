@@ -23,10 +23,22 @@ fn on_request(code: &str, parts: Wat) -> SandboxedPolicy {
     admit(&Wat { filter, ..parts }.build(), "").unwrap()
 }
 
+struct EmptyHost;
+
+impl proffer_allocator::guest::Host for EmptyHost {
+    fn cell(&self, _: &str, _: &str, _: &str) -> Option<&str> {
+        None
+    }
+
+    fn count(&self, _: u32, _: &str, _: &str) -> Option<proffer_sdk::abi::Count> {
+        None
+    }
+}
+
 fn begun(policy: &SandboxedPolicy, records: usize) -> Box<dyn Guest + '_> {
-    let mut guest = policy.instantiate().unwrap();
+    let mut guest = policy.instantiate().unwrap().remove(0).guest;
     let empty_round = guest.claim(1024).unwrap();
-    guest.begin(empty_round, records).unwrap();
+    guest.begin(empty_round, records, std::rc::Rc::new(EmptyHost)).unwrap();
     guest
 }
 
@@ -152,7 +164,7 @@ fn what_is_saved_up_is_enough_to_scan_every_record_but_is_capped() {
 #[test]
 fn the_deadline_stops_a_round_that_never_runs_out_of_fuel() {
     let policy = on_request(&burn(15_000), HARMLESS).with_deadline(Duration::from_millis(500));
-    let mut guest = policy.instantiate().unwrap();
+    let mut guest = policy.instantiate().unwrap().remove(0).guest;
     let fault = (0..10_000_000).find_map(|_| guest.filter(list(1), 0).err());
     assert_eq!(fault, Some(Fault::Deadline));
 }
@@ -193,7 +205,7 @@ fn a_module_at_the_limits_of_size_is_admitted() {
 #[test]
 fn claims_are_aligned_and_never_overlap_each_other_or_the_modules_pages() {
     let policy = on_request("(drop (memory.grow (i32.const 1)))", HARMLESS);
-    let mut guest = policy.instantiate().unwrap();
+    let mut guest = policy.instantiate().unwrap().remove(0).guest;
     let mut taken = vec![(0, guest.memory().len())];
     for bytes in [1, 13, 70_000, 8, 65_536] {
         let address = guest.claim(bytes).unwrap() as usize;
@@ -212,7 +224,7 @@ fn nothing_is_carried_from_one_instance_to_the_next() {
     let policy = admit(&Wat { manifest: "abi=1;name=forgetful", ..HARMLESS }.build(), "").unwrap();
     // More than a pooled memory keeps resident, so that both ways of wiping it are tried.
     let fresh = || {
-        let mut guest = policy.instantiate().unwrap();
+        let mut guest = policy.instantiate().unwrap().remove(0).guest;
         guest.claim(20 << 20).unwrap();
         let found = guest.memory().to_vec();
         guest.memory().fill(0xa5);

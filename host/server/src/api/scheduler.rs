@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
 use proffer_access::{Caller, LocalUser};
+use proffer_client::scheduler::RESUMES;
 use proffer_master::{framework_key, validate_call};
 use proffer_mesos::scheduler::{Call, call};
 use proffer_mesos::v1;
@@ -51,8 +52,12 @@ pub(crate) async fn call(
         subscribe.framework_info.local_owner = Some(blocking(move || describe(user)).await);
     }
     let encoding = headers.accepted_encoding()?;
-    let stream_id = uuid::Uuid::new_v4().to_string();
+    let resumed = headers.text(RESUMES).and_then(|id| uuid::Uuid::try_parse(id).ok());
+    let stream_id = resumed.unwrap_or_else(uuid::Uuid::new_v4).to_string();
     let subscribing = term.engine.connect(move |master, connection, now| {
+        if let Some(id) = call.framework_id.as_ref().filter(|_| resumed.is_some()) {
+            master.check_resumable(id, &stream_id)?;
+        }
         master.handle_subscribe(connection, stream_id.clone(), *call, origin.caller(), now)?;
         Ok(stream_id)
     });

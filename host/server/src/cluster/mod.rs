@@ -1,5 +1,6 @@
-//! The routes that show the cluster a page at a time.
+//! The routes that show the cluster a page at a time, and label its agents.
 
+mod labels;
 pub(crate) mod listing;
 mod utilisation;
 
@@ -29,6 +30,12 @@ pub(crate) fn routes(api: Api) -> Api {
         .get("/proffer/v1/cluster/roles", Need::Read, roles, "List roles")
         .get("/proffer/v1/cluster/frameworks", Need::Read, frameworks, "List frameworks")
         .get("/proffer/v1/cluster/agents", Need::Read, agents, "List agents")
+        .post(
+            "/proffer/v1/cluster/agents/{agent}/attributes",
+            Need::Operate,
+            labels::label,
+            "Set or remove attributes of an agent",
+        )
         .get("/proffer/v1/cluster/tasks", Need::Read, tasks, "List tasks")
         .get("/proffer/v1/cluster/offers", Need::Read, offers, "List open offers")
 }

@@ -24,8 +24,8 @@ const ASSETS: &[(&str, &str, &str)] = assets! {
     "text/css; charset=utf-8": "chart.css" "layout.css" "tables.css" "widgets.css";
     "text/javascript; charset=utf-8":
         "address.js" "api.js" "app.js" "chart.js" "format.js" "view.js" "widgets.js"
-        "changes/actions.js" "changes/dialog.js" "changes/fields.js"
-        "pages/active.js" "pages/framework.js" "pages/history.js" "pages/listing.js"
+        "changes/actions.js" "changes/dialog.js" "changes/fields.js" "changes/picker.js"
+        "pages/active.js" "pages/data.js" "pages/framework.js" "pages/history.js" "pages/listing.js"
         "pages/overview.js" "pages/policies.js" "pages/tables.js" "pages/trials.js";
 };
 

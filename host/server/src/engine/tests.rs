@@ -1,7 +1,7 @@
 use std::sync::Mutex;
 use std::sync::mpsc::Receiver;
 
-use proffer_allocator::guest::{Fault, Guest, Module};
+use proffer_allocator::guest::{Fault, Link, Module};
 use proffer_allocator::native::Native;
 use proffer_master::Config;
 use proffer_rollout::{LoadedPolicy, Operator, PolicyId};
@@ -20,11 +20,7 @@ struct Stuck {
 }
 
 impl Module for Stuck {
-    fn settings(&self) -> &[u8] {
-        b"{}"
-    }
-
-    fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
+    fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
         self.entered.send(()).unwrap();
         self.gate.lock().unwrap().recv().unwrap_err();
         Err(Fault::Failed("too late to count".into()))

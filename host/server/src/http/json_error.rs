@@ -95,10 +95,16 @@ impl From<ChangeError> for JsonError {
     fn from(error: ChangeError) -> Self {
         let status = match error {
             ChangeError::Terms(_) => StatusCode::BAD_REQUEST,
-            ChangeError::FirstRound { ref fault, .. } if fault.cause.kind() == Fault::HOST => {
+            ChangeError::NoTable(_) => StatusCode::NOT_FOUND,
+            ChangeError::FirstRound { ref fault, .. }
+            | ChangeError::FailsOnTables { ref fault, .. }
+                if fault.cause.kind() == Fault::HOST =>
+            {
                 StatusCode::SERVICE_UNAVAILABLE
             }
-            ChangeError::FirstRound { .. } => StatusCode::UNPROCESSABLE_ENTITY,
+            ChangeError::FirstRound { .. } | ChangeError::FailsOnTables { .. } => {
+                StatusCode::UNPROCESSABLE_ENTITY
+            }
             _ => StatusCode::CONFLICT,
         };
         Self::new(status, error)

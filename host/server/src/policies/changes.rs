@@ -15,12 +15,13 @@ use tokio::task::JoinHandle;
 use tracing::Instrument;
 
 use super::library::Loaded;
-use super::{background, in_turn, records};
+use super::{Policies, background, in_turn, records};
 use crate::blocking;
 use crate::http::json_error::{Document, JsonError, Parameters};
 use crate::policies::documents::{
     Activate, Choice, Plain, Promote, StartExperiment, StartShadow, Status,
 };
+use crate::store::Batch;
 use crate::term::Term;
 
 const DEFAULT_STALL: Duration = Duration::from_secs(30);
@@ -95,7 +96,7 @@ pub(super) async fn activate(
         true => rollout.activate_unguarded(policy, now),
         false => rollout.activate(policy, guard, now),
     };
-    change(term, caller, body.if_revision, vec![loaded], act).await
+    change(term, caller, body.if_revision, Stored::Modules(loaded), act).await
 }
 
 pub(super) async fn rollback(
@@ -103,7 +104,7 @@ pub(super) async fn rollback(
     caller: Caller,
     Document(body): Document<Plain>,
 ) -> Answer {
-    change(term, caller, body.if_revision, Vec::new(), Rollout::rollback).await
+    change(term, caller, body.if_revision, Stored::NOTHING, Rollout::rollback).await
 }
 
 pub(super) async fn start_shadow(
@@ -117,7 +118,7 @@ pub(super) async fn start_shadow(
         rollout.start_shadow(policy, now);
         Ok(())
     };
-    change(term, caller, body.if_revision, vec![loaded], act).await
+    change(term, caller, body.if_revision, Stored::Modules(loaded), act).await
 }
 
 pub(super) async fn stop_shadow(
@@ -125,7 +126,7 @@ pub(super) async fn stop_shadow(
     caller: Caller,
     Document(body): Document<Plain>,
 ) -> Answer {
-    change(term, caller, body.if_revision, Vec::new(), Rollout::stop_shadow).await
+    change(term, caller, body.if_revision, Stored::NOTHING, Rollout::stop_shadow).await
 }
 
 pub(super) async fn start_experiment(
@@ -140,7 +141,14 @@ pub(super) async fn start_experiment(
     let act = move |rollout: &mut Rollout, now| {
         rollout.start_experiment([a.1, b.1], period, washout, seed, now)
     };
-    change(term, caller, body.if_revision, vec![a.0, b.0], act).await
+    change(
+        term,
+        caller,
+        body.if_revision,
+        Stored::Modules(a.0.into_iter().chain(b.0).collect()),
+        act,
+    )
+    .await
 }
 
 pub(super) async fn stop_experiment(
@@ -148,7 +156,7 @@ pub(super) async fn stop_experiment(
     caller: Caller,
     Document(body): Document<Plain>,
 ) -> Answer {
-    change(term, caller, body.if_revision, Vec::new(), Rollout::stop_experiment).await
+    change(term, caller, body.if_revision, Stored::NOTHING, Rollout::stop_experiment).await
 }
 
 pub(super) async fn promote(
@@ -156,26 +164,41 @@ pub(super) async fn promote(
     caller: Caller,
     Document(body): Document<Promote>,
 ) -> Answer {
-    change(term, caller, body.if_revision, Vec::new(), move |it, now| it.promote(body.arm, now))
-        .await
+    change(term, caller, body.if_revision, Stored::NOTHING, move |it, now| {
+        it.promote(body.arm, now)
+    })
+    .await
 }
 
-async fn admit(term: &Term, choice: Choice) -> Result<(Loaded, LoadedPolicy), JsonError> {
+async fn admit(term: &Term, choice: Choice) -> Result<(Vec<Loaded>, LoadedPolicy), JsonError> {
     let policies = term.policies.clone();
-    let admit = move || {
-        let loaded = policies.library.load(&choice.policy)?;
-        loaded.admit(&choice.settings).map(|policy| (loaded, policy))
-    };
-    in_turn(&term.policies.compilers, admit).await
+    in_turn(&term.policies.compilers, move || policies.library.admit(&choice)).await
 }
 
-/// Stores the modules, makes the change, has it decide a round, and stores it, in that order. So an
+/// What must be in the store before a change can name it.
+pub(super) enum Stored {
+    Modules(Vec<Loaded>),
+    Tables(Batch),
+}
+
+impl Stored {
+    const NOTHING: Self = Self::Modules(Vec::new());
+
+    fn write(self, policies: &Policies) -> Result<(), JsonError> {
+        match self {
+            Self::Modules(modules) => modules.iter().try_for_each(|it| policies.library.keep(it)),
+            Self::Tables(batch) => Ok(policies.store.write(batch)?),
+        }
+    }
+}
+
+/// Stores what it needs, makes the change, has it decide a round, and stores it, in that order. So an
 /// answer of 200 means both that it decides and that it will survive a crash.
-async fn change(
+pub(super) async fn change(
     term: Term,
     caller: Caller,
     if_revision: Option<u64>,
-    modules: Vec<Loaded>,
+    stored: Stored,
     act: impl FnOnce(&mut Rollout, Time) -> Result<(), ChangeError> + Send + 'static,
 ) -> Answer {
     let operator = Operator { principal: caller.principal().map(Into::into), if_revision };
@@ -185,31 +208,49 @@ async fn change(
         waiting.send_modify(|count| *count += 1);
         let _turn = term.policies.changing.lock().await;
         waiting.send_modify(|count| *count -= 1);
-        // An ejection or a trip that came first must be stored first.
-        background::save(&term.engine, &term.policies).await?;
-        let policies = term.policies.clone();
-        blocking(move || modules.iter().try_for_each(|module| policies.library.keep(module)))
-            .await?;
-        let swap = tracing::Span::current();
-        let changed = term.engine.with_rollout(move |rollout, _, now| {
-            let _on_the_engine = swap.enter();
-            rollout.change(&operator, |rollout| act(rollout, now))
-        });
-        let before = changed.await??;
-        let (status, unsaved) = prove(&term).await?;
-        if let Err(error) = background::write(&term.engine, &term.policies, unsaved).await {
-            let _ = term.engine.with_rollout(|rollout, _, _| rollout.undo(before)).await;
-            if error.is_unconfirmed() {
-                return Err(error);
+        let has_tables = matches!(stored, Stored::Tables(_));
+        let answer = change_in_turn(&term, operator, stored, act).await;
+        // Once the stored state is the one in memory, nothing names the table that was replaced.
+        if has_tables && background::save(&term.engine, &term.policies).await.is_ok() {
+            let store = term.policies.store.clone();
+            if let Err(error) = blocking(move || records::delete_unused_tables(&store)).await {
+                tracing::warn!("cannot delete a table that is no longer used: {error}");
             }
-            let message = format!("the change could not be stored, and was taken back: {error}");
-            return Err(JsonError::new(StatusCode::SERVICE_UNAVAILABLE, message));
         }
-        Ok(Json(status))
+        answer
     };
     // Its own task, so that a client that hangs up cannot stop it half way.
     let done = tokio::spawn(work.instrument(span)).await;
     done.unwrap_or_else(|error| Err(JsonError::new(StatusCode::INTERNAL_SERVER_ERROR, error)))
+}
+
+/// The caller holds `changing`.
+async fn change_in_turn(
+    term: &Term,
+    operator: Operator,
+    stored: Stored,
+    act: impl FnOnce(&mut Rollout, Time) -> Result<(), ChangeError> + Send + 'static,
+) -> Answer {
+    // An ejection or a trip that came first must be stored first.
+    background::save(&term.engine, &term.policies).await?;
+    let policies = term.policies.clone();
+    blocking(move || stored.write(&policies)).await?;
+    let swap = tracing::Span::current();
+    let changed = term.engine.with_rollout(move |rollout, _, now| {
+        let _on_the_engine = swap.enter();
+        rollout.change(&operator, |rollout| act(rollout, now))
+    });
+    let before = changed.await??;
+    let (status, unsaved) = prove(term).await?;
+    if let Err(error) = background::write(&term.engine, &term.policies, unsaved).await {
+        let _ = term.engine.with_rollout(|rollout, _, _| rollout.undo(before)).await;
+        if error.is_unconfirmed() {
+            return Err(error);
+        }
+        let message = format!("the change could not be stored, and was taken back: {error}");
+        return Err(JsonError::new(StatusCode::SERVICE_UNAVAILABLE, message));
+    }
+    Ok(Json(status))
 }
 
 /// Waits for the first round after a change, and fails if that did. A slow policy must not hold up

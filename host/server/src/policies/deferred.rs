@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use proffer_allocator::guest::{Fault, Guest, Module};
-use proffer_runtime::{AdmissionError, SandboxedPolicy};
+use proffer_allocator::guest::{Fault, Link, Module};
+use proffer_runtime::{AdmissionError, SandboxedChain};
 
 use crate::{blocking, giving_way};
 
@@ -13,20 +13,20 @@ use crate::{blocking, giving_way};
 pub(super) const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 
-type Compile = dyn Fn() -> Result<SandboxedPolicy, AdmissionError> + Send + Sync;
+type Compile = dyn Fn() -> Result<SandboxedChain, AdmissionError> + Send + Sync;
 
 pub(super) struct Deferred {
     this: Weak<Self>,
     compile: Box<Compile>,
     /// Whether some thread is making the first try, or has made it.
     is_started: AtomicBool,
-    first_try: OnceLock<Result<SandboxedPolicy, AdmissionError>>,
-    retried: OnceLock<SandboxedPolicy>,
+    first_try: OnceLock<Result<SandboxedChain, AdmissionError>>,
+    retried: OnceLock<SandboxedChain>,
 }
 
 impl Deferred {
     pub fn new(
-        compile: impl Fn() -> Result<SandboxedPolicy, AdmissionError> + Send + Sync + 'static,
+        compile: impl Fn() -> Result<SandboxedChain, AdmissionError> + Send + Sync + 'static,
     ) -> Arc<Self> {
         let compile = Box::new(compile);
         Arc::new_cyclic(|this| Self {
@@ -39,7 +39,7 @@ impl Deferred {
     }
 
     /// Makes the first try, or waits for it. Nothing waits for a later one.
-    fn get(&self) -> Result<&SandboxedPolicy, &AdmissionError> {
+    fn get(&self) -> Result<&SandboxedChain, &AdmissionError> {
         let first_try = match self.is_started.swap(true, Ordering::Relaxed) {
             true => self.first_try.wait(),
             false => self.first_try.get_or_init(&self.compile),
@@ -56,11 +56,7 @@ impl Deferred {
 }
 
 impl Module for Deferred {
-    fn settings(&self) -> &[u8] {
-        self.get().map_or(&[], Module::settings)
-    }
-
-    fn instantiate(&self) -> Result<Box<dyn Guest + '_>, Fault> {
+    fn instantiate(&self) -> Result<Vec<Link<'_>>, Fault> {
         let uncompiled = |refusal| Fault::Host(format!("its module is not compiled: {refusal}"));
         self.get().map_err(uncompiled)?.instantiate()
     }
@@ -110,7 +106,8 @@ mod tests {
                 return Err(AdmissionError::Host("no memory".into()));
             }
             let wasm = std::fs::read("../../policies/prebuilt/drf.wasm").unwrap();
-            Runtime::new(Compiler::InProcess).restore(&wasm, &Settings::default())
+            let link = Runtime::new(Compiler::InProcess).restore(&wasm, &Settings::default());
+            link.map(|link| SandboxedChain::of([link]))
         });
         (module, tries)
     }

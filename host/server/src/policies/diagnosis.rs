@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::http::StatusCode;
-use proffer_allocator::{FrameworkKey, RoundInput};
+use proffer_allocator::FrameworkKey;
 use proffer_master::{Master, Time};
 use proffer_rollout::explain::{self, Report};
 use schemars::JsonSchema;
@@ -34,7 +34,7 @@ pub(super) async fn explain(
         let (framework, _) = master.find_framework(&question.framework)?;
         let cluster = master.allocator().cluster();
         Ok::<_, JsonError>((
-            RoundInput::full(cluster, now, 0),
+            rollout.full_round(cluster, now),
             rollout.lineup(cluster, now),
             framework,
         ))

@@ -1,10 +1,12 @@
 //! The JSON of the policy routes under `/proffer/v1`. Times are seconds since the epoch.
 
+use std::collections::BTreeMap;
+
 use proffer_allocator::NamedSubject;
 use proffer_master::Time;
 use proffer_rollout::{
-    Arm, Entry, Experiment, FaultRecord, Guard, OnFault, PolicyId, Results, Rollout, SetAside,
-    Shadow,
+    Arm, Entry, Experiment, FaultRecord, Guard, OnFault, PolicyId, Published, Results, Rollout,
+    SetAside, Shadow,
 };
 use proffer_runtime::{Manifest, Setting, Settings};
 use schemars::JsonSchema;
@@ -39,12 +41,110 @@ pub struct Status {
     pub rounds: u64,
     /// The fuel that they used.
     pub fuel: u64,
+    /// The active policy's links, in order. A policy that is no chain has one.
+    #[serde(default)]
+    pub links: Vec<LinkStatus>,
+    /// Names that the active policy expects and the cluster does not have, and what else it warns of.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// The published data tables.
+    #[serde(default)]
+    pub tables: Vec<TableStatus>,
     /// The watch over the latest activation.
     pub guard: Option<Guard>,
     /// The policy that plans beside the active one.
     pub shadow: Option<Shadow>,
     /// The running experiment, or else the last one.
     pub experiment: Option<ExperimentStatus>,
+}
+
+/// What one link has done since its policy began to decide under this master.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct LinkStatus {
+    /// Its module's name.
+    pub name: String,
+    /// The fuel that it has used.
+    pub fuel: u64,
+    /// How often it has faulted.
+    pub faults: u64,
+    /// The size of what it keeps between rounds.
+    pub state_bytes: usize,
+    /// The first 4 KiB of that as the link shows it, which for the Rust SDK is JSON.
+    pub state: Option<String>,
+}
+
+/// A data table, without its rows.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TableStatus {
+    /// What policies call it.
+    pub name: String,
+    /// How many rows it has.
+    pub row_count: usize,
+    /// The first names the rows.
+    pub columns: Vec<String>,
+    /// The same for any two files that hold the same cells.
+    pub digest: String,
+    /// When it was published.
+    pub published: f64,
+}
+
+impl TableStatus {
+    pub(crate) fn all(rollout: &Rollout) -> Vec<Self> {
+        let describe = |(name, stored): (&String, &Published)| {
+            let table = rollout.data().get(name)?;
+            Some(Self {
+                name: name.clone(),
+                row_count: table.row_count(),
+                columns: table.columns().to_vec(),
+                digest: stored.digest.clone(),
+                published: stored.at,
+            })
+        };
+        rollout.state().tables.iter().filter_map(describe).collect()
+    }
+}
+
+/// A data table with its first rows.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TableRows {
+    /// Which table.
+    #[serde(flatten)]
+    pub table: TableStatus,
+    /// Up to the limit asked for.
+    pub rows: Vec<Vec<String>>,
+}
+
+/// What came of publishing a table.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TableSet {
+    /// What was passed over in the file, such as a title.
+    pub notes: Vec<String>,
+    /// After the first round that saw the table.
+    #[serde(flatten)]
+    pub status: Status,
+}
+
+/// Changes an agent's attributes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Label {
+    /// Values by name, each as in an agent's `--attributes`.
+    #[serde(default)]
+    pub set: BTreeMap<String, String>,
+    /// Names that it is not to have.
+    #[serde(default)]
+    pub remove: Vec<String>,
+}
+
+/// An agent's attributes, as frameworks and policies see them.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct AgentAttributes {
+    /// The agent's id.
+    pub id: String,
+    /// Its host name.
+    pub hostname: String,
+    /// As in `/state`.
+    pub attributes: serde_json::Map<String, serde_json::Value>,
 }
 
 /// A framework or an agent that the active policy is not asked about.
@@ -109,7 +209,21 @@ impl Status {
             washout_seconds: experiment.washout_seconds,
             results: experiment.results(),
         };
+        let links = state.deciding().modules().iter().zip(&turn.links).enumerate();
+        let links = links.map(|(position, (id, totals))| {
+            let kept = turn.state.links.get(position).filter(|it| !it.bytes.is_empty());
+            LinkStatus {
+                name: id.name.clone(),
+                fuel: totals.fuel,
+                faults: totals.faults,
+                state_bytes: kept.map_or(0, |it| it.bytes.len()),
+                state: kept.map(|it| it.summary.to_string()),
+            }
+        });
         Self {
+            links: links.collect(),
+            warnings: state.deciding().tell(&turn.state.warnings),
+            tables: TableStatus::all(rollout),
             now: now.as_secs_f64(),
             revision: state.revision,
             active: state.deciding().clone(),
@@ -167,13 +281,15 @@ pub struct ModuleDetails {
     pub settings: Option<Vec<Setting>>,
 }
 
-/// A module and its settings.
+/// A module or a chain, and its settings.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Choice {
-    /// A stock name, the name of a stored module, or at least eight digits of a digest.
+    /// A stock name, the name of a stored module, or at least eight digits of a digest. Several
+    /// joined by `+` are a chain, and each may have settings after a colon.
     pub policy: String,
-    /// Text is read as the type that the setting has, so `"512"` will do for a number.
+    /// Text is read as the type that the setting has, so `"512"` will do for a number. In a
+    /// chain a key may start with a link's name or its position from 1, as in `pack.by` or `2.by`.
     #[serde(default)]
     pub settings: Settings,
 }
@@ -182,9 +298,9 @@ pub struct Choice {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Activate {
-    /// A module's name, or at least eight digits of its digest.
+    /// A module's name or at least eight digits of its digest, or a chain of those joined by `+`.
     pub policy: String,
-    /// Text is read as the type that the setting has.
+    /// Text is read as the type that the setting has. In a chain a key may be `LINK.KEY`.
     #[serde(default)]
     pub settings: Settings,
     /// Roll back by itself if the policy faults or starves a framework within this time.
@@ -205,9 +321,9 @@ pub struct Activate {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StartShadow {
-    /// A module's name, or at least eight digits of its digest.
+    /// A module's name or at least eight digits of its digest, or a chain of those joined by `+`.
     pub policy: String,
-    /// Text is read as the type that the setting has.
+    /// Text is read as the type that the setting has. In a chain a key may be `LINK.KEY`.
     #[serde(default)]
     pub settings: Settings,
     /// Refuse with 409 unless this is still the revision.

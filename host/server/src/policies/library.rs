@@ -6,13 +6,15 @@ use std::time::UNIX_EPOCH;
 
 use axum::http::StatusCode;
 use proffer_rollout::{LoadedPolicy, PolicyId};
-use proffer_runtime::{Compiled, Manifest, Runtime, Settings, digest, nearest};
+use proffer_runtime::{
+    Compiled, Manifest, Runtime, SandboxedChain, Settings, digest, nearest, parse_chain,
+};
 
 use super::deferred::Deferred;
 use super::{PolicyOptions, exempt, records};
 use crate::giving_way;
 use crate::http::json_error::JsonError;
-use crate::policies::documents::Module;
+use crate::policies::documents::{Choice, Module};
 use crate::policies::signing::{SignatureError, TrustedKeys};
 use crate::store::Store;
 
@@ -97,6 +99,15 @@ impl Library {
         self.compile(self.wasm(&module.digest)?, module)
     }
 
+    /// Compiles each link of a chain, checks its settings, and plays the trial rounds.
+    pub fn admit(&self, choice: &Choice) -> Result<(Vec<Loaded>, LoadedPolicy), JsonError> {
+        let is_digest =
+            |name: &str| name.strip_prefix("sha256:").is_some_and(|it| !it.contains([':', '+']));
+        let links = parse_chain(&choice.policy, |name| is_digest(name) || self.find(name).is_ok())?;
+        let load = |(name, settings)| Ok((self.load(name)?, settings));
+        admit(links.into_iter().map(load).collect::<Result<_, JsonError>>()?, &choice.settings)
+    }
+
     /// Compiles an upload.
     pub fn receive(&self, wasm: Vec<u8>, signature: Option<String>) -> Result<Loaded, JsonError> {
         let module = Module::read(&wasm)?;
@@ -118,10 +129,17 @@ impl Library {
 
     /// Reads a policy that was admitted before, and refuses one that needs a later release.
     pub fn restore(&self, id: &PolicyId) -> Result<Arc<Deferred>, JsonError> {
-        let wasm = self.wasm(&id.digest)?;
-        Manifest::read(&wasm)?;
-        let (runtime, settings) = (self.runtime.clone(), id.settings.clone().into());
-        Ok(Deferred::new(move || runtime.restore(&wasm, &settings)))
+        let mut links = Vec::new();
+        for link in id.modules() {
+            let wasm = self.wasm(&link.digest)?;
+            Manifest::read(&wasm)?;
+            links.push((wasm, Settings::from(link.settings.clone())));
+        }
+        let runtime = self.runtime.clone();
+        Ok(Deferred::new(move || {
+            let links = links.iter().map(|(wasm, settings)| runtime.restore(wasm, settings));
+            links.collect::<Result<Vec<_>, _>>().map(SandboxedChain::of)
+        }))
     }
 
     /// Stores an upload, which then is the newest of its name.
@@ -149,7 +167,7 @@ impl Library {
             return Ok(None);
         };
         self.keep_wasm(module, wasm)?;
-        Ok(Some(id_of(module, &Settings::default())))
+        Ok(Some(id_of(&module.manifest, &module.digest, &Settings::default())))
     }
 
     pub fn remove(&self, digest: &str) -> Result<(), JsonError> {
@@ -206,15 +224,20 @@ impl Library {
     }
 }
 
-impl Loaded {
-    /// Checks the settings and plays the trial rounds.
-    pub fn admit(&self, settings: &Settings) -> Result<LoadedPolicy, JsonError> {
-        let policy = self.compiled.admit(settings)?;
-        Ok(LoadedPolicy {
-            id: id_of(&self.module, policy.checked_settings()),
-            module: Arc::new(policy),
-        })
-    }
+/// Checks the settings and plays the trial rounds. Also gives the modules back, to be stored.
+pub(super) fn admit(
+    links: Vec<(Loaded, Settings)>,
+    set: &Settings,
+) -> Result<(Vec<Loaded>, LoadedPolicy), JsonError> {
+    let compiled = links.iter().map(|(link, settings)| (link.compiled.clone(), settings.clone()));
+    let policy = identify(SandboxedChain::admit(compiled.collect(), set)?);
+    Ok((links.into_iter().map(|(link, _)| link).collect(), policy))
+}
+
+/// A chain with the id that a master would know it by.
+pub fn identify(chain: SandboxedChain) -> LoadedPolicy {
+    let links = chain.links().map(|it| id_of(it.manifest(), it.digest(), it.checked_settings()));
+    LoadedPolicy { id: PolicyId::chain(links.collect()), module: Arc::new(chain) }
 }
 
 impl Module {
@@ -233,11 +256,11 @@ impl Module {
     }
 }
 
-fn id_of(module: &Module, settings: &Settings) -> PolicyId {
+fn id_of(manifest: &Manifest, digest: &str, settings: &Settings) -> PolicyId {
     PolicyId {
-        name: module.manifest.name.clone(),
-        version: module.manifest.version.clone(),
-        digest: module.digest.clone(),
+        name: manifest.name.clone(),
+        version: manifest.version.clone(),
+        digest: digest.into(),
         settings: (**settings).clone().into_iter().collect(),
         ..PolicyId::default()
     }

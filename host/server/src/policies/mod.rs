@@ -12,11 +12,13 @@ mod modules;
 mod records;
 mod restore;
 pub mod signing;
+mod tables;
 
 use std::sync::Arc;
 
 pub(crate) use background::Background;
 use library::Library;
+pub use library::identify;
 use proffer_access::Need;
 use proffer_runtime::{Runtime, Settings};
 pub(crate) use restore::restore;
@@ -33,9 +35,9 @@ pub struct PolicyOptions {
     pub runtime: Runtime,
     /// Each stock policy's name and module.
     pub stock: Vec<(&'static str, &'static [u8])>,
-    /// The module to start with when the store is empty.
-    pub initial: Vec<u8>,
-    /// Its settings.
+    /// The chain to start with when the store is empty: each link's module and settings.
+    pub initial: Vec<(Vec<u8>, Settings)>,
+    /// Settings that override those.
     pub settings: Settings,
     /// Whether those two were asked for, so that it is worth a warning if the store overrules them.
     pub is_chosen: bool,
@@ -98,6 +100,10 @@ pub(crate) fn routes(api: Api) -> Api {
             changes::promote,
             "End the experiment, and activate one of its policies",
         )
+        .get("/proffer/v1/data", Need::Read, tables::list, "List data tables")
+        .get("/proffer/v1/data/{table}", Need::Read, tables::show, "Show a data table's rows")
+        .post("/proffer/v1/data/{table}", Need::Operate, tables::set, "Publish a data table")
+        .delete("/proffer/v1/data/{table}", Need::Operate, tables::remove, "Remove a data table")
         .get("/proffer/v1/modules", Need::Read, modules::list, "List modules")
         .post("/proffer/v1/modules", Need::Operate, modules::upload, "Upload a module")
         .get(

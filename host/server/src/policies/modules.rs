@@ -72,7 +72,7 @@ pub(super) async fn remove(
     let module = term.policies.library.find(&name)?;
     let digest = module.digest.clone();
     let in_use = term.engine.with_rollout(move |rollout, _, _| {
-        rollout.state().policies().any(|it| it.digest == digest)
+        rollout.state().policies().flat_map(|it| it.modules()).any(|it| it.digest == digest)
     });
     if module.stock || in_use.await? {
         let why = if module.stock {

@@ -1,12 +1,22 @@
 //! Where policies are in the store. The store's format version covers these records.
 
-use proffer_rollout::{Entry, State};
+use std::sync::Arc;
 
+use axum::http::StatusCode;
+use proffer_allocator::data::{Data, Table};
+use proffer_rollout::{Entry, State};
+use proffer_runtime::digest;
+
+use crate::http::json_error::JsonError;
 use crate::policies::documents::Module;
 use crate::store::{Batch, Store, StoreError};
 
 const STATE: &str = "policy/state";
 const MODULES: &str = "policy/modules/";
+const TABLES: &str = "policy/tables/";
+
+/// The first byte of a stored table. Postcard follows.
+const TABLE_VERSION: u8 = 1;
 
 /// How many entries of the history are kept.
 pub(super) const MAX_HISTORY: u64 = 10_000;
@@ -58,4 +68,39 @@ pub(super) fn put_module(module: &Module, wasm: Vec<u8>) -> Batch {
 
 pub(super) fn delete_module(digest: &str) -> Batch {
     Batch::new().delete(wasm_key(digest)).delete(format!("{MODULES}{digest}"))
+}
+
+/// A table's digest, and the batch that stores it under that.
+pub(super) fn put_table(table: &Table) -> (String, Batch) {
+    let bytes = postcard::to_extend(table, vec![TABLE_VERSION]).expect("memory takes any write");
+    let digest = digest(&bytes);
+    let batch = Batch::new().put(format!("{TABLES}{digest}"), bytes);
+    (digest, batch)
+}
+
+/// The tables that a state names.
+pub(super) fn read_tables(store: &Store, state: &State) -> Result<Data, JsonError> {
+    let mut tables = std::collections::BTreeMap::new();
+    for (name, published) in &state.tables {
+        let bytes = store.get(&format!("{TABLES}{}", published.digest))?.unwrap_or_default();
+        let table = match bytes.split_first().filter(|_| digest(&bytes) == published.digest) {
+            Some((&TABLE_VERSION, cells)) => postcard::from_bytes(cells).map_err(|_| "is damaged"),
+            Some(_) => Err("was written by a later release: upgrade Proffer"),
+            None => Err("is missing or has changed"),
+        };
+        let failed = |problem| {
+            let message = format!("the stored table {name} {problem}");
+            JsonError::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+        };
+        tables.insert(name.clone(), Arc::new(table.map_err(failed)?));
+    }
+    Ok(Arc::new(tables))
+}
+
+/// Deletes each table that the stored state does not name.
+pub(super) fn delete_unused_tables(store: &Store) -> Result<(), StoreError> {
+    let Some(state) = read_state(store)? else { return Ok(()) };
+    let is_used = |key: &String| state.tables.values().any(|table| key.ends_with(&table.digest));
+    let unused = store.keys(TABLES)?.into_iter().filter(|key| !is_used(key));
+    store.write(unused.fold(Batch::new(), Batch::delete))
 }

@@ -37,7 +37,8 @@ pub(crate) fn restore(
         None => first_state(options, &library, &store)?,
     };
     let stock = library.keep_stock(STOCK)?;
-    let mut rollout = load(&library, state, stock.as_ref())?;
+    let data = records::read_tables(&store, &state)?;
+    let mut rollout = load(&library, state, stock.as_ref())?.with_data(data);
     // What a change of keys has taken out of play is stored before anyone sees it.
     if rollout.has_unsaved() {
         let (state, history) = rollout.take_unsaved();
@@ -69,9 +70,11 @@ fn load(library: &Library, state: State, stock: Option<&PolicyId>) -> Result<Rol
     for id in state.policies().chain(stock) {
         if modules.iter().all(|(known, _)| known != id) {
             modules.push((id.clone(), library.restore(id)?));
-            if let Some(why) = library.why_untrusted(&id.digest)? {
-                tracing::warn!(policy = %id, "a stored policy is no longer trusted: {why}");
-                untrusted.insert(id.digest.clone(), why.to_string());
+            for link in id.modules() {
+                if let Some(why) = library.why_untrusted(&link.digest)? {
+                    tracing::warn!(policy = %link, "a stored policy is no longer trusted: {why}");
+                    untrusted.insert(link.digest.clone(), why.to_string());
+                }
             }
         }
     }
@@ -89,9 +92,15 @@ fn load(library: &Library, state: State, stock: Option<&PolicyId>) -> Result<Rol
 }
 
 fn is_asked_for(policy: &PolicyId, options: &PolicyOptions) -> bool {
-    // As text, since what was typed has no types yet.
-    let settings = Settings::from(policy.settings.clone()).to_string();
-    policy.digest == digest(&options.initial) && settings == options.settings.to_string()
+    let is_same = |(link, (wasm, typed)): (&PolicyId, &(Vec<u8>, Settings))| {
+        let mut typed = typed.clone();
+        typed.extend(options.settings.clone());
+        // As text, since what was typed has no types yet.
+        link.digest == digest(wasm)
+            && Settings::from(link.settings.clone()).to_string() == typed.to_string()
+    };
+    let links = policy.modules();
+    links.len() == options.initial.len() && links.iter().zip(&options.initial).all(is_same)
 }
 
 fn first_state(
@@ -99,11 +108,13 @@ fn first_state(
     library: &Library,
     store: &Store,
 ) -> Result<State, JsonError> {
-    let loaded = library.receive_trusted(options.initial.clone())?;
-    let mut rollout = Rollout::new(loaded.admit(&options.settings)?, None);
+    let receive = |(wasm, settings)| Ok((library.receive_trusted(wasm)?, settings));
+    let links = options.initial.iter().cloned().map(receive).collect::<Result<_, JsonError>>()?;
+    let (modules, policy) = super::library::admit(links, &options.settings)?;
+    let mut rollout = Rollout::new(policy, None);
     rollout.record_start(UNIX_EPOCH.elapsed().unwrap_or_default());
     let (state, history) = rollout.take_unsaved();
-    library.keep(&loaded)?;
+    modules.iter().try_for_each(|module| library.keep(module))?;
     store.write(records::put_state(&state, &history))?;
     Ok(state)
 }

@@ -4,7 +4,6 @@ use std::io::{Read, Write};
 
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use proffer_allocator::capture::{Capture, CaptureError, CapturedPolicy, MAGIC, Outcome};
-use proffer_allocator::native::Native;
 use proffer_allocator::{RoundInput, plan};
 use rand::prelude::*;
 
@@ -18,7 +17,7 @@ fn capture(world: &World) -> Capture {
     let cluster = world.harness.master.allocator().cluster();
     Capture {
         input: RoundInput::full(cluster, world.harness.now, world.seed),
-        policy: CapturedPolicy { wasm: Vec::new(), settings: "{}".into(), withholds: false },
+        policy: CapturedPolicy { links: vec![Default::default()], withholds: false },
         fallbacks: Vec::new(),
         set_aside: Vec::new(),
         outcome: Outcome::new(cluster, &[], None),
@@ -87,7 +86,7 @@ fn a_capture_that_was_edited_is_refused_or_planned_without_a_panic() {
             packer.write_all(&body).unwrap();
             if let Ok(capture) = Capture::decode(&packer.finish().unwrap()) {
                 let input = &capture.input;
-                let offers = plan(input, &Native(super::Whims(0))).map(|plan| plan.offers);
+                let offers = plan(input, &super::policies::chain(0)).map(|plan| plan.offers);
                 Outcome::new(&input.cluster, &offers.unwrap_or_default(), None);
                 planned += 1;
             }

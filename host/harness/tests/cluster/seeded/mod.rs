@@ -49,7 +49,14 @@ struct World {
 }
 
 fn policies(seed: u64, is_eager: bool) -> Rollout {
-    if is_eager { rollout(Drf) } else { rollout(Whims(seed)) }
+    match is_eager {
+        true => rollout(Drf),
+        false if seed % 7 < 3 => {
+            let chain = std::sync::Arc::new(policies::chain(seed));
+            proffer_rollout::Rollout::new(proffer_rollout::LoadedPolicy::unnamed(chain), None)
+        }
+        false => rollout(Whims(seed)),
+    }
 }
 
 impl World {

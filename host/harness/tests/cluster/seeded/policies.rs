@@ -1,6 +1,10 @@
 //! The policy of most seeded runs.
 
-use proffer_sdk::{Framework, Offer, Policy, Rank, Role, Round, Verdict};
+use std::sync::Arc;
+
+use proffer_allocator::guest::Chain;
+use proffer_allocator::native::Native;
+use proffer_sdk::{Agent, Class, Framework, Offer, Policy, Rank, Role, Round, Verdict};
 
 /// Answers every hook at random.
 pub struct Whims(pub u64);
@@ -32,5 +36,46 @@ impl Policy for Whims {
 
     fn rank_framework(&self, round: &Round, framework: &Framework) -> Rank {
         self.roll(round, framework.id()).into()
+    }
+}
+
+/// A link that places at random, by all that the views of placement show.
+struct Placer(Whims);
+
+pub fn chain(seed: u64) -> Chain {
+    Chain(vec![Arc::new(Native(Placer(Whims(!seed)))), Arc::new(Native(Whims(seed)))])
+}
+
+impl Placer {
+    fn class(&self, round: &Round, id: &str) -> Option<Class> {
+        Some((self.0.roll(round, id) * 3.0) as u8).filter(|class| *class > 0).map(Class::of)
+    }
+}
+
+impl Policy for Placer {
+    fn is_link(&self) -> bool {
+        true
+    }
+
+    fn rank_placement(&self, round: &Round, framework: &Framework, agent: &Agent) -> Rank {
+        let skew = round.spread(framework, "hostname").at(agent).map(|count| count.skew);
+        let liking = self.0.roll(round, (framework.id(), agent.id()));
+        Rank::new(skew.unwrap_or(0)).then(agent.since_failure().is_some()).then(liking < 0.5)
+    }
+
+    fn framework_class(&self, round: &Round, framework: &Framework) -> Option<Class> {
+        self.class(round, framework.id())
+    }
+
+    fn agent_class(&self, round: &Round, agent: &Agent) -> Option<Class> {
+        self.class(round, agent.id())
+    }
+
+    fn filter(&self, round: &Round, offer: &Offer) -> Verdict {
+        match (self.0.roll(round, (offer.agent().id(), offer.framework().id())) * 8.0) as u8 {
+            0 => Verdict::hold_back(round, offer, 1.0, "whim"),
+            1 => Verdict::offer().at_most_tasks(1),
+            _ => Verdict::offer(),
+        }
     }
 }

@@ -9,10 +9,10 @@ use size::Sizes;
 
 use super::trace::{Builder, Job};
 use crate::cluster::amounts;
-use crate::input::resources;
-use crate::input::table::{Header, Names, Row};
-use crate::input::values::{BadValue, Clock, Numbers};
-use crate::input::{Input, InputError};
+use proffer_input::resources;
+use proffer_input::table::{Header, Names, Row};
+use proffer_input::values::{BadValue, Clock, Numbers};
+use proffer_input::{Input, InputError};
 
 const JOB: Names = &["jobid", "jobidraw"];
 const SUBMIT: Names = &["submit"];

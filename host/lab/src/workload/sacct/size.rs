@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::input::InputError;
-use crate::input::resources::Resources;
-use crate::input::table::{Header, Names, Row};
-use crate::input::values::{BadValue, Numbers};
+use proffer_input::InputError;
+use proffer_input::resources::Resources;
+use proffer_input::table::{Header, Names, Row};
+use proffer_input::values::{BadValue, Numbers};
 
 /// The columns that give a job's cpus. A file needs one of them.
 pub(super) const CPUS: Names = &["alloctres", "alloccpus", "ncpus", "reqtres", "reqcpus"];

@@ -90,8 +90,12 @@ export function amounts(all, except = []) {
 export const typed = (value) =>
   value === null ? "none" : typeof value === "string" ? value : JSON.stringify(value);
 
-/** @param {PolicyId} policy As on the command line: `backoff:after=3`. */
-export function policyText({ name, settings }) {
+/**
+ * @param {PolicyId} policy
+ * @returns {string} As on the command line: `backoff:step=3+pack`.
+ */
+export function policyText({ name, settings, links }) {
+  if (links) return links.map(policyText).join("+");
   const pairs = Object.entries(settings).map(([key, value]) => `${key}=${typed(value)}`);
   return pairs.length > 0 ? `${name}:${pairs.join(",")}` : name;
 }

@@ -5,7 +5,11 @@
  * @typedef {Record<string, unknown>} Settings
  * @typedef {"a" | "b"} Arm
  * @typedef {{ name: string, version: string, digest: string, settings: Settings,
- *   on_fault?: "fallback" | "withhold" }} PolicyId
+ *   on_fault?: "fallback" | "withhold", links?: PolicyId[] }} PolicyId
+ * @typedef {{ name: string, fuel: number, faults: number, state_bytes: number,
+ *   state: string | null }} LinkStatus
+ * @typedef {{ name: string, row_count: number, columns: string[], digest: string,
+ *   published: number }} DataTable
  * @typedef {{ revision: number, at: number, action: string, policy: PolicyId,
  *   replaced: PolicyId | null, by: string | null, detail: string | null }} Entry
  * @typedef {{ at: number, policy: PolicyId, kind: string, message: string }} Fault
@@ -26,7 +30,8 @@
  * @typedef {{ now: number, revision: number, active: PolicyId, activation: Entry | null,
  *   previous: PolicyId | null, ejected: PolicyId[], untrusted: PolicyId[], faults: Fault[],
  *   alarm: boolean, rounds: number, fuel: number, guard: Guard | null, shadow: Shadow | null,
- *   experiment: Experiment | null, set_aside: SetAside[] }} Status
+ *   experiment: Experiment | null, set_aside: SetAside[], links: LinkStatus[],
+ *   warnings: string[], tables: DataTable[] }} Status
  */
 
 /**

@@ -10,7 +10,7 @@ import { h } from "./view.js";
 /** @type {Record<string, string[]>} */
 const TONES = {
   good: ["active", "running", "better", "activate", "promote", "guard passed", "would offer"],
-  warn: ["deactivated", "disconnected", "killing", "unreachable", "rollback", "guarded"],
+  warn: ["deactivated", "disconnected", "killing", "unreachable", "rollback", "guarded", "warning"],
   bad: [
     "failed",
     "error",

@@ -4,7 +4,7 @@
 
 mod signature;
 
-pub(crate) use self::signature::Binary;
+pub(crate) use self::signature::{Binary, TableFile};
 use axum::Json;
 use axum::handler::Handler;
 use axum::http::header::CONTENT_TYPE;

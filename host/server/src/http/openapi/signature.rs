@@ -32,7 +32,7 @@ macro_rules! signatures {
     )*};
 }
 
-signatures!((A) (A B) (A B C) (A B C D));
+signatures!((A) (A B) (A B C) (A B C D) (A B C D E));
 
 pub(crate) trait Argument {
     fn describe(operation: &mut Operation);
@@ -64,11 +64,29 @@ impl<T: JsonSchema> Argument for Document<T> {
     }
 }
 
-/// The only body that is no JSON is a module.
+/// A bare body is a module.
 impl Argument for Body {
     fn describe(operation: &mut Operation) {
         operation.json["requestBody"] =
             json!({"required": true, "content": {"application/wasm": {}}});
+    }
+}
+
+/// A body that is a data table's file.
+pub(crate) struct TableFile(pub Body);
+
+impl<S: Sync> axum::extract::FromRequest<S> for TableFile {
+    type Rejection = std::convert::Infallible;
+
+    async fn from_request(request: axum::extract::Request, _: &S) -> Result<Self, Self::Rejection> {
+        Ok(Self(request.into_body()))
+    }
+}
+
+impl Argument for TableFile {
+    fn describe(operation: &mut Operation) {
+        operation.json["requestBody"] =
+            json!({"required": true, "content": {"text/csv": {}, "application/json": {}}});
     }
 }
 

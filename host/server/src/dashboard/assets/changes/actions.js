@@ -5,11 +5,12 @@ import { counted, policyText, shortDigest } from "../format.js";
 import { h } from "../view.js";
 import { name, policyName } from "../widgets.js";
 import { ask } from "./dialog.js";
-import { PolicyPicker, field, readTime, timeField } from "./fields.js";
+import { field, readTime, timeField } from "./fields.js";
+import { PolicyPicker } from "./picker.js";
 
 /** @import { Child } from "../view.js" */
-/** @import { Arm, FrameworkRow, Module, Settings, Status } from "../types.js" */
-/** @typedef {{ digest: string, settings?: Settings }} Candidate */
+/** @import { Arm, FrameworkRow, Module, Status } from "../types.js" */
+/** @import { Candidate } from "./picker.js" */
 
 /** @param {Child[]} text */
 const note = (...text) => h("p", {}, text);
@@ -258,6 +259,48 @@ export function remove(status, module) {
         `${module.name} ${module.version} (${shortDigest(module.digest)}) is deleted from the store.`,
       ),
     act: () => request("DELETE", `modules/${module.digest}`).then(() => `Removed ${module.name}.`),
+  });
+}
+
+/**
+ * @param {Status} status
+ * @param {string} table Its name, or none for a new one.
+ */
+export function publishTable(status, table) {
+  ask(status, {
+    title: "Publish a table",
+    verb: "Publish",
+    ignoresRevision: true,
+    body: () => [
+      note("Policies read it from the next round on, in place of any table of that name."),
+      field("name", "Name", (it) => h("input", { ...it, value: table, required: true })),
+      field(
+        "file",
+        "File",
+        (it) => h("input", { ...it, type: "file", required: true }),
+        "CSV whose first column names the rows, or JSON.",
+      ),
+    ],
+    act: async (form) => {
+      const name = String(form.get("name")).trim();
+      const body = /** @type {File} */ (form.get("file"));
+      const { notes } = await request("POST", `data/${encodeURIComponent(name)}`, { body });
+      return [`Published ${name}.`, ...notes].join(" ");
+    },
+  });
+}
+
+/**
+ * @param {Status} status
+ * @param {string} table
+ */
+export function removeTable(status, table) {
+  ask(status, {
+    title: "Remove a table",
+    verb: "Remove",
+    ignoresRevision: true,
+    body: () => note("From the next round on, policies find no rows in ", name(table), "."),
+    act: () => request("DELETE", `data/${table}`).then(() => `Removed ${table}.`),
   });
 }
 

@@ -5,6 +5,7 @@ import { activate, rollBack } from "../changes/actions.js";
 import { compact, counted, number, span, typed } from "../format.js";
 import { h } from "../view.js";
 import {
+  NOTHING,
   ago,
   badge,
   card,
@@ -14,9 +15,11 @@ import {
   name,
   policyName,
   quiet,
+  table,
 } from "../widgets.js";
 
-/** @import { Context, Status } from "../types.js" */
+/** @import { Column } from "../widgets.js" */
+/** @import { Context, PolicyId, Status } from "../types.js" */
 
 /** @param {Status} status */
 export const experimentInTheWay = (status) =>
@@ -38,9 +41,6 @@ export function activeCard(context) {
       hindrance: experimentInTheWay(status),
     }),
   ];
-  const settings = Object.entries(active.settings).map(([key, value]) =>
-    h("code.chip", { key }, name(`${key}=${typed(value)}`)),
-  );
   const own = faults.filter((it) => it.policy.digest === active.digest).length;
   const identity = h(
     "div.identity",
@@ -48,7 +48,7 @@ export function activeCard(context) {
     h("strong", {}, active.name),
     quiet(active.version),
     digest(active),
-    settings,
+    settingChips(active),
   );
   return card(
     "Active policy",
@@ -78,9 +78,40 @@ export function activeCard(context) {
         ],
       ]),
     ),
+    links(status),
+    status.warnings.map((it) => h("p.trial", { key: it }, badge("warning"), h("bdi", {}, it))),
     setAside(status),
     trials(status),
   );
+}
+
+/** @param {PolicyId} policy */
+const settingChips = ({ settings }) =>
+  Object.entries(settings).map(([key, value]) => [
+    h("code.chip", { key }, name(`${key}=${typed(value)}`)),
+    " ",
+  ]);
+
+/**
+ * One module has a row only if it keeps a state, since the card says the rest.
+ * @param {Status} status
+ */
+function links({ active, links, rounds }) {
+  if (!active.links && !links.some((it) => it.state_bytes > 0)) return null;
+  const rows = links.map((it, index) => ({ ...it, index, id: active.links?.[index] ?? active }));
+  /** @type {Column<(typeof rows)[number]>[]} */
+  const columns = [
+    { title: "Link", style: "nowrap", cell: (it) => [quiet(it.index + 1), " ", name(it.name)] },
+    { title: "Settings", style: "prose", cell: (it) => settingChips(it.id) },
+    {
+      title: "Fuel a round",
+      style: "number",
+      cell: (it) => compact(Math.round(it.fuel / Math.max(rounds, 1))),
+    },
+    { title: "Faults", style: "number", cell: (it) => number(it.faults) },
+    { title: "Remembers", cell: (it) => (it.state ? h("code", {}, name(it.state)) : NOTHING) },
+  ];
+  return table("Links", columns, rows, (it) => it.index);
 }
 
 /** @param {Status} status */

@@ -18,6 +18,7 @@ import {
   table,
 } from "../widgets.js";
 import { activeCard, experimentInTheWay } from "./active.js";
+import { dataCard } from "./data.js";
 import { historyTable } from "./history.js";
 
 /** @import { Column } from "../widgets.js" */
@@ -49,6 +50,7 @@ export async function policies(context) {
     heading("Policies"),
     activeCard(context),
     status.faults.length > 0 && card("Recent faults", null, faultTable(status)),
+    dataCard(context),
     card(
       "Modules",
       changeButton(context, "Upload a module", () => upload(status)),
@@ -110,7 +112,7 @@ function moduleTable(context, modules) {
 function standing({ digest }, { active, shadow, ejected, untrusted }) {
   const uses = { active: [active], shadow: shadow ? [shadow.policy] : [], ejected, untrusted };
   return Object.entries(uses).map(([use, all]) => {
-    const own = all.filter((it) => it.digest === digest);
+    const own = all.filter((it) => (it.links ?? [it]).some((link) => link.digest === digest));
     return own.length > 0 && h("span", { title: own.map(policyText).join("\n") }, " ", badge(use));
   });
 }

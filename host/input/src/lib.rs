@@ -1,12 +1,16 @@
 //! Reading users' files: opening them, tables, single values, and what to say when that fails.
 
+#![allow(missing_docs, reason = "the readers are its only users, and most names say it all")]
+
+pub mod data;
 mod error;
 mod lines;
+mod notes;
 mod records;
-pub(crate) mod resources;
-pub(crate) mod table;
+pub mod resources;
+pub mod table;
 mod tally;
-pub(crate) mod values;
+pub mod values;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
@@ -17,7 +21,8 @@ pub use error::InputError;
 use flate2::bufread::MultiGzDecoder;
 use lines::Lines;
 use lzma_rust2::XzReader;
-pub(crate) use tally::Tally;
+pub use notes::{Note, Notes};
+pub use tally::Tally;
 
 /// How much of a file's start is looked at to tell its format.
 const HEAD_BYTES: u64 = 64 << 10;
@@ -25,7 +30,7 @@ const HEAD_BYTES: u64 = 64 << 10;
 const MAX_XZ_KIB: u32 = 1 << 20;
 
 /// An open file, decompressed and past its byte order mark.
-pub(crate) struct Input {
+pub struct Input {
     pub name: String,
     /// The first part of it, which `stream` also yields.
     pub head: String,

@@ -6,15 +6,15 @@ use std::ops::Range;
 
 use csv::{ByteRecord, Position, ReaderBuilder};
 
-use super::InputError;
-use super::lines::{Line, Lines};
+use crate::InputError;
+use crate::lines::{Line, Lines};
 
 /// How many more lines a cell in quotes may run over.
 const MAX_CONTINUATIONS: usize = 200;
 
 /// How a table sets its cells apart.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Layout {
+pub(crate) enum Layout {
     Separated(u8),
     /// By bars, with no quoting: Slurm leaves quotes in a job's name as they are.
     Bars,
@@ -45,7 +45,7 @@ impl Layout {
 }
 
 /// One row's cells.
-pub(super) struct Record {
+pub(crate) struct Record {
     /// Where it starts.
     pub line: u64,
     pub cells: Vec<String>,
@@ -53,7 +53,7 @@ pub(super) struct Record {
     pub flaw: Option<&'static str>,
 }
 
-pub(super) struct Records<'a, R> {
+pub(crate) struct Records<'a, R> {
     layout: &'a Layout,
     lines: Lines<'a, R>,
     /// Lines that were read in search of a closing quote.

@@ -38,30 +38,30 @@ impl fmt::Display for Note {
 pub struct Notes(pub Vec<Note>);
 
 impl Notes {
-    pub(crate) fn skip_line(&mut self, cause: &str, line: u64) {
+    pub fn skip_line(&mut self, cause: &str, line: u64) {
         self.skip(cause, format_args!("line {line}"));
     }
 
-    pub(crate) fn adjust_line(&mut self, cause: &str, line: u64) {
+    pub fn adjust_line(&mut self, cause: &str, line: u64) {
         self.adjust(cause, format_args!("line {line}"));
     }
 
-    pub(crate) fn skip(&mut self, cause: &str, what: impl fmt::Display) {
+    pub fn skip(&mut self, cause: &str, what: impl fmt::Display) {
         self.add(true, cause, what, EXAMPLES);
     }
 
-    pub(crate) fn adjust(&mut self, cause: &str, what: impl fmt::Display) {
+    pub fn adjust(&mut self, cause: &str, what: impl fmt::Display) {
         self.add(false, cause, what, EXAMPLES);
     }
 
     /// Names columns or resources that were left out.
-    pub(crate) fn skip_all(&mut self, cause: &str, names: impl IntoIterator<Item: AsRef<str>>) {
+    pub fn skip_all(&mut self, cause: &str, names: impl IntoIterator<Item: AsRef<str>>) {
         for name in names {
             self.add(true, cause, format_args!("{:.60}", name.as_ref()), NAMES);
         }
     }
 
-    pub(crate) fn append(&mut self, mut other: Self) {
+    pub fn append(&mut self, mut other: Self) {
         self.0.append(&mut other.0);
     }
 

@@ -1,9 +1,9 @@
 //! The columns that hold resources, in a table of jobs or of agents.
 
-use super::InputError;
-use super::table::{Header, Names, Row};
-use super::values::size_unit;
+use crate::InputError;
 use crate::notes::Notes;
+use crate::table::{Header, Names, Row};
+use crate::values::size_unit;
 
 const CPUS: Names = &[
     "cpus", "cpu", "cores", "ncpus", "numcpus", "numcpu", "cpucount", "numcores", "cpucores",
@@ -37,12 +37,12 @@ const HINTS: Names = &[
     "tasks",
 ];
 
-pub(crate) fn has_cpus(header: &Header) -> bool {
+pub fn has_cpus(header: &Header) -> bool {
     header.has(CPUS) || header.has(MILLI_CPUS)
 }
 
 /// Names those of the `unread` columns that seem to hold resources, and returns the others.
-pub(crate) fn note_unread(header: &Header, unread: &[usize], notes: &mut Notes) -> Vec<usize> {
+pub fn note_unread(header: &Header, unread: &[usize], notes: &mut Notes) -> Vec<usize> {
     let is_hinted = |at: &usize| {
         let name = &header.names[*at];
         name.starts_with("ram") || HINTS.iter().any(|hint| name.contains(hint))
@@ -57,7 +57,7 @@ pub(crate) fn note_unread(header: &Header, unread: &[usize], notes: &mut Notes) 
 type Scaled = Option<(usize, f64)>;
 
 /// Where a table has each resource.
-pub(crate) struct Resources {
+pub struct Resources {
     cpus: Scaled,
     mem: Scaled,
     disk: Scaled,

@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use super::lines::Lines;
-use super::records::{Layout, Record, Records};
-use super::values::{BadValue, Clock, Numbers};
-use super::{Input, InputError, Tally};
+use crate::lines::Lines;
+use crate::records::{Layout, Record, Records};
+use crate::values::{BadValue, Clock, Numbers};
+use crate::{Input, InputError, Tally};
 
 /// How far down a title may push the header.
 const MAX_HEADER_ROW: usize = 20;
 
 /// The spellings of one column's name, in lower case and without punctuation.
-pub(crate) type Names = &'static [&'static str];
+pub type Names = &'static [&'static str];
 
 /// A row that names columns.
-pub(crate) struct Header {
+pub struct Header {
     layout: Layout,
     line: u64,
     pub titles: Vec<String>,
@@ -25,7 +25,7 @@ pub(crate) struct Header {
 }
 
 /// What a file starts with, when it has no header that a reader knows.
-pub(crate) enum Top {
+pub enum Top {
     Titles(Header),
     Values,
     NoTable,
@@ -63,6 +63,35 @@ impl Header {
     /// The first row near the top that `suits`.
     pub fn find(input: &Input, suits: impl Fn(&Self) -> bool) -> Option<Self> {
         Self::candidates(input).find(suits)
+    }
+
+    /// The header of a table whose columns may have any names: by the separator that cuts the most
+    /// rows alike, the first row that has as many words as any.
+    pub fn guess(input: &Input) -> Option<Self> {
+        let rows = Vec::from_iter(Self::candidates(input));
+        let words = |row: &Self| row.titles.iter().filter(|title| !title.is_empty()).count();
+        let alike = |row: &Self| {
+            let is_alike =
+                |it: &&Self| it.layout == row.layout && it.titles.len() == row.titles.len();
+            rows.iter().filter(is_alike).count()
+        };
+        // Rows that a separator does not cut show nothing, unless they are most of a list of names.
+        let is_cut = |row: &&Self| row.titles.len() > 1 && (alike(row) > 1 || rows.len() <= 4);
+        let usual = rows.iter().filter(is_cut).rev().max_by_key(|row| (alike(row), words(row)));
+        let usual = usual.or(rows.first())?;
+        let (layout, width) = (usual.layout.clone(), words(usual));
+        rows.into_iter().find(|row| row.layout == layout && words(row) >= width)
+    }
+
+    /// The rows above it that are not blank.
+    pub fn lines_above(&self, input: &Input) -> Vec<u64> {
+        let rows = Self::candidates(input).filter(|row| row.layout == self.layout);
+        rows.map(|row| row.line).filter(|line| *line < self.line).collect()
+    }
+
+    /// An error that is about this row.
+    pub fn error(&self, input: &Input, problem: impl ToString) -> InputError {
+        InputError::at(&input.name, self.line, 1, problem)
     }
 
     fn candidates(input: &Input) -> impl Iterator<Item = Self> {
@@ -180,7 +209,7 @@ fn plain(title: &str) -> String {
 }
 
 /// One row. A column that the table lacks reads like an empty cell.
-pub(crate) struct Row<'a> {
+pub struct Row<'a> {
     file: &'a str,
     header: &'a Header,
     cells: &'a [String],
@@ -188,7 +217,7 @@ pub(crate) struct Row<'a> {
 }
 
 impl Row<'_> {
-    fn cell(&self, column: Option<usize>) -> Option<&str> {
+    pub fn cell(&self, column: Option<usize>) -> Option<&str> {
         Some(self.cells.get(column?)?.as_str()).filter(|text| !text.is_empty())
     }
 

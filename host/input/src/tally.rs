@@ -1,12 +1,12 @@
 //! One rule for every reader: a bad row is skipped and shown, and a mostly bad file is refused.
 
-use super::InputError;
+use crate::InputError;
 use crate::notes::Notes;
 
 /// Counts a file's rows, and keeps the causes of those that could not be read.
 #[derive(Default)]
 #[must_use = "its rows are lost in silence unless it is finished"]
-pub(crate) struct Tally {
+pub struct Tally {
     readable: usize,
     notes: Notes,
     /// The first error under each of the notes.
@@ -38,6 +38,11 @@ impl Tally {
     /// Forgets rows that a reader left unread, which are no evidence that the file is sound.
     pub fn without(self, rows: usize) -> Self {
         Self { readable: self.readable.saturating_sub(rows), ..self }
+    }
+
+    /// For a file that must be read whole: refuses it if any row could not be.
+    pub fn finish_whole(self) -> Result<Notes, InputError> {
+        self.firsts.into_iter().next().map_or(Ok(self.passed_over), Err)
     }
 
     /// Says which rows were skipped or, if most were, refuses the file with the commonest cause.

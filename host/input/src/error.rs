@@ -1,45 +1,45 @@
-//! What to say when a workload or a cluster cannot be read.
+//! What to say when a file cannot be read.
 
 use std::fmt;
 
 use proffer_allocator::text::printable;
 use proffer_mesos::mistyped;
 
-/// A workload or cluster could not be read. Shown as `FILE:LINE:COLUMN: PROBLEM`, with any details
+/// A file could not be read. Shown as `FILE:LINE:COLUMN: PROBLEM`, with any details
 /// on lines of their own. What it quotes from the file is printable.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct InputError {
     file: Box<str>,
-    pub(super) place: Option<(u64, usize)>,
-    pub(super) problem: String,
+    pub(crate) place: Option<(u64, usize)>,
+    pub(crate) problem: String,
     details: Vec<String>,
     /// Set if only one row is lost, to the cause under which such rows are counted.
-    pub(super) row_cause: Option<Box<str>>,
+    pub(crate) row_cause: Option<Box<str>>,
 }
 
 impl InputError {
-    pub(crate) fn of(file: &str, problem: impl ToString) -> Self {
+    pub fn of(file: &str, problem: impl ToString) -> Self {
         let problem = problem.to_string();
         Self { file: file.into(), place: None, problem, details: Vec::new(), row_cause: None }
     }
 
     /// Both count from 1. In a table or an SWF file, a column is a field.
-    pub(crate) fn at(file: &str, line: u64, column: usize, problem: impl ToString) -> Self {
+    pub fn at(file: &str, line: u64, column: usize, problem: impl ToString) -> Self {
         Self { place: Some((line, column)), ..Self::of(file, problem) }
     }
 
     /// For an error in JSON text that is all on `line`.
-    pub(crate) fn json_line(file: &str, line: u64, error: &serde_json::Error) -> Self {
+    pub fn json_line(file: &str, line: u64, error: &serde_json::Error) -> Self {
         let problem = mistyped::in_plain_words(&mistyped::without_place(error));
         Self::at(file, line, error.column().max(1), problem)
     }
 
-    pub(crate) fn with(self, details: impl IntoIterator<Item: ToString>) -> Self {
+    pub fn with(self, details: impl IntoIterator<Item: ToString>) -> Self {
         Self { details: details.into_iter().map(|it| it.to_string()).collect(), ..self }
     }
 
-    /// Makes it cost one row and not the file. See [`Tally`](super::Tally).
-    pub(crate) fn costing(self, row: &str) -> Self {
+    /// Makes it cost one row and not the file. See [`Tally`](crate::Tally).
+    pub fn costing(self, row: &str) -> Self {
         Self { row_cause: Some(row.into()), ..self }
     }
 }

@@ -2,14 +2,14 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::InputError;
+use crate::InputError;
 
 const MAX_LINE_BYTES: usize = 1 << 20;
 
 /// A line's number, from 1, and its bytes. It ends in `\n` unless the file ends first.
-pub(super) type Line = (u64, Vec<u8>);
+pub(crate) type Line = (u64, Vec<u8>);
 
-pub(super) struct Lines<'a, R> {
+pub(crate) struct Lines<'a, R> {
     pub file: &'a str,
     reader: BufReader<Unified<R>>,
     number: u64,

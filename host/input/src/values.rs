@@ -11,7 +11,7 @@ const MAX_SECONDS: f64 = 1e10;
 
 /// Why a value was not read, and how to write it.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum BadValue {
+pub enum BadValue {
     #[error("{0}")]
     Malformed(String),
     /// It stops the file. Such values share a trait, such as being large, so leaving their rows out
@@ -34,7 +34,7 @@ impl From<&str> for BadValue {
 
 /// How a file writes fractions.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Numbers {
+pub enum Numbers {
     DecimalPoint,
     /// A file with semicolons often comes from a country where `1.024` is a thousand.
     Unknown,
@@ -104,7 +104,7 @@ fn is_grouped(text: &str) -> bool {
 }
 
 /// The megabytes in a unit, given in lower case. Each unit is 1,024 of the one before.
-pub(crate) fn size_unit(unit: &str) -> Option<f64> {
+pub fn size_unit(unit: &str) -> Option<f64> {
     let power = match unit {
         "bytes" => -2,
         "k" | "kb" | "ki" | "kib" => -1,
@@ -117,7 +117,7 @@ pub(crate) fn size_unit(unit: &str) -> Option<f64> {
     Some(1024_f64.powi(power))
 }
 
-pub(crate) fn seconds(seconds: f64) -> Result<Duration, String> {
+pub fn seconds(seconds: f64) -> Result<Duration, String> {
     if (0.0..=MAX_SECONDS).contains(&seconds) {
         Ok(Duration::from_secs_f64(seconds))
     } else {
@@ -127,7 +127,7 @@ pub(crate) fn seconds(seconds: f64) -> Result<Duration, String> {
 
 /// Reads a file's times, which are all dates or all offsets.
 #[derive(Default)]
-pub(crate) struct Clock {
+pub struct Clock {
     uses_dates: Option<bool>,
 }
 
@@ -164,7 +164,7 @@ fn is_day_number(text: &str) -> bool {
 }
 
 /// Only differences between times matter, so a time with no zone may count as UTC.
-fn date(text: &str) -> Option<Duration> {
+pub fn date(text: &str) -> Option<Duration> {
     let text = text.replace('/', "-");
     let civil = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
     text.parse::<Timestamp>().ok().or_else(civil)?.as_duration().try_into().ok()

@@ -1,5 +1,8 @@
 //! Rounds under small native policies. Mesos's own behaviour is tested by the recorded scripts.
 
+mod chains;
+mod placement;
+
 use std::time::Duration;
 
 use proffer_sdk::{Framework, HalfLife, Offer as Candidate, Policy, Rank, Round, Verdict};
@@ -223,7 +226,10 @@ fn quota_is_blamed_only_when_the_policy_would_pass_the_whole() {
     let headroom = Cause::Headroom { withheld: cpus(4.0).quantities(), roles: vec!["web".into()] };
     assert_eq!(causes(&allocator, &Native(Drf), batch)[0], headroom);
     let never = filter(|_, _| Verdict::skip("never"));
-    assert_eq!(causes(&allocator, &never, batch), [Cause::Policy("never".into()), headroom]);
+    assert_eq!(
+        causes(&allocator, &never, batch),
+        [Cause::Policy { link: Some(0), reason: "never".into() }, headroom]
+    );
 }
 
 #[test]

@@ -1,0 +1,112 @@
+//! Attributes that an operator sets on a running agent, over those that it declares itself.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use proffer_allocator::AgentKey;
+use proffer_allocator::text::printable;
+use proffer_mesos::{text, v1};
+use serde::{Deserialize, Serialize};
+
+use super::AgentAddress;
+use crate::durable::{Json, KnownAgent};
+use crate::limits::agent::check_info;
+use crate::{Master, RefusedCall, Time};
+
+/// By name, an attribute that takes the place of the agent's own, or `None` to hide that.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Labels(BTreeMap<String, Option<Json<v1::Attribute>>>);
+
+impl Labels {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The agent as frameworks and policies see it.
+    pub fn apply(&self, declared: &Arc<AgentAddress>) -> Arc<AgentAddress> {
+        if self.is_empty() {
+            return declared.clone();
+        }
+        let info = self.apply_to(declared.info.clone());
+        Arc::new(AgentAddress { info, ..AgentAddress::clone(declared) })
+    }
+
+    fn apply_to(&self, mut info: v1::AgentInfo) -> v1::AgentInfo {
+        info.attributes.retain(|attribute| !self.0.contains_key(&attribute.name));
+        info.attributes.extend(self.0.values().flatten().map(|attribute| attribute.0.clone()));
+        info
+    }
+
+    /// Where the agent declares the same itself, its flags decide again from then on.
+    fn set(&mut self, name: String, attribute: Option<v1::Attribute>, declared: &v1::AgentInfo) {
+        let own = declared.attributes.iter().filter(|attribute| attribute.name == name);
+        if own.eq(&attribute) {
+            self.0.remove(&name);
+        } else {
+            self.0.insert(name, attribute.map(Json));
+        }
+    }
+}
+
+impl KnownAgent {
+    /// The same agent with these attributes set or, for `None`, removed.
+    pub(crate) fn labelled(
+        mut self,
+        changes: BTreeMap<String, Option<String>>,
+    ) -> Result<Self, RefusedCall> {
+        for (name, value) in changes {
+            let attribute = value.map(|value| parse(&name, &value)).transpose()?;
+            self.labels.set(name, attribute, &self.info.0);
+        }
+        let info = self.labels.apply_to(self.info.0.clone());
+        check_info(&info, "", "").map(|()| self).map_err(RefusedCall::bad_request)
+    }
+}
+
+/// As an agent reads its `--attributes`, so that constraints see a number as a number.
+fn parse(name: &str, value: &str) -> Result<v1::Attribute, RefusedCall> {
+    let parsed = text::parse_attributes(&format!("{name}:{value}"));
+    match parsed.map_err(|why| RefusedCall::bad_request(why.to_string()))?.as_slice() {
+        [attribute] if attribute.name == name => Ok(attribute.clone()),
+        _ => Err(RefusedCall::bad_request(format!(
+            "{:.100} is no attribute: leave out `;`, and any `:` or space in its name",
+            printable(&format!("{name}={value}"))
+        ))),
+    }
+}
+
+impl Master {
+    /// The registered agent that has this id or host name.
+    pub fn find_agent(&self, id_or_name: &str) -> Result<&AgentAddress, RefusedCall> {
+        if let Some(key) = self.agents.key(&id_or_name.into()) {
+            return Ok(&self.agents[key].address);
+        }
+        let all = || self.agents.iter().map(|(_, agent)| &*agent.address);
+        let mut named = all().filter(|agent| agent.info.hostname == id_or_name);
+        match (named.next(), named.next()) {
+            (Some(agent), None) => Ok(agent),
+            (Some(one), Some(_)) => Err(RefusedCall::new(
+                409,
+                format!("several agents are named {id_or_name:?}: give an id, such as {}", one.id),
+            )),
+            (None, _) => {
+                let some = all().take(10).map(|it| format!("{:.40}", printable(&it.info.hostname)));
+                let hint = match Vec::from_iter(some).join(", ") {
+                    none if none.is_empty() => "none has registered".into(),
+                    some => format!("those here include {some}"),
+                };
+                let text = format!("no agent has the id or host name {id_or_name:?}: {hint}");
+                Err(RefusedCall::new(404, text))
+            }
+        }
+    }
+
+    /// Its tasks run on. Its offers are rescinded, since they show the attributes that it had.
+    pub(crate) fn relabel(&mut self, key: AgentKey, labels: Labels, now: Time) {
+        if std::mem::replace(&mut self.agents[key].labels, labels) != self.agents[key].labels {
+            self.describe_anew(key, self.allocator.agent(key).total().clone(), now);
+            self.count_agent(key);
+            self.schedule.agent(key);
+        }
+    }
+}

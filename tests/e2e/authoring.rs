@@ -67,7 +67,11 @@ fn text(path: &Path) -> &str {
 
 /// The tutorial's first policy, its second, and the second's tests.
 fn tutorial() -> [String; 3] {
-    let page = fs::read_to_string(repository("docs/writing-policies.md")).unwrap();
+    rust_blocks("docs/writing-policies.md")
+}
+
+fn rust_blocks<const N: usize>(page: &str) -> [String; N] {
+    let page = fs::read_to_string(repository(page)).unwrap();
     let blocks =
         page.split("```rust\n").skip(1).map(|it| it.split("```").next().unwrap().to_owned());
     blocks.collect::<Vec<_>>().try_into().expect("each block of Rust has a test")
@@ -114,6 +118,24 @@ fn the_tutorials_second_policy_passes_its_tests_and_refuses_in_its_own_words() {
     run(&["policy", "check", &module]).success();
     run(&["policy", "check", &module, "--set", "max_cpus=0"])
         .fails_with("max_cpus must be above 0");
+}
+
+#[test]
+fn the_manuals_links_pass_their_tests_and_run_in_a_chain() {
+    let master = harness::master(&[]);
+    let _agent = harness::agent(&master, "cpus:2;mem:1024", &["--hostname", "a.localhost"]);
+    let [green, wear] = rust_blocks("docs/links.md");
+    let modules = [("green", green), ("even-wear", wear)].map(|(name, code)| {
+        let new = Crate::new(name);
+        new.paste(&code);
+        new.passes_tests(1);
+        new.build()
+    });
+    let activated = master.run(&["policy", "activate", &modules.join("+")]);
+    assert!(activated.stderr.contains("green: there is no table `carbon`"), "{activated:?}");
+    master.run(&["run", "true"]).success();
+    let status = master.run(&["policy", "status"]).success();
+    assert!(status.contains(r#"{"a.localhost":"#), "{status}");
 }
 
 #[test]
@@ -218,7 +240,8 @@ fn build_says_what_is_missing() {
 #[test]
 fn the_page_on_stock_policies_lists_each_ones_settings() {
     let page = fs::read_to_string(repository("docs/policies.md")).unwrap();
-    let sections: Vec<_> = page.split("\n## ").skip(1).collect();
+    let is_policy = |section: &&str| section.starts_with(char::is_lowercase);
+    let sections: Vec<_> = page.split("\n## ").filter(is_policy).collect();
     assert_eq!(sections.len() + 1, fs::read_dir(repository("policies")).unwrap().count());
     for section in sections {
         let name = section.lines().next().unwrap();

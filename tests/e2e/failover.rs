@@ -59,12 +59,15 @@ fn work_goes_on_after(signal: Signal) -> Cluster {
     cluster.masters[2].run(&["policy", "activate", module.path().to_str().unwrap()]).success();
     let policy = cluster.active_policy();
     assert_eq!(policy["name"], "backoff");
+    cluster.masters[0].post("/proffer/v1/data/prices", &json!({"north": 0.5})).expect(200, "");
     let weights = json!([{"role": "web", "weight": 2.0}]);
     let call = json!({"type": "UPDATE_WEIGHTS", "update_weights": {"weight_infos": weights}});
     cluster.masters[0].post("/api/v1", &call).expect(200, "");
 
     let _agent =
         Daemon::start(&["agent", "--master", &cluster.url, "--resources", "cpus:2;mem:256"]);
+    let label = ["label", "127.0.0.1", "zone=north"];
+    wait_until("the agent to be labelled", || cluster.run(&label).status.success());
     let mut framework = Process::start(python_client("pymesos_follower.py").arg(&cluster.url));
     framework.wait_for_output("TASK_RUNNING");
     let agent_id = cluster.masters[0].get("/slaves").json()["slaves"][0]["id"].take();
@@ -86,6 +89,8 @@ fn work_goes_on_after(signal: Signal) -> Cluster {
     let leader = &cluster.masters[1];
     assert_eq!(cluster.active_policy(), policy);
     assert_eq!(leader.get("/weights").json(), weights);
+    assert_eq!(leader.get("/proffer/v1/data/prices").json()["rows"], json!([["north", "0.5"]]));
+    assert_eq!(leader.get("/slaves").json()["slaves"][0]["attributes"], json!({"zone": "north"}));
     let tasks = leader.get("/tasks").json()["tasks"].take();
     assert_eq!(tasks.as_array().unwrap().len(), 1, "{tasks}");
     assert_eq!((&tasks[0]["state"], &tasks[0]["slave_id"]), (&json!("TASK_RUNNING"), &agent_id));

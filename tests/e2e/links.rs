@@ -126,7 +126,7 @@ fn a_chain_is_named_link_by_link_wherever_a_policy_is() {
     assert_eq!(links[1]["settings"], json!({"by": "cpus", "min_mem": 4096}));
     master.run(&["policy", "remove", links[1]["digest"].as_str().unwrap()]).fails_with("is in use");
     let metrics = master.get("/metrics").text();
-    assert!(metrics.contains(r#"policy_link_fuel_total{position="2",link="pack"}"#), "{metrics}");
+    assert!(metrics.contains(r#"policy_link_fuel_total{link="pack"}"#), "{metrics}");
 
     let activate = |words: &[&str]| master.run(&[&["policy", "activate"], words].concat());
     activate(&["pack+affinity", "--set", "patience=1"]).fails_with("as in pack.patience");

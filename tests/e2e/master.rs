@@ -337,3 +337,21 @@ fn the_limits_in_force_are_shown_and_one_that_is_reached_is_logged() {
     );
     master.process.wait_for_output("Principal \"ann\" would pass its limit of 1 frameworks");
 }
+
+#[test]
+fn a_scheduler_that_was_replaced_cannot_resume_its_stream() {
+    let master = master(&[]);
+    let old = Scheduler::subscribe(&master, json!({"failover_timeout": 600}));
+    let id = json!({"value": old.id});
+    let new = Scheduler::subscribe(&master, json!({"id": id, "failover_timeout": 600}));
+    let resume = |stream: &str| {
+        let info = json!({"id": id, "user": "", "name": "scripted"});
+        let call =
+            json!({"type": "SUBSCRIBE", "framework_id": id, "subscribe": {"framework_info": info}});
+        let url = format!("http://{}/api/v1/scheduler", master.address);
+        Request::new("POST", &url).header("Proffer-Resumes", stream).json(&call).open().status()
+    };
+    assert_eq!(resume(&old.stream_id), 409);
+    new.call("REVIVE", json!({}));
+    assert_eq!(resume(&new.stream_id), 200);
+}

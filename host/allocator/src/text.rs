@@ -32,6 +32,11 @@ pub fn printable_json(json: &str) -> String {
     escaped
 }
 
+/// As in "1 row" and "2 rows".
+pub fn count(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -13,6 +13,7 @@ use reqwest::Method;
 
 use super::local;
 use crate::{connect, output};
+use proffer_allocator::text::count;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,7 +74,6 @@ pub fn read(path: &Path) -> anyhow::Result<Capture> {
 
 /// Such as `the round of 2026-01-31 12:00:00, with 3 agents and 2 frameworks`.
 pub fn describe(Capture { input, .. }: &Capture) -> String {
-    let count = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let agents = count(input.cluster.agent_count(), "agent");
     let agents = match &input.agents {
         Some(chosen) => format!("{} of {agents}", chosen.len()),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use proffer_allocator::data::{Data, MAX_TABLE_BYTES, check_name};
+use proffer_allocator::text::count;
 use proffer_client::{Method, segment};
 use proffer_input::{Input, data};
 use proffer_server::documents::{Status, TableRows, TableSet, TableStatus};
@@ -86,8 +87,8 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
             query.show(&set.await.with_context(failure)?, |TableSet { notes, status }| {
                 notes.iter().for_each(output::line);
                 for table in status.tables.iter().filter(|table| table.name == name) {
-                    let (rows, columns) = (table.row_count, table.columns.join(", "));
-                    output::line(format!("{name} has {rows} rows, with the columns {columns}."));
+                    let (rows, columns) = (count(table.row_count, "row"), table.columns.join(", "));
+                    output::line(format!("{name} has {rows}, with the columns {columns}."));
                 }
                 status.warnings.iter().for_each(output::warning);
             })

@@ -1,5 +1,6 @@
 //! `proffer policy status` and `history`.
 
+use proffer_allocator::text::count;
 use proffer_rollout::{Balance, Entry, Guard, OnFault, PolicyId, Shadow};
 use proffer_server::documents::{SetAsideStatus, Status};
 
@@ -102,7 +103,10 @@ fn print_status(status: &Status) {
     }
     for table in &status.tables {
         let age = span(status.now - table.published);
-        field("table", format!("{}, with {} rows, set {age} ago", table.name, table.row_count));
+        field(
+            "table",
+            format!("{}, with {}, set {age} ago", table.name, count(table.row_count, "row")),
+        );
     }
     status.warnings.iter().for_each(|warning| field("warning", warning));
     if status.active.on_fault == OnFault::Withhold {

@@ -290,6 +290,7 @@ impl Rollout {
     pub fn undo(&mut self, mut before: Rollout) {
         before.state.faults = std::mem::take(&mut self.state.faults);
         (self.state, self.loaded, self.history) = (before.state, before.loaded, before.history);
+        self.earlier_links = before.earlier_links;
         (self.turn, self.pending, self.data) = (before.turn, before.pending, before.data);
         self.must_save = true;
         self.start_over();

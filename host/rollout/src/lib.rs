@@ -61,6 +61,9 @@ impl LoadedPolicy {
     }
 }
 
+/// How many names of links have totals of their own.
+const MAX_LINKS_COUNTED: usize = 1_000;
+
 /// What all policies have cost since the master started.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
@@ -92,7 +95,7 @@ pub struct Turn {
     pub links: Vec<LinkTotals>,
 }
 
-/// What one link of the deciding policy has cost in its [`Turn`].
+/// What one link has cost.
 #[derive(Clone, Copy, Debug, Default)]
 #[allow(missing_docs)]
 pub struct LinkTotals {
@@ -132,6 +135,8 @@ pub struct Rollout {
     untrusted: BTreeMap<String, String>,
     totals: Totals,
     turn: Turn,
+    /// What links cost in the turns before, by name.
+    earlier_links: BTreeMap<String, LinkTotals>,
     /// Whether the latest round had no policy left to try.
     alarm: bool,
     round_is_due: bool,
@@ -170,6 +175,7 @@ impl Rollout {
             stock,
             untrusted: BTreeMap::new(),
             totals: Totals::default(),
+            earlier_links: BTreeMap::new(),
             alarm: false,
             round_is_due: false,
             rounds_begun: 0,
@@ -204,6 +210,18 @@ impl Rollout {
     /// Rounds, fuel and faults so far, of all policies together.
     pub fn totals(&self) -> Totals {
         self.totals
+    }
+
+    /// What each link has cost since the master started, by name.
+    pub fn link_totals(&self) -> BTreeMap<String, LinkTotals> {
+        let mut totals = self.earlier_links.clone();
+        for (id, link) in self.turn.policy.modules().iter().zip(&self.turn.links) {
+            if totals.len() < MAX_LINKS_COUNTED || totals.contains_key(&id.name) {
+                let total = totals.entry(id.name.clone()).or_default();
+                (total.fuel, total.faults) = (total.fuel + link.fuel, total.faults + link.faults);
+            }
+        }
+        totals
     }
 
     /// The deciding policy's own rounds and fuel.
@@ -254,6 +272,7 @@ impl Rollout {
     /// Starts the figures that are about the deciding policy again, if that is now another.
     fn follow_deciding(&mut self, now: Time) {
         if self.turn.policy != *self.state.deciding() {
+            self.earlier_links = self.link_totals();
             self.turn = Turn::new(self.state.deciding().clone());
         }
         if let Some(shadow) = &mut self.state.shadow {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use proffer_allocator::data::{Data, MAX_TABLES, Table};
+use proffer_allocator::text::count;
 use proffer_allocator::{Cluster, RoundInput};
 use serde::{Deserialize, Serialize};
 
@@ -48,7 +49,8 @@ impl Rollout {
         if self.data.len() >= MAX_TABLES && !self.data.contains_key(name) {
             return Err(ChangeError::TooManyTables);
         }
-        let detail = format!("{name} ({digest:.DIGITS_SHOWN$}), with {} rows", table.row_count());
+        let rows = count(table.row_count(), "row");
+        let detail = format!("{name} ({digest:.DIGITS_SHOWN$}), with {rows}");
         self.state.tables.insert(name.into(), Published { digest, at: now.as_secs_f64() });
         Arc::make_mut(&mut self.data).insert(name.into(), table);
         self.record_table(Action::TableSet, detail, now);

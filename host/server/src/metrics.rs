@@ -1,5 +1,6 @@
-//! `/metrics`, for Prometheus. Label values come from fixed lists, or name the few policies in play.
+//! `/metrics`, for Prometheus. Label values come from fixed lists, or name policies and tables.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 
 use axum::extract::State;
@@ -8,7 +9,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use proffer_allocator::guest::Fault;
 use proffer_master::{Counters, Master, Time};
-use proffer_rollout::{PolicyId, Rollout, Shadow, Totals};
+use proffer_rollout::{LinkTotals, PolicyId, Rollout, Shadow, Totals};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
@@ -33,6 +34,7 @@ pub(crate) async fn scrape(State(app): State<App>) -> Result<impl IntoResponse, 
         let times = term.engine.round_times().await?.all;
         metrics.0.register("round_duration_seconds", "Time to plan and commit a round", times);
         metrics.add_policies(&reading.status, &reading.totals);
+        metrics.add_links(&reading.status.links, &reading.links);
         metrics.add_cluster(&reading.summary, &reading.counters);
     }
     let mut text = String::new();
@@ -44,6 +46,7 @@ pub(crate) async fn scrape(State(app): State<App>) -> Result<impl IntoResponse, 
 struct Reading {
     status: Status,
     totals: Totals,
+    links: BTreeMap<String, LinkTotals>,
     summary: Summary,
     counters: Counters,
 }
@@ -53,6 +56,7 @@ impl Reading {
         Self {
             status: Status::of(rollout, now),
             totals: rollout.totals(),
+            links: rollout.link_totals(),
             summary: Summary::of(master),
             counters: master.counters().clone(),
         }
@@ -92,7 +96,6 @@ impl Metrics {
         let rows =
             status.tables.iter().map(|it| (vec![("table", it.name.clone())], it.row_count as f64));
         self.gauges("data_table_rows", "The rows of each published table", rows);
-        self.add_links(&status.links);
 
         self.counter("policy_fuel", "Fuel used by the plans that were committed", totals.fuel);
         let faults = Fault::KINDS.into_iter().zip(totals.faults_by_kind);
@@ -111,18 +114,15 @@ impl Metrics {
         }
     }
 
-    /// The counters start again when another policy decides.
-    fn add_links(&mut self, links: &[LinkStatus]) {
-        let (fuel, faults) = <(Family<Labels, Counter>, Family<Labels, Counter>)>::default();
-        let mut states = Vec::new();
-        for (position, link) in (1..).zip(links) {
+    fn add_links(&mut self, links: &[LinkStatus], totals: &BTreeMap<String, LinkTotals>) {
+        let fuel = totals.iter().map(|(name, link)| (name.as_str(), link.fuel));
+        self.counters("policy_link_fuel", "Fuel used by each link", "link", fuel);
+        let faults = totals.iter().map(|(name, link)| (name.as_str(), link.faults));
+        self.counters("policy_link_faults", "Faults of each link", "link", faults);
+        let states = (1..).zip(links).map(|(position, link)| {
             let labels = vec![("position", format!("{position}")), ("link", link.name.clone())];
-            fuel.get_or_create(&labels).inc_by(link.fuel);
-            faults.get_or_create(&labels).inc_by(link.faults);
-            states.push((labels, link.state_bytes as f64));
-        }
-        self.0.register("policy_link_fuel", "Fuel used by each link that decides", fuel);
-        self.0.register("policy_link_faults", "Faults of each link that decides", faults);
+            (labels, link.state_bytes as f64)
+        });
         self.gauges("policy_link_state_bytes", "What each link keeps between rounds", states);
     }
 
@@ -172,16 +172,16 @@ impl Metrics {
         self.0.register(name, help, family);
     }
 
-    fn counters(
+    fn counters<'a>(
         &mut self,
         name: &str,
         help: &str,
         label: &'static str,
-        counts: impl IntoIterator<Item = (&'static str, u64)>,
+        counts: impl IntoIterator<Item = (&'a str, u64)>,
     ) {
-        let family = Family::<[(&str, &str); 1], Counter>::default();
+        let family = Family::<[(&str, String); 1], Counter>::default();
         for (value, count) in counts {
-            family.get_or_create(&[(label, value)]).inc_by(count);
+            family.get_or_create(&[(label, value.into())]).inc_by(count);
         }
         self.0.register(name, help, family);
     }

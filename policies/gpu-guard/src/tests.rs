@@ -2,6 +2,10 @@ use proffer_sdk::testing::*;
 
 use super::*;
 
+fn whole() -> Verdict {
+    Verdict::offer().waive(Rule::GpuAgents)
+}
+
 fn ask(policy: &GpuGuard, used: &str, framework: FrameworkBuilder) -> Verdict {
     let agent = agent("a", "cpus:32;mem:65536;gpus:4").used(used);
     Cluster::new().agent(agent).framework(framework).filter(policy, offer("a", "f"))
@@ -20,7 +24,7 @@ fn each_idle_gpu_keeps_its_cpus_and_memory() {
 
 #[test]
 fn nothing_is_kept_once_every_gpu_is_busy() {
-    assert_eq!(ask(&GpuGuard::default(), "cpus:30;gpus:4", framework("f")), Verdict::offer());
+    assert_eq!(ask(&GpuGuard::default(), "cpus:30;gpus:4", framework("f")), whole());
 }
 
 #[test]
@@ -35,9 +39,9 @@ fn what_is_spare_must_be_of_use() {
 #[test]
 fn listed_roles_narrow_whom_the_capability_is_believed_of() {
     let able = |role| framework("f").role(role).capability(Capability::GpuResources);
-    assert_eq!(ask(&GpuGuard::default(), "", able("web")), Verdict::offer());
+    assert_eq!(ask(&GpuGuard::default(), "", able("web")), whole());
     let policy: GpuGuard = configure(r#"{"gpu_roles": ["ml"]}"#).unwrap();
-    assert_eq!(ask(&policy, "", able("ml/vision")), Verdict::offer());
+    assert_eq!(ask(&policy, "", able("ml/vision")), whole());
     assert_eq!(ask(&policy, "", able("web")).cap("gpus"), Some(0.0));
 }
 

@@ -35,6 +35,8 @@ pub const MASTER: &[Route] = &[
     ["read", "GET", "/proffer/v1/policy/history"],
     ["read", "GET", "/proffer/v1/modules"],
     ["read", "GET", "/proffer/v1/modules/{module}"],
+    ["read", "GET", "/proffer/v1/data"],
+    ["read", "GET", "/proffer/v1/data/{table}"],
     ["read", "GET", "/proffer/v1/explanation"],
     ["read", "GET", "/proffer/v1/filters"],
     ["operate", "GET", "/proffer/v1/policy/capture"],
@@ -47,6 +49,9 @@ pub const MASTER: &[Route] = &[
     ["operate", "POST", "/proffer/v1/experiment/promote"],
     ["operate", "POST", "/proffer/v1/modules"],
     ["operate", "DELETE", "/proffer/v1/modules/{module}"],
+    ["operate", "POST", "/proffer/v1/data/{table}"],
+    ["operate", "DELETE", "/proffer/v1/data/{table}"],
+    ["operate", "POST", "/proffer/v1/cluster/agents/{agent}/attributes"],
     ["operate", "DELETE", "/proffer/v1/filters"],
 ];
 

@@ -1,5 +1,6 @@
 //! `proffer compare`: the real master and modules, on a virtual clock.
 
+mod chains;
 mod host;
 mod models;
 mod readers;

@@ -198,7 +198,7 @@ pub fn non_policies() -> Vec<(Vec<u8>, &'static str)> {
         (manifest("name=x"), "needs an ABI version"),
         (
             Wat { manifest: "abi=7;name=x", imports: future, ..HARMLESS }.build(),
-            "needs ABI version 7, and this proffer has ABI version 1",
+            "needs ABI version 7, and this proffer has ABI version 2",
         ),
         (imports(r#"(import "wasi_snapshot_preview1" "fd_write" (func))"#), "`fd_write` from WASI"),
         (imports(r#"(import "env" "system" (func))"#), "imports `env.system`"),

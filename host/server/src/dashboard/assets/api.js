@@ -46,7 +46,9 @@ export async function request(method, path, { query = {}, body, signal } = {}) {
   const isFile = body instanceof Blob;
   const response = await fetch(url, {
     method,
-    headers: body ? { "Content-Type": isFile ? "application/wasm" : "application/json" } : {},
+    headers: body
+      ? { "Content-Type": isFile ? "application/octet-stream" : "application/json" }
+      : {},
     body: isFile ? body : body && JSON.stringify(body),
     redirect: "manual",
     cache: "no-store",

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use proffer_mesos::duration;
-use proffer_rollout::{Arm, Finding};
+use proffer_rollout::{Arm, Finding, MIN_PAIRS};
 use proffer_server::documents::{ExperimentStatus, Plain, Promote, StartExperiment, Status};
 
 use crate::output::{self, span};
@@ -28,6 +28,15 @@ pub enum Command {
         /// How much of each turn is not measured [default: a fifth of it]
         #[arg(long, value_name = "TIME", value_parser = duration::parse)]
         washout: Option<Duration>,
+        /// The metric that picks the winner, as in prod.offer_wait_seconds
+        #[arg(long, value_name = "METRIC")]
+        goal: Option<String>,
+        /// End after this long, and return to the active policy
+        #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+        duration: Option<Duration>,
+        /// End as soon as there is a winner, and return to the active policy
+        #[arg(long)]
+        until_decided: bool,
         #[command(flatten)]
         change: Change,
     },
@@ -46,13 +55,16 @@ pub enum Command {
 
 pub async fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Start { a, b, period, washout, change } => {
+        Command::Start { a, b, period, washout, goal, duration, until_decided, change } => {
             let (client, if_revision) = change.begin().await?;
             let request = StartExperiment {
                 a: remote::choose(&client, &a, &[]).await?,
                 b: remote::choose(&client, &b, &[]).await?,
                 period_seconds: period.as_secs_f64(),
                 washout_seconds: washout.map(|washout| washout.as_secs_f64()),
+                goal,
+                duration_seconds: duration.map(|duration| duration.as_secs_f64()),
+                until_decided,
                 if_revision,
             };
             let status: Status = client.post("/proffer/v1/experiment/start", &request).await?;
@@ -60,7 +72,7 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
                 status.experiment.iter().for_each(print_terms);
                 output::line(format!(
                     "`proffer experiment status` has a first answer in {}.",
-                    span(6.0 * request.period_seconds)
+                    span(2.0 * MIN_PAIRS as f64 * request.period_seconds)
                 ));
             })
         }
@@ -111,12 +123,28 @@ fn print_terms(experiment: &ExperimentStatus) {
         span(experiment.period_seconds),
         span(experiment.washout_seconds),
     ));
+    experiment.goal.iter().for_each(|goal| output::line(format!("{goal} picks the winner.")));
+    let ends = [
+        experiment.until_decided.then(|| "once it has a winner".into()),
+        experiment.until.map(|until| format!("at {}", output::moment(until))),
+    ];
+    let ends = Vec::from_iter(ends.into_iter().flatten());
+    if experiment.turn.is_some() && !ends.is_empty() {
+        output::line(format!("It ends {}.", ends.join(", or ")));
+    }
 }
 
 fn print(experiment: &ExperimentStatus) {
     let results = &experiment.results;
     let state = if experiment.turn.is_some() { "So far" } else { "The experiment has ended" };
     output::line(format!("{state}: {}.", results.summary));
+    if let (None, Some(winner)) = (experiment.turn, results.winner) {
+        let winner = if winner == Arm::A { &experiment.a } else { &experiment.b };
+        output::line(format!(
+            "To activate the winner: {}",
+            output::activation(&winner.to_string())
+        ));
+    }
     output::line("");
     print_terms(experiment);
     if results.pairs == 0 {
@@ -140,7 +168,7 @@ fn print(experiment: &ExperimentStatus) {
     );
     output::line("");
     output::line(format!(
-        "From {} pairs of periods. The intervals hold together with 95% confidence.",
+        "From {} pairs of periods. The intervals hold together with 95% confidence, however often you look.",
         results.pairs
     ));
 }

@@ -20,6 +20,8 @@ mod run;
 mod signals;
 mod stock;
 mod store;
+mod study;
+mod tune;
 
 use std::process::ExitCode;
 
@@ -71,6 +73,8 @@ enum Command {
     Store(store::Command),
     /// Compare policies on a trace or a scenario, in a simulation
     Compare(Box<compare::Args>),
+    /// Search a policy's settings for the best on a goal, in a simulation
+    Tune(Box<tune::Args>),
     /// Put an empty master on loopback under load from simulated agents and frameworks
     Load(load::Args),
     /// Print a script that completes these commands in your shell
@@ -112,6 +116,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Filters(command) => connect::succeed(filters::run(command)),
         Command::Experiment(command) => connect::succeed(experiment::run(command)),
         Command::Compare(args) => args.run(),
+        Command::Tune(args) => args.run(),
         Command::CompileModule { seconds, bytes } => {
             Ok(proffer_runtime::compile_for_parent(seconds, bytes)?)
         }

@@ -107,6 +107,15 @@ pub fn warning(untrusted: impl AsRef<str>) {
     eprintln!("warning: {}", text(untrusted.as_ref()));
 }
 
+/// The command that activates a policy, safe to paste into a shell.
+pub fn activation(policy: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "+,-./:=_".contains(c);
+    match policy.chars().all(is_plain) {
+        true => format!("proffer policy activate {policy}"),
+        false => format!("proffer policy activate '{}'", policy.replace('\'', r"'\''")),
+    }
+}
+
 /// A length of time, to about two figures.
 pub fn span(seconds: f64) -> String {
     proffer_rollout::explain::span(Duration::try_from_secs_f64(seconds).unwrap_or_default())

@@ -171,6 +171,7 @@ layouts! {
         last_offer: f64,
         last_release: f64,
         last_failure: f64,
+        gpus: Span,
     }
 
     struct Role {

@@ -59,6 +59,8 @@ fn copies_are_spread_over_zones_and_follow_a_label() {
     let flags = ["--count", "3", "--mem", "1G", "--label", "affinity.prefer=ssd"];
     assert_eq!(place(&master, &flags), [('b', 3)].into());
     assert_eq!(status(&master)["warnings"], json!([]));
+    let exact = master.run(&["label", "a.localhost", "version=1.10", "level=2"]).success();
+    assert!(exact.contains("version=1.10") && exact.contains("level=2"), "{exact}");
     master.run(&["label", "d", "x=1"]).fails_with("those here include a.localhost");
     master.run(&["label", "a.localhost", "x"]).fails_with("KEY=VALUE");
 }
@@ -88,6 +90,9 @@ fn a_table_decides_from_the_next_round_and_outlasts_a_crash() {
         "{published}"
     );
     assert_eq!(place(&master, &[]), [('b', 1)].into());
+    set(&master, "zone,price\nnorht,1\n").success();
+    place(&master, &[]);
+    assert!(status(&master)["warnings"][0].as_str().unwrap().contains("none of the rows"));
     set(&master, r#"{"a": {"price": 0.1}, "b": {"price": 0.2}}"#).success();
     assert_eq!(place(&master, &[]), [('a', 1)].into());
 
@@ -130,6 +135,7 @@ fn a_chain_is_named_link_by_link_wherever_a_policy_is() {
 
     let activate = |words: &[&str]| master.run(&[&["policy", "activate"], words].concat());
     activate(&["pack+affinity", "--set", "patience=1"]).fails_with("as in pack.patience");
+    activate(&["headroom:role=web,cpus=8G"]).fails_with("must be a number");
     activate(&["backoff+pakc"]).fails_with("did you mean `pack`");
     activate(&["backoff+pack:min_cpus=-1"]).fails_with("pack refused its settings");
     assert!(

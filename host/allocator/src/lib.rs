@@ -22,8 +22,8 @@ pub mod text;
 
 pub use allocator::{Allocator, Commit, Ending, Holder, NewOffer, Offer, OfferKey};
 pub use cluster::{
-    Agent, AgentKey, Cluster, DeclineFilter, FrameworkKey, Ledger, LimitUse, Member, PastUsage,
-    RoleSummary,
+    Agent, AgentKey, Cluster, DeclineFilter, FrameworkKey, GANG_LABEL, GPU_MODEL, GPU_SHARING,
+    GangBar, GpuPicker, Ledger, LimitUse, MAX_GPU_DEVICES, Member, PastUsage, RoleSummary,
 };
 pub use proffer_sdk::Capability;
 pub use resources::{

@@ -24,6 +24,9 @@ pub struct ActivateArgs {
     /// How long a framework may miss offers under guard [default: 30s, or half the guard]
     #[arg(long, value_name = "TIME", value_parser = duration::parse, requires = "guard")]
     stall_after: Option<Duration>,
+    /// Also roll back if this fails over any such time, as in 'prod.offer_wait_seconds<10'
+    #[arg(long, value_name = "METRIC<LIMIT", requires = "guard")]
+    goal: Option<String>,
     /// End a guard that is watching, which otherwise goes on over a policy of the same name
     #[arg(long, conflicts_with = "guard")]
     no_guard: bool,
@@ -62,6 +65,7 @@ pub async fn activate(args: ActivateArgs) -> anyhow::Result<()> {
         settings,
         guard_seconds,
         stall_after_seconds,
+        goal: args.goal,
         no_guard,
         on_fault,
         if_revision,

@@ -58,7 +58,8 @@ pub fn guard_line(guard: &Guard, now: f64) -> String {
         None => format!("for {} more", span(guard.until - now)),
     };
     let stall = span(guard.stall_after_seconds);
-    format!("{time}: a fault, or a stall of {stall}, returns to {}", guard.previous)
+    let goal = guard.goal.as_ref().map(|it| format!(" a miss of {it},")).unwrap_or_default();
+    format!("{time}: a fault,{goal} or a stall of {stall}, returns to {}", guard.previous)
 }
 
 pub fn set_aside_line(

@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow, bail};
 use proffer_agent::{EXIT_CODE_LABEL, SIGNAL_LABEL};
 use proffer_client::Client;
 use proffer_client::driver::{Acknowledgements, SchedulerDriver, SchedulerEvent};
-use proffer_mesos::scheduler::Call;
+use proffer_mesos::scheduler::{Call, call};
 use proffer_mesos::v1::task_status::{Reason, Source};
 use proffer_mesos::v1::{self, TaskState};
 use tokio::signal::unix::{SignalKind, signal};
@@ -34,7 +34,7 @@ pub type Interruption = watch::Sender<Option<SignalKind>>;
 
 pub async fn run(
     client: Client,
-    framework: v1::FrameworkInfo,
+    terms: call::Subscribe,
     task: v1::TaskInfo,
     count: usize,
     detaches: bool,
@@ -42,7 +42,7 @@ pub async fn run(
     let interruption = Interruption::new(None);
     let impatience = relay_signals(interruption.clone())?;
     let (driver, (sender, events)) = (SchedulerDriver::default(), mpsc::unbounded_channel());
-    driver.start(client.clone(), framework.into(), Acknowledgements::Explicit, move |_, event| {
+    driver.start(client.clone(), terms, Acknowledgements::Explicit, move |_, event| {
         sender.send(event).map_err(|error| error.to_string())
     });
     let mut job = Job {
@@ -223,7 +223,12 @@ impl Job {
         let waiting =
             self.copies.iter_mut().enumerate().filter(|it| may_launch && it.1.is_waiting());
         let mut tasks = Vec::new();
-        for ((index, copy), resources) in waiting.zip(offer.carve_each(&self.task.resources)) {
+        // An offer is sure to hold only one part of a GPU.
+        let mut gpus = self.task.resources.iter().filter(|it| it.name == "gpus");
+        let is_part = gpus.any(|it| it.scalar.is_some_and(|it| it.value < 1.0));
+        let parts =
+            offer.carve_each(&self.task.resources).take(if is_part { 1 } else { usize::MAX });
+        for ((index, copy), resources) in waiting.zip(parts) {
             (self.launches, copy.attempts) = (self.launches + 1, copy.attempts + 1);
             let (task_id, agent_id) =
                 (format!("run-{}", self.launches).into(), offer.agent_id.clone());

@@ -8,8 +8,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use proffer_allocator::{GANG_LABEL, GPU_MODEL, GPU_SHARING};
 use proffer_input::values::Numbers;
 use proffer_master::DETACHED_LABEL;
+use proffer_mesos::scheduler::{OfferConstraints, call};
 use proffer_mesos::v1::framework_info::{Capability, capability};
 use proffer_mesos::{duration, scalar, text, v1};
 
@@ -28,9 +30,12 @@ pub struct Args {
     /// How much memory it needs, in MB or as in 4G
     #[arg(long, value_name = "MB", default_value_t = 32.0, value_parser = megabytes)]
     mem: f64,
-    /// How many GPUs it needs
-    #[arg(long, value_name = "N", default_value_t = 0, value_parser = gpus)]
-    gpus: u16,
+    /// How many GPUs it needs, or what part of one
+    #[arg(long, value_name = "N", default_value_t = 0.0, value_parser = gpus)]
+    gpus: f64,
+    /// The kinds of GPU that will do, as in agents' attribute gpu_model [default: any]
+    #[arg(long, value_name = "MODEL", value_delimiter = ',', requires = "gpus")]
+    gpu_model: Vec<String>,
     /// The role to run it in
     #[arg(long, default_value = "*")]
     role: String,
@@ -44,6 +49,9 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
     count: u16,
+    /// Start no copy until there is room for all
+    #[arg(long)]
+    together: bool,
     /// Once every copy runs, print the framework's id and leave them running
     #[arg(long)]
     detach: bool,
@@ -88,8 +96,10 @@ fn uri(typed: &str) -> anyhow::Result<String> {
     Ok(typed.into())
 }
 
-fn gpus(typed: &str) -> anyhow::Result<u16> {
-    typed.parse().context("GPUs are not split, so write a whole number")
+fn gpus(typed: &str) -> anyhow::Result<f64> {
+    let gpus = amount(typed)?;
+    ensure!(gpus < 1.0 || gpus.fract() == 0.0, "write a whole number, or a part of one GPU");
+    Ok(gpus)
 }
 
 impl Args {
@@ -98,13 +108,21 @@ impl Args {
             (self.connect.client()?, self.framework()?, self.task()?);
         let amounts = task.resources.iter().filter_map(|it| Some((&*it.name, it.scalar?.value)));
         framework.declare_minimum(amounts);
-        connect::block_on(job::run(client, framework, task, self.count.into(), self.detach))
+        let terms = call::Subscribe { offer_constraints: self.constraints(), ..framework.into() };
+        connect::block_on(job::run(client, terms, task, self.count.into(), self.detach))
+    }
+
+    fn constraints(&self) -> Option<OfferConstraints> {
+        let sharing = Vec::from_iter((self.gpus.fract() > 0.0).then_some((GPU_SHARING, "true")));
+        let models = self.gpu_model.iter().map(|it| [&sharing[..], &[(GPU_MODEL, it)]].concat());
+        let any = self.gpu_model.is_empty().then(|| sharing.clone());
+        OfferConstraints::any_of(&self.role, models.chain(any))
     }
 
     fn framework(&self) -> anyhow::Result<v1::FrameworkInfo> {
         use capability::Type::*;
         let own = nix::unistd::User::from_uid(nix::unistd::getuid())?.map(|user| user.name);
-        let gpus = (self.gpus > 0).then_some(GpuResources);
+        let gpus = (self.gpus > 0.0).then_some(GpuResources);
         let capabilities =
             [MultiRole, PartitionAware, ReservationRefinement].into_iter().chain(gpus);
         let label = |typed: &String| {
@@ -113,6 +131,8 @@ impl Args {
         };
         let mut labels = self.label.iter().map(label).collect::<anyhow::Result<Vec<_>>>()?;
         labels.extend(self.detach.then(|| v1::Label { key: DETACHED_LABEL.into(), value: None }));
+        let gang = v1::Label { key: GANG_LABEL.into(), value: Some(self.count.to_string()) };
+        labels.extend(self.together.then_some(gang));
         let failover_timeout = if self.detach { DETACHED_TIMEOUT } else { FAILOVER_TIMEOUT };
         Ok(v1::FrameworkInfo {
             labels: (!labels.is_empty()).then_some(v1::Labels { labels }),
@@ -128,7 +148,7 @@ impl Args {
 
     /// Has no id or agent yet, and its resources are only amounts.
     fn task(&self) -> anyhow::Result<v1::TaskInfo> {
-        let amounts = [("cpus", self.cpus), ("mem", self.mem), ("gpus", self.gpus.into())];
+        let amounts = [("cpus", self.cpus), ("mem", self.mem), ("gpus", self.gpus)];
         let needed = amounts.into_iter().filter(|(_, amount)| *amount > 0.0);
         let resources: Vec<_> = needed.map(|(name, amount)| scalar(name, amount)).collect();
         ensure!(!resources.is_empty(), "a task needs some --cpus or --mem");

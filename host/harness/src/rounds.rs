@@ -51,6 +51,14 @@ impl Harness {
         }
     }
 
+    /// Whether a full round at a later time would make any offer, if nothing else changed.
+    pub fn would_offer_at(&self, time: Time) -> bool {
+        let cluster = self.master.allocator().cluster();
+        let input = self.rollout.full_round(cluster, time);
+        let plan = || self.rollout.lineup(cluster, time).plan(&input, &false.into()).plan;
+        input.has_work() && plan().is_some_and(|plan| !plan.offers.is_empty())
+    }
+
     /// Makes an operator's change, and proves it by a round if another policy now decides.
     pub fn change_policy(
         &mut self,

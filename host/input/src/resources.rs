@@ -3,7 +3,7 @@
 use crate::InputError;
 use crate::notes::Notes;
 use crate::table::{Header, Names, Row};
-use crate::values::size_unit;
+use crate::values::{BadValue, size_unit};
 
 const CPUS: Names = &[
     "cpus", "cpu", "cores", "ncpus", "numcpus", "numcpu", "cpucount", "numcores", "cpucores",
@@ -53,6 +53,11 @@ pub fn note_unread(header: &Header, unread: &[usize], notes: &mut Notes) -> Vec<
     others
 }
 
+fn gpus(number: f64) -> Result<f64, BadValue> {
+    let is_valid = number < 1.0 || number.fract() == 0.0;
+    if is_valid { Ok(number) } else { Err("write a whole number, or a part of one GPU".into()) }
+}
+
 /// A column, and what one of its bare numbers is in cpus or megabytes.
 type Scaled = Option<(usize, f64)>;
 
@@ -100,7 +105,7 @@ impl Resources {
             ("cpus", row.number(cpus)?.zip(unit).map(|(count, unit)| count * unit)),
             ("mem", size(self.mem)?),
             ("disk", size(self.disk)?),
-            ("gpus", row.count(self.gpus)?.map(|count| count as f64)),
+            ("gpus", row.parse(self.gpus, |text| gpus(row.numbers().number(text)?))?),
         ];
         Ok(amounts.into_iter().filter_map(|(name, amount)| Some((name, amount?))).collect())
     }

@@ -126,7 +126,7 @@ pub fn seconds(seconds: f64) -> Result<Duration, String> {
 }
 
 /// Reads a file's times, which are all dates or all offsets.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Clock {
     uses_dates: Option<bool>,
 }
@@ -163,7 +163,7 @@ fn is_day_number(text: &str) -> bool {
     })
 }
 
-/// Only differences between times matter, so a time with no zone may count as UTC.
+/// A time with no zone counts as UTC, so that a policy reads the hour as it is written.
 pub fn date(text: &str) -> Option<Duration> {
     let text = text.replace('/', "-");
     let civil = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();

@@ -2,18 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use proffer_stats::{Better, Block, Conclusion, Difference, Interval, MIN_SAMPLES, mean};
+use proffer_input::Notes;
+use proffer_stats::{Better, Conclusion, Difference, Interval, MIN_SAMPLES, mean, share_risk};
 use serde::{Serialize, Serializer};
 
-use crate::metrics::{self, Measure, Parts};
+use crate::differences::Sampled;
+use crate::metrics::{self, Measure, percentile};
 use crate::sim::Deadlock;
-use crate::study::{Contender, Study, Trial};
-use proffer_input::Notes;
+use crate::study::{Contender, Study, Trial, is_overloaded};
+use crate::workload::{FrameworksBy, Workload};
 
 /// Serialises as the document of `proffer compare --json`.
 #[derive(Serialize)]
 #[allow(missing_docs)]
 pub struct Comparison {
+    pub recommendation: Recommendation,
     pub workload: WorkloadFacts,
     pub cluster: ClusterFacts,
     pub method: Method,
@@ -25,6 +28,19 @@ pub struct Comparison {
     pub(crate) hostnames: Vec<String>,
 }
 
+/// Which policy to choose or keep.
+#[derive(Default, Serialize)]
+pub struct Recommendation {
+    /// Its label, which is the policy as it was typed.
+    pub policy: String,
+    /// Its position among the policies. Zero means that the baseline stays.
+    pub position: usize,
+    /// The metric that decided.
+    pub goal: String,
+    /// The same in one sentence, with the reason and the cost.
+    pub summary: String,
+}
+
 /// What the first seed met.
 #[derive(Serialize)]
 #[allow(missing_docs)]
@@ -33,6 +49,14 @@ pub struct WorkloadFacts {
     pub frameworks: usize,
     pub tasks: usize,
     pub load: f64,
+    /// What a trace's frameworks stand for.
+    pub frameworks_by: Option<FrameworksBy>,
+    /// The master's clock when the workload begins, in seconds since the epoch.
+    pub starts_at: f64,
+    /// How many times the cluster's size the jobs ask for, if they fill it.
+    pub fill: Option<f64>,
+    /// The waits that the trace itself records, by metric.
+    pub recorded: BTreeMap<String, f64>,
     pub notes: Notes,
 }
 
@@ -51,6 +75,8 @@ pub struct Method {
     pub seeds: Vec<u64>,
     pub intervals_over: Samples,
     pub samples: usize,
+    /// Whether some queue stayed for longer than a block of time.
+    pub overloaded: bool,
     pub allocation_interval_seconds: f64,
     pub reply_latency_seconds: f64,
     pub description: String,
@@ -64,6 +90,8 @@ pub enum Samples {
     Seeds,
     /// The workload is fixed, and is cut into blocks of time.
     Blocks,
+    /// The workload is fixed, and its blocks will not do, so resamples of its jobs are played too.
+    Resamples,
 }
 
 /// How one policy did.
@@ -102,6 +130,9 @@ pub struct Metric {
     #[serde(skip)]
     pub name: String,
     pub mean: f64,
+    /// Of the mean itself, when a policy is alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mean_interval: Option<Interval>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub by_seed: Vec<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -120,13 +151,18 @@ pub struct Change {
     /// Absent where neither more nor less is good in itself.
     pub verdict: Option<Conclusion>,
     #[serde(skip)]
-    leans_worse: bool,
+    pub(crate) leans_worse: bool,
 }
 
 impl Outcome {
     /// The overall metric of this name.
     pub fn metric(&self, name: &str) -> Option<&Metric> {
         self.metrics.iter().find(|metric| metric.name == name)
+    }
+
+    /// Whether it ran every task, and never faulted.
+    pub fn is_sound(&self) -> bool {
+        self.fault.is_none() && self.deadlock.is_none()
     }
 }
 
@@ -152,18 +188,29 @@ impl Comparison {
         self.policies.iter().filter_map(failure).collect()
     }
 
-    pub(crate) fn new(study: &Study, contenders: &[Contender], trials: Vec<Trial>) -> Self {
-        let method = Method::new(study);
-        let outcome = |(at, it)| Outcome::new(at, it, study, &trials, method.intervals_over);
+    pub(crate) fn new(
+        study: &Study,
+        contenders: &[Contender],
+        trials: Vec<Trial>,
+        resamples: &[Trial],
+    ) -> Self {
+        let method = Method::new(study, &trials, resamples.len());
+        let outcome =
+            |(at, it)| Outcome::new(at, it, study, &trials, resamples, method.intervals_over);
         let capacity = &study.subjects.capacity;
         let total =
             capacity.iter().map(|(name, _)| (name.to_string(), capacity.amount(name.as_str())));
-        Self {
+        let mut comparison = Self {
+            recommendation: Recommendation { goal: study.goal.clone(), ..<_>::default() },
             workload: WorkloadFacts {
                 name: study.name.clone(),
                 frameworks: study.first.frameworks.len(),
                 tasks: study.first.tasks.len(),
                 load: study.options.load,
+                frameworks_by: study.first.grouping,
+                starts_at: study.first.origin.as_secs_f64(),
+                fill: study.options.fill,
+                recorded: recorded_waits(&study.first),
                 notes: study.notes.clone(),
             },
             cluster: ClusterFacts { agents: study.cluster.agents.len(), total: total.collect() },
@@ -171,39 +218,98 @@ impl Comparison {
             hostnames: study.cluster.agents.iter().map(|agent| agent.hostname.clone()).collect(),
             method,
             trials,
-        }
+        };
+        let position = comparison.choose();
+        comparison.recommendation.position = position;
+        comparison.recommendation.policy = contenders[position].label.clone();
+        comparison.recommendation.summary = comparison.headline();
+        comparison
+    }
+
+    /// The goal under one policy.
+    pub fn goal_of<'a>(&self, outcome: &'a Outcome) -> &'a Metric {
+        outcome.metric(&self.recommendation.goal).expect("a study measures its goal")
+    }
+
+    /// Of these, the one that does best on the goal, or the first of several.
+    pub(crate) fn best(&self, positions: impl Iterator<Item = usize>) -> Option<usize> {
+        let loss = |at: &usize| self.goal_of(&self.policies[*at]).loss();
+        positions.min_by(|a, b| loss(a).total_cmp(&loss(b)))
+    }
+
+    /// The baseline stays unless a sound candidate is clearly better, or it is itself unsound.
+    fn choose(&self) -> usize {
+        let may_replace = |at: &usize| {
+            let verdict = self.goal_of(&self.policies[*at]).change.and_then(|it| it.verdict);
+            self.policies[*at].is_sound()
+                && (verdict == Some(Conclusion::Better) || !self.policies[0].is_sound())
+        };
+        self.best((1..self.policies.len()).filter(may_replace)).unwrap_or(0)
     }
 }
 
+/// Over the tasks whose jobs have one.
+fn recorded_waits(workload: &Workload) -> BTreeMap<String, f64> {
+    let waits = workload.tasks.iter().filter_map(|it| workload.jobs[it.job as usize].recorded_wait);
+    let mut waits = Vec::from_iter(waits.map(|wait| wait.as_secs_f64()));
+    if waits.is_empty() || workload.patience.is_some() {
+        return BTreeMap::new();
+    }
+    waits.sort_unstable_by(f64::total_cmp);
+    let ranks = [("p50", 50.0), ("p95", 95.0), ("p99", 99.0), ("max", 100.0)];
+    let ranks =
+        ranks.map(|(name, rank)| (format!("wait_{name}_seconds"), percentile(&waits, rank)));
+    ranks.into_iter().chain([("wait_seconds".into(), mean(&waits))]).collect()
+}
+
 impl Method {
-    fn new(study: &Study) -> Self {
-        let (seeds, timing) = (study.options.seeds.clone(), study.options.timing);
-        let (intervals_over, samples) = match study.varying {
-            Some(_) => (Samples::Seeds, seeds.len()),
-            None => (Samples::Blocks, metrics::cuts(&study.first).len()),
+    fn new(study: &Study, trials: &[Trial], resamples: usize) -> Self {
+        let (timing, blocks) = (study.options.timing, metrics::cuts(&study.first).len());
+        let overloaded =
+            blocks >= MIN_SAMPLES && study.options.fill.is_none() && is_overloaded(trials, blocks);
+        let (intervals_over, samples) = match (&study.varying, resamples) {
+            (Some(_), _) => (Samples::Seeds, trials.len()),
+            (None, 0) => (Samples::Blocks, blocks),
+            (None, _) => (Samples::Resamples, resamples),
         };
         let varied = match intervals_over {
             Samples::Seeds => {
                 "Each seed draws a new workload, and new random orders in the master."
             }
-            Samples::Blocks => {
-                "The workload is fixed: seeds change only random orders in the master."
-            }
+            _ => "The workload is fixed: seeds change only random orders in the master.",
         };
+        let together = "and hold together with 95% confidence";
         let intervals = match (intervals_over, samples >= MIN_SAMPLES) {
-            (Samples::Seeds, true) => format!("The 95% intervals are paired over {samples} seeds."),
+            (Samples::Seeds, true) => {
+                format!("The intervals are paired over {samples} seeds, {together}.")
+            }
             (Samples::Seeds, false) => format!("An interval needs at least {MIN_SAMPLES} seeds."),
+            (Samples::Blocks, true) if trials.len() == 1 => format!(
+                "The intervals are paired over {samples} blocks of time, {together}, but one seed \
+                 shows nothing of the master's chance."
+            ),
             (Samples::Blocks, true) => {
-                format!("The 95% intervals are paired over {samples} blocks of time.")
+                format!(
+                    "The intervals are paired over {samples} blocks of time and over the seeds, {together}."
+                )
             }
             (Samples::Blocks, false) => {
                 "It has too few arrivals over time to give an interval.".into()
             }
+            (Samples::Resamples, _) => format!(
+                "{}, so the intervals come from {samples} resamples of its jobs, {together}.",
+                if overloaded {
+                    "Its queue does not drain for long"
+                } else {
+                    "The goal needs a whole run"
+                }
+            ),
         };
         Self {
-            seeds,
+            seeds: trials.iter().map(|trial| trial.seed).collect(),
             intervals_over,
             samples,
+            overloaded,
             allocation_interval_seconds: timing.allocation_interval.as_secs_f64(),
             reply_latency_seconds: timing.reply_latency.as_secs_f64(),
             description: format!("{varied} {intervals}"),
@@ -217,29 +323,44 @@ impl Outcome {
         contender: &Contender,
         study: &Study,
         trials: &[Trial],
+        resamples: &[Trial],
         over: Samples,
     ) -> Self {
         let runs = || trials.iter().map(|trial| &trial.runs[at].0);
-        let overall = |at: usize| by_metric(trials.iter().map(|trial| &trial.runs[at].1.overall));
-        let compared = |(baseline, own): (Vec<&Measure>, Vec<&Measure>)| Metric {
-            by_seed: values(&own),
-            better: own[0].better,
-            change: (at > 0).then(|| change(&baseline, &own, over)),
-            ..Metric::mean_of(&own)
+        let (usual, candidates) = (&trials[0].runs[at].1.overall, trials[0].runs.len() - 1);
+        let judged = usual.iter().filter(|it| it.better.is_some() && it.name != study.goal).count();
+        let [goal_risk, risk] = share_risk(candidates.max(1), candidates.max(1) * judged);
+        let compared = |(index, first): (usize, &Measure)| {
+            let [baseline, own] = [0, at].map(|at| Sampled {
+                seeds: trials.iter().map(|it| it.runs[at].1.overall[index].clone()).collect(),
+                resamples: resamples.iter().map(|it| it.runs[at].1.overall[index].value).collect(),
+            });
+            let risk = if first.name == study.goal { goal_risk } else { risk };
+            let less = |baseline: &Sampled| own.less(baseline, over).at_risk(risk);
+            Metric {
+                by_seed: own.values(),
+                better: first.better,
+                change: (at > 0).then(|| Change::new(less(&baseline), first.better)),
+                mean_interval: (candidates == 0).then(|| less(&own.zeroed()).interval).flatten(),
+                ..Metric::mean_of(&own)
+            }
         };
         let framework = |(place, &framework): (usize, &u32)| {
-            let measures =
-                by_metric(trials.iter().map(|trial| &trial.runs[at].1.frameworks[place]));
+            let seeds = || trials.iter().map(|trial| &trial.runs[at].1.frameworks[place]);
+            let metric = |index: usize| {
+                let seeds = seeds().map(|measures| measures[index].clone()).collect();
+                Metric::mean_of(&Sampled { seeds, resamples: Vec::new() })
+            };
             FrameworkOutcome {
                 name: study.first.frameworks[framework as usize].name.clone(),
-                metrics: measures.iter().map(|seeds| Metric::mean_of(seeds)).collect(),
+                metrics: (0..seeds().next().map_or(0, Vec::len)).map(metric).collect(),
             }
         };
         Self {
             name: contender.policy.id.name.clone(),
             label: contender.label.clone(),
             digest: contender.policy.id.digest.clone(),
-            metrics: overall(0).into_iter().zip(overall(at)).map(compared).collect(),
+            metrics: usual.iter().enumerate().map(compared).collect(),
             deadlock: runs().find_map(|run| run.deadlock.clone()),
             deadlocked_seeds: runs().filter(|run| run.deadlock.is_some()).count(),
             fault: runs().find_map(|run| run.fault.clone()),
@@ -250,68 +371,24 @@ impl Outcome {
 }
 
 impl Metric {
-    fn mean_of(seeds: &[&Measure]) -> Self {
-        // Adding zero turns the -0.0 of an empty sum into 0.0.
-        let mean = mean(&values(seeds)) + 0.0;
-        Self { name: seeds[0].name.clone(), mean, by_seed: Vec::new(), better: None, change: None }
+    fn mean_of(sampled: &Sampled) -> Self {
+        let (name, mean) = (sampled.seeds[0].name.clone(), sampled.mean());
+        Self { name, mean, mean_interval: None, by_seed: Vec::new(), better: None, change: None }
+    }
+
+    /// Its mean, turned so that less is better.
+    pub(crate) fn loss(&self) -> f64 {
+        if self.better == Some(Better::Higher) { -self.mean } else { self.mean }
     }
 }
 
-/// Turns each seed's list of metrics into each metric's list of seeds.
-fn by_metric<'a>(seeds: impl Iterator<Item = &'a Vec<Measure>>) -> Vec<Vec<&'a Measure>> {
-    let mut metrics: Vec<Vec<&Measure>> = Vec::new();
-    for measures in seeds {
-        metrics.resize(measures.len(), Vec::new());
-        metrics.iter_mut().zip(measures).for_each(|(all, measure)| all.push(measure));
-    }
-    metrics
-}
-
-fn values(seeds: &[&Measure]) -> Vec<f64> {
-    seeds.iter().map(|measure| measure.value).collect()
-}
-
-fn change(baseline: &[&Measure], own: &[&Measure], over: Samples) -> Change {
-    let (a, b) = (values(baseline), values(own));
-    let found = match (over, &own[0].parts) {
-        (Samples::Seeds, _) => Difference::paired(&a, &b),
-        (Samples::Blocks, Parts::Blocks(_)) => {
-            Difference::over_blocks(&pooled(baseline), &pooled(own))
-        }
-        (Samples::Blocks, Parts::Sections(_)) => {
-            let sections =
-                |seeds| pooled(seeds).iter().map(|it| it.total / it.weight).collect::<Vec<_>>();
-            Difference::over_sections((mean(&a), &sections(baseline)), (mean(&b), &sections(own)))
-        }
-        // Reruns of one workload are one sample, however many there are.
-        (Samples::Blocks, Parts::None) => Difference::paired(&[mean(&a)], &[mean(&b)]),
-    };
-    let better = own[0].better;
-    Change {
-        difference: found.difference,
-        interval: found.interval,
-        verdict: better.map(|better| found.verdict(better)),
-        leans_worse: better.is_some_and(|better| found.leans_worse(better)),
-    }
-}
-
-/// Each block over all seeds, with every seed weighing the same.
-fn pooled(seeds: &[&Measure]) -> Vec<Block> {
-    let mut pooled: Vec<Block> = Vec::new();
-    for measure in seeds {
-        let blocks = match &measure.parts {
-            Parts::None => Vec::new(),
-            Parts::Blocks(blocks) => blocks.clone(),
-            Parts::Sections(values) => {
-                values.iter().map(|&total| Block { total, weight: 1.0 }).collect()
-            }
-        };
-        let weight = blocks.iter().map(|block| block.weight).sum::<f64>().max(f64::MIN_POSITIVE);
-        pooled.resize(blocks.len(), Block::default());
-        for (sum, block) in pooled.iter_mut().zip(blocks) {
-            sum.total += block.total / weight;
-            sum.weight += block.weight / weight;
+impl Change {
+    fn new(found: Difference, better: Option<Better>) -> Self {
+        Self {
+            difference: found.difference,
+            interval: found.interval,
+            verdict: better.map(|better| found.verdict(better)),
+            leans_worse: better.is_some_and(|better| found.leans_worse(better)),
         }
     }
-    pooled
 }

@@ -19,6 +19,7 @@ mod counters;
 mod durable;
 mod executors;
 mod frameworks;
+mod gpus;
 mod history;
 mod limits;
 mod master;

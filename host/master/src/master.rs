@@ -111,6 +111,7 @@ impl Master {
             config: Arc::new(config),
         };
         master.restore(stored, now);
+        master.observe_roles(now);
         master
     }
 

@@ -32,12 +32,13 @@ pub enum Output {
     Observed(Observation),
 }
 
-/// A change in what the cluster has or runs.
+/// A change in what the cluster has, runs or promises.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub enum Observation {
     AgentAdded { agent: Arc<AgentAddress>, total: Resources, at: Time },
     AgentRemoved { agent: Arc<AgentAddress>, at: Time },
+    RoleSet { name: String, role: crate::recording::Role, at: Time },
     TaskStarted { task: Arc<Task>, framework: Arc<v1::FrameworkInfo>, at: Time },
     TaskEnded { task: Arc<Task>, framework: Arc<v1::FrameworkInfo>, at: Time },
 }

@@ -1,4 +1,4 @@
-//! The lines of a recording: a master's agents and tasks, for the simulator to replay.
+//! The lines of a recording: a master's agents, roles and tasks, for the simulator to replay.
 //!
 //! Each line is one JSON object. Within a version, only add fields and kinds of event: a reader
 //! ignores those that it does not know.
@@ -31,7 +31,7 @@ pub struct Entry {
 #[serde(tag = "event", rename_all = "snake_case")]
 #[allow(missing_docs)]
 pub enum Event {
-    /// Begins a part that stands alone: the agents and tasks that remain are listed again.
+    /// Begins a part that stands alone: the agents, roles and tasks that remain are listed again.
     #[serde(rename = "proffer_recording")]
     Recording {
         version: u32,
@@ -44,6 +44,11 @@ pub enum Event {
     AgentRemoved {
         id: String,
     },
+    /// `id` is the role's path.
+    RoleSet {
+        id: String,
+        role: Role,
+    },
     TaskStarted {
         id: String,
         task: Task,
@@ -54,6 +59,15 @@ pub enum Event {
     /// From a later release.
     #[serde(other)]
     Unknown,
+}
+
+/// What an operator has set for a role.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Role {
+    pub weight: f64,
+    pub guarantees: BTreeMap<String, f64>,
+    pub limits: BTreeMap<String, f64>,
 }
 
 /// What a replay needs of a task. Its command and data, which may be secret, are left out.
@@ -92,6 +106,7 @@ impl From<Observation> for Entry {
             Observation::AgentRemoved { agent, at } => {
                 (Event::AgentRemoved { id: agent.id.to_string() }, at)
             }
+            Observation::RoleSet { name, role, at } => (Event::RoleSet { id: name, role }, at),
             Observation::TaskStarted { task, framework, at } => {
                 let amounts = task.resources.non_shared().scalars();
                 let labels = framework.labels.iter().flat_map(|labels| &labels.labels);

@@ -85,7 +85,7 @@ pub fn amount(thousandths: i64) -> f64 {
     thousandths as f64 / 1000.0
 }
 
-/// A GPU cannot be divided.
+/// Only a task can hold part of a GPU.
 pub(crate) fn check_whole_gpus(resources: &[Resource]) -> Result<(), String> {
     let gpus = resources.iter().filter(|resource| resource.name == "gpus".into());
     let parts: i64 = gpus.map(|resource| resource.value.thousandths() % 1000).sum();

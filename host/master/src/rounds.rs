@@ -151,7 +151,8 @@ impl Master {
         let (has_affected, has_unplanned) =
             (!schedule.agents.is_empty(), !schedule.unplanned.is_empty());
         let tick_is_due = schedule.tick.is_some_and(|at| at <= now);
-        let every_agent = has_affected && schedule.agents.len() == self.agents.len();
+        let every_agent = has_affected
+            && (schedule.agents.len() == self.agents.len() || self.allocator.has_gang_to_place());
         // Starting again before the last agent is reached would starve those that a policy ranks last.
         if !has_unplanned && (tick_is_due || schedule.all_agents || every_agent) {
             return Some(self.start_full_round(now));

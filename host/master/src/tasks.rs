@@ -36,6 +36,8 @@ pub struct Task {
     /// The state and uuid of the last update that was passed on to its framework.
     pub(crate) forwarded: Option<(TaskState, Vec<u8>)>,
     pub(crate) killing: bool,
+    /// The numbers of its agent's GPUs that it holds.
+    pub(crate) gpus: Box<[u16]>,
     /// What it counts for in the limits, without its statuses.
     pub(crate) bytes: u64,
     /// Without the ids of the task and its agent, which would be most of each.
@@ -67,6 +69,7 @@ impl Task {
             launched: now,
             forwarded: forwarded.zip(message.status_update_uuid.take()),
             killing: false,
+            gpus: Box::default(),
             bytes,
             statuses: Vec::new(),
             rest: Packed::new(&message),
@@ -212,9 +215,12 @@ impl Master {
         &mut self,
         framework: FrameworkKey,
         agent: AgentKey,
-        task: Task,
+        mut task: Task,
         now: Time,
     ) {
+        if task.holds_resources() {
+            self.take_gpus(agent, &mut task);
+        }
         let task = Arc::new(task);
         if task.holds_resources() {
             self.hold(framework, agent, &task.role, &task.resources, Holder::Task, now);
@@ -258,6 +264,7 @@ impl Master {
             });
         }
         if held && !task.holds_resources() {
+            self.free_gpus(agent, &task);
             let failed = matches!(latest, TaskState::TaskFailed | TaskState::TaskError);
             self.release(
                 framework,

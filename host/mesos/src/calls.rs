@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::scheduler::{Call, call};
+use crate::scheduler::{AttributeConstraint, Call, OfferConstraints, call};
 use crate::v1::offer::{Operation, operation};
 use crate::v1::{self, AgentId, Filters, OfferId, TaskId, TaskInfo};
 
@@ -98,5 +98,31 @@ impl Call {
 impl From<v1::FrameworkInfo> for call::Subscribe {
     fn from(framework_info: v1::FrameworkInfo) -> Self {
         Self { framework_info, ..Self::default() }
+    }
+}
+
+impl OfferConstraints {
+    /// Admits, in one role, the agents that have every attribute of any one of these lists.
+    pub fn any_of<'a>(
+        role: &str,
+        lists: impl IntoIterator<Item = Vec<(&'a str, &'a str)>>,
+    ) -> Option<Self> {
+        use crate::scheduler::attribute_constraint::{Predicate, Selector, predicate, selector};
+        use crate::scheduler::offer_constraints::{RoleConstraints, role_constraints::Group};
+        let equals = |(name, value): (&str, &str)| {
+            let text = predicate::TextEquals { value: value.into() };
+            AttributeConstraint {
+                selector: Selector {
+                    selector: Some(selector::Selector::AttributeName(name.into())),
+                },
+                predicate: Predicate { predicate: Some(predicate::Predicate::TextEquals(text)) },
+            }
+        };
+        let group =
+            |list: Vec<_>| Group { attribute_constraints: list.into_iter().map(equals).collect() };
+        let groups = Vec::from_iter(lists.into_iter().filter(|list| !list.is_empty()).map(group));
+        (!groups.is_empty()).then(|| Self {
+            role_constraints: [(role.to_owned(), RoleConstraints { groups })].into(),
+        })
     }
 }

@@ -1,15 +1,13 @@
 //! What an operator can do to a master's policies.
 
-use std::time::Duration;
-
 use proffer_allocator::RoundFault;
 use proffer_allocator::data::MAX_TABLES;
 
 use crate::Time;
 use crate::explain::span;
 use crate::{
-    Action, Arm, Entry, Experiment, Guard, GuardTerms, LoadedPolicy, PolicyId, Rollout, Shadow,
-    State,
+    Action, Arm, Entry, Experiment, ExperimentTerms, GoalError, Guard, GuardTerms, LoadedPolicy,
+    PolicyId, Rollout, Shadow, State,
 };
 
 /// How many rollbacks in a row are possible.
@@ -54,6 +52,8 @@ pub enum ChangeError {
     NothingToGuard(String),
     #[error("{0}")]
     Terms(&'static str),
+    #[error(transparent)]
+    Goal(#[from] GoalError),
     #[error("{policy} failed its first round, and {kept} still decides: {fault}")]
     FirstRound { policy: String, kept: String, fault: Box<RoundFault> },
     #[error(
@@ -175,7 +175,9 @@ impl Rollout {
             }
             (Some(terms), _) => {
                 let [lasts, stall_after] = [terms.lasts, terms.stall_after].map(span);
-                let detail = format!("guarded for {lasts}, against stalls of {stall_after}");
+                let goal = terms.goal.as_ref().map(|goal| format!(", with the goal {goal}"));
+                let goal = goal.unwrap_or_default();
+                let detail = format!("guarded for {lasts}, against stalls of {stall_after}{goal}");
                 (Guard::new(previous.clone(), terms, now)?, detail)
             }
             (None, Some(guard)) if active.name == policy.id.name && *previous != policy.id => {
@@ -246,8 +248,7 @@ impl Rollout {
     pub fn start_experiment(
         &mut self,
         [a, b]: [LoadedPolicy; 2],
-        period: Duration,
-        washout: Duration,
+        terms: ExperimentTerms,
         seed: u64,
         now: Time,
     ) -> Result<(), ChangeError> {
@@ -255,8 +256,8 @@ impl Rollout {
         if self.state.guard.is_some() {
             return Err(ChangeError::Guarded(self.state.active.to_string()));
         }
-        let experiment = Experiment::new([a.id.clone(), b.id.clone()], period, washout, seed, now)?;
-        let detail = format!("against {}, in periods of {}", a.id, span(period));
+        let detail = format!("against {}, in periods of {}", a.id, span(terms.period));
+        let experiment = Experiment::new([a.id.clone(), b.id.clone()], terms, seed, now)?;
         self.load(a);
         let b = self.load(b);
         self.record(Action::ExperimentStarted, b, Some(detail), now);

@@ -2,33 +2,56 @@
 //!
 //! Periods come in pairs, one for each policy, in an order drawn for each pair. Neighbouring
 //! periods meet much the same load, so differences are taken within pairs. The start of each
-//! period, when the other policy's offers and filters still linger, is not measured.
+//! period, when the other policy's offers and filters still linger, is not measured. The
+//! intervals hold at every look, so an experiment may be read, and ended, at any time.
 
 use std::time::Duration;
 
 use proffer_allocator::Cluster;
-use proffer_stats::{Better, Conclusion, Difference, MIN_SAMPLES};
+use proffer_stats::{Conclusion, Difference, share_risk};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::goal::{LiveGoal, Meter};
 use crate::{ChangeError, Continuity, PolicyId, moment};
 use crate::{Counters, Time};
 
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 const SAMPLES_PER_PERIOD: f64 = 100.0;
-/// Older pairs make way for newer ones.
+/// With fewer pairs, no interval holds at every look.
+pub const MIN_PAIRS: usize = 4;
+/// An experiment ends with this many.
 const MAX_PAIRS: usize = 1_000;
 
-/// What is measured. Fewer declines count only as less noise, so they pick no winner.
-const METRICS: [(&str, Better, bool); 4] = [
-    ("utilisation", Better::Higher, true),
-    ("offer_wait_seconds", Better::Lower, true),
-    ("launches_per_minute", Better::Higher, true),
-    ("declines_per_minute", Better::Lower, false),
-];
+/// What is always measured. Fewer declines count only as less noise, so they pick no winner.
+const METRICS: [&str; 4] =
+    ["utilisation", "offer_wait_seconds", "launches_per_minute", "declines_per_minute"];
+const DECIDING: usize = 3;
 
-/// One period's value of each of [`METRICS`].
-type Measures = [f64; METRICS.len()];
+/// One period's value of each of [`METRICS`], and then of any other goal.
+type Measures = Vec<Option<f64>>;
+
+/// What an operator asks of an experiment.
+#[derive(Clone, Debug)]
+pub struct ExperimentTerms {
+    /// How long each turn lasts.
+    pub period: Duration,
+    /// How much of that is not measured.
+    pub washout: Duration,
+    /// What picks the winner.
+    pub goal: Option<LiveGoal>,
+    /// When it ends by itself.
+    pub duration: Option<Duration>,
+    /// Whether it ends as soon as it has a winner.
+    pub until_decided: bool,
+}
+
+impl ExperimentTerms {
+    /// With no goal and no end.
+    pub fn new(period: Duration, washout: Duration) -> Self {
+        Self { period, washout, goal: None, duration: None, until_decided: false }
+    }
+}
 
 /// One of an experiment's two policies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -53,6 +76,15 @@ pub struct Experiment {
     pub period_seconds: f64,
     /// How much of that is not measured.
     pub washout_seconds: f64,
+    /// What picks the winner, if not the usual metrics together.
+    #[serde(default)]
+    pub goal: Option<LiveGoal>,
+    /// When it ends by itself, in seconds since the epoch.
+    #[serde(default)]
+    pub until: Option<f64>,
+    /// Whether it ends as soon as it has a winner.
+    #[serde(default)]
+    pub until_decided: bool,
     seed: u64,
     /// How many periods have ended.
     periods: u64,
@@ -69,18 +101,8 @@ pub struct Experiment {
 #[derive(Clone, Debug)]
 struct Period {
     began: f64,
-    meter: Option<Meter>,
-}
-
-/// Averages over time, each sample standing until the next.
-#[derive(Clone, Debug)]
-struct Meter {
-    began: f64,
-    launches: u64,
-    declines: u64,
-    sampled: f64,
-    sample: [f64; 2],
-    areas: [f64; 2],
+    /// One for each goal, once the washout is over.
+    meters: Vec<Meter>,
 }
 
 /// What an experiment has found so far.
@@ -88,9 +110,10 @@ struct Meter {
 pub struct Results {
     /// How many pairs of periods are complete.
     pub pairs: usize,
-    /// B against A. The intervals hold together with 95% confidence.
+    /// B against A. The intervals hold together, at every look, with 95% confidence.
     pub metrics: Vec<Finding>,
-    /// The policy that is clearly better in something and clearly worse in nothing, declines aside.
+    /// The policy that is clearly better in the goal. Without one, in something, and clearly worse in
+    /// nothing, declines aside.
     pub winner: Option<Arm>,
     /// The same in a sentence.
     pub summary: String,
@@ -99,7 +122,7 @@ pub struct Results {
 /// How the two policies differ in one metric.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
-    /// `utilisation`, `offer_wait_seconds`, `launches_per_minute` or `declines_per_minute`.
+    /// `utilisation`, `offer_wait_seconds`, `launches_per_minute`, `declines_per_minute` or the goal.
     pub name: String,
     /// B's mean less A's.
     #[serde(flatten)]
@@ -111,8 +134,7 @@ pub struct Finding {
 impl Experiment {
     pub(crate) fn new(
         [a, b]: [PolicyId; 2],
-        period: Duration,
-        washout: Duration,
+        ExperimentTerms { period, washout, goal, duration, until_decided }: ExperimentTerms,
         seed: u64,
         now: Time,
     ) -> Result<Self, ChangeError> {
@@ -122,7 +144,15 @@ impl Experiment {
         if washout >= period {
             return Err(ChangeError::Terms("the washout must be shorter than the period"));
         }
+        if duration.is_some_and(|it| it < period * 2 * MIN_PAIRS as u32) {
+            return Err(ChangeError::Terms(
+                "a result takes eight periods, so it must last that long",
+            ));
+        }
         Ok(Self {
+            goal,
+            until: duration.map(|it| now.saturating_add(it).as_secs_f64()),
+            until_decided,
             a,
             b,
             since: now.as_secs_f64(),
@@ -152,30 +182,46 @@ impl Experiment {
         }
     }
 
+    /// All that is measured, in the order of [`Measures`].
+    fn goals(&self) -> Vec<LiveGoal> {
+        let usual = METRICS.iter().flat_map(|name| LiveGoal::try_from(name.to_string()));
+        let mut goals = Vec::from_iter(usual);
+        if let Some(goal) = &self.goal {
+            match goals.iter_mut().find(|usual| usual.name() == goal.name()) {
+                Some(usual) => usual.clone_from(goal),
+                None => goals.push(goal.clone()),
+            }
+        }
+        goals
+    }
+
     /// The differences so far.
     pub fn results(&self) -> Results {
-        let finding = |(index, (name, better, _)): (usize, (&str, Better, bool))| {
-            let [a, b] =
-                [0, 1].map(|arm| Vec::from_iter(self.pairs.iter().map(|it| it[arm][index])));
-            let difference = Difference::paired_among(&a, &b, METRICS.len());
-            Finding { name: name.into(), verdict: difference.verdict(better), difference }
+        let (goals, pairs) = (self.goals(), self.pairs.len());
+        let chosen = goals.iter().position(|it| Some(it) == self.goal.as_ref());
+        let [goal_risk, risk] = share_risk(chosen.iter().len(), goals.len() - chosen.iter().len());
+        let finding = |(index, goal): (usize, &LiveGoal)| {
+            let pair = |[a, b]: &[Measures; 2]| a.get(index)?.zip(*b.get(index)?);
+            let (a, b): (Vec<f64>, Vec<f64>) = self.pairs.iter().filter_map(pair).unzip();
+            let risk = if chosen == Some(index) { goal_risk } else { risk };
+            let difference = Difference::at_every_look(&a, &b, risk);
+            let verdict = match a.len() {
+                ..MIN_PAIRS => Conclusion::TooLittleData,
+                _ => difference.verdict(goal.better()),
+            };
+            Finding { name: goal.name(), verdict, difference }
         };
-        let mut metrics: Vec<_> = METRICS.into_iter().enumerate().map(finding).collect();
-        let pairs = self.pairs.len();
-        if pairs < MIN_SAMPLES {
-            metrics.iter_mut().for_each(|metric| metric.verdict = Conclusion::TooLittleData);
-        }
-        let deciding = || metrics.iter().zip(METRICS).filter(|it| it.1.2).map(|it| it.0);
+        let metrics = Vec::from_iter(goals.iter().enumerate().map(finding));
+        let deciding = &metrics[chosen.map_or(0..DECIDING, |at| at..at + 1)];
         let [better, worse] = [Conclusion::Better, Conclusion::Worse].map(|verdict| {
-            let names = deciding().filter(|it| it.verdict == verdict).map(|it| it.name.as_str());
-            names.collect::<Vec<_>>().join(" and ")
+            let names = deciding.iter().filter(|it| it.verdict == verdict);
+            Vec::from_iter(names.map(|it| it.name.as_str())).join(" and ")
         });
         let Self { a, b, .. } = self;
         let (winner, summary) = match (better.is_empty(), worse.is_empty()) {
-            _ if pairs < MIN_SAMPLES => (
-                None,
-                format!("too little data: {pairs} of at least {MIN_SAMPLES} pairs of periods"),
-            ),
+            _ if pairs < MIN_PAIRS => {
+                (None, format!("too little data: {pairs} of at least {MIN_PAIRS} pairs of periods"))
+            }
             (true, true) => (None, format!("no clear difference between {a} and {b}")),
             (false, true) => (Some(Arm::B), format!("{b} is better than {a} in {better}")),
             (true, false) => (Some(Arm::A), format!("{a} is better than {b} in {worse}")),
@@ -184,6 +230,19 @@ impl Experiment {
             }
         };
         Results { pairs, metrics, winner, summary }
+    }
+
+    /// Says why, if it has run its course. It is asked when a period ends.
+    pub(crate) fn why_over(&self, now: Time) -> Option<String> {
+        let results = self.results();
+        let why = if self.until_decided && results.winner.is_some() {
+            "it is decided"
+        } else if results.pairs >= MAX_PAIRS {
+            "it has as many periods as one may"
+        } else {
+            self.until.filter(|until| *until <= now.as_secs_f64()).map(|_| "its time is up")?
+        };
+        Some(format!("{why}: {}", results.summary))
     }
 
     pub(crate) fn current(&self) -> &PolicyId {
@@ -220,20 +279,18 @@ impl Experiment {
     /// Says whether a period has ended.
     pub(crate) fn advance(&mut self, cluster: &Cluster, counters: &Counters, now: Time) -> bool {
         let now = now.as_secs_f64();
-        let mut period = self.period.take().unwrap_or(Period { began: now, meter: None });
+        let fresh = || Period { began: now, meters: Vec::new() };
+        let mut period = self.period.take().unwrap_or_else(fresh);
         let mut ended = false;
-        if now >= self.due(&period) {
-            let sample = [utilisation(cluster), offer_wait(cluster, period.began, now)];
-            match &mut period.meter {
-                Some(meter) => {
-                    meter.sample(sample, now);
-                    ended = now >= period.began + self.period_seconds;
-                    if ended {
-                        self.end_period(meter.read(counters));
-                        period = Period { began: now, meter: None };
-                    }
-                }
-                None => period.meter = Some(Meter::new(sample, counters, now)),
+        if now >= self.due(&period) && period.meters.is_empty() {
+            let meter = |goal| Meter::new(goal, cluster, counters, period.began, now);
+            period.meters = self.goals().into_iter().map(meter).collect();
+        } else if now >= self.due(&period) {
+            period.meters.iter_mut().for_each(|meter| meter.sample(cluster, now));
+            ended = now >= period.began + self.period_seconds;
+            if ended {
+                self.end_period(period.meters.iter().map(|it| it.read(counters)).collect());
+                period = fresh();
             }
         }
         self.period = Some(period);
@@ -241,7 +298,7 @@ impl Experiment {
     }
 
     fn due(&self, period: &Period) -> f64 {
-        period.meter.as_ref().map_or(period.began + self.washout_seconds, |meter| {
+        period.meters.first().map_or(period.began + self.washout_seconds, |meter| {
             let next_sample = meter.sampled + (self.period_seconds / SAMPLES_PER_PERIOD).min(1.0);
             next_sample.min(period.began + self.period_seconds)
         })
@@ -253,51 +310,6 @@ impl Experiment {
             (Some(b), Arm::A) => self.pairs.push([measures, b]),
             (Some(a), Arm::B) => self.pairs.push([a, measures]),
         }
-        self.pairs.drain(..self.pairs.len().saturating_sub(MAX_PAIRS));
         self.periods += 1;
     }
-}
-
-impl Meter {
-    fn new(sample: [f64; 2], counters: &Counters, now: f64) -> Self {
-        let (launches, declines) = (counters.tasks_launched, counters.offers_declined);
-        Self { began: now, launches, declines, sampled: now, sample, areas: [0.0; 2] }
-    }
-
-    fn sample(&mut self, sample: [f64; 2], now: f64) {
-        for (area, value) in self.areas.iter_mut().zip(self.sample) {
-            *area += value * (now - self.sampled);
-        }
-        (self.sample, self.sampled) = (sample, now);
-    }
-
-    fn read(&self, counters: &Counters) -> Measures {
-        let seconds = (self.sampled - self.began).max(f64::EPSILON);
-        let per_minute = |count: u64| count as f64 * 60.0 / seconds;
-        [
-            self.areas[0] / seconds,
-            self.areas[1] / seconds,
-            per_minute(counters.tasks_launched - self.launches),
-            per_minute(counters.offers_declined - self.declines),
-        ]
-    }
-}
-
-/// The share in use of whichever scalar resource is fullest.
-fn utilisation(cluster: &Cluster) -> f64 {
-    let used = cluster.used();
-    let shares =
-        cluster.scalar_total().iter().map(|(name, total)| used.get(&name) as f64 / total as f64);
-    shares.fold(0.0, f64::max)
-}
-
-/// How long, on average, the frameworks that seem to have work have gone without an offer. Those
-/// still waiting count, and a wait that began in another period counts from this one's start.
-fn offer_wait(cluster: &Cluster, period_began: f64, now: f64) -> f64 {
-    let working = cluster.members().filter(|it| it.wants_offers && it.declines_in_a_row == 0);
-    let waits = working.map(|member| match member.open_offers {
-        0 => now - member.last_offer.unwrap_or(member.arrived).max(period_began),
-        _ => 0.0,
-    });
-    proffer_stats::mean(&waits.collect::<Vec<_>>())
 }

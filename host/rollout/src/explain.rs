@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use proffer_allocator::{Cause, FrameworkKey, LimitUse, Rival, RoundFault, RoundInput, Subject};
+use proffer_allocator::{
+    Cause, FrameworkKey, GangBar, LimitUse, Rival, RoundFault, RoundInput, Subject,
+};
 use proffer_sdk::abi::from_thousandths as amount;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -78,7 +80,7 @@ impl From<LimitUse> for QuotaLimit {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Group {
     /// `would_offer`, `disconnected`, `suppressed`, `agent_inactive`, `constraints`, `region`,
-    /// `filter`, `on_offer`, `outranked`, `reservation`, `quota_limit`, `quota_headroom`,
+    /// `gang`, `filter`, `on_offer`, `outranked`, `reservation`, `quota_limit`, `quota_headroom`,
     /// `capability`, `policy`, `set_aside` or `nothing_free`.
     pub cause: String,
     /// The cause in words.
@@ -223,6 +225,10 @@ fn heading(cause: &Cause, framework: FrameworkKey, policy: &PolicyId) -> (&'stat
         Cause::Constraints => ("constraints", "excluded by the framework's own offer constraints"),
         Cause::RemoteRegion => {
             ("region", "in another region, and the framework lacks REGION_AWARE")
+        }
+        Cause::Gang(GangBar::Served) => ("gang", "its gang has had its offers"),
+        Cause::Gang(GangBar::NoRoom) => {
+            ("gang", "its tasks must start together, and there is no room for them all")
         }
         Cause::Filter { .. } => ("filter", "under the framework's own decline filter"),
         Cause::OnOffer { to, .. } => return ("on_offer", format!("on offer to {}", rival(to))),

@@ -1,4 +1,4 @@
-//! Takes an activation back if it starves a framework.
+//! Takes an activation back if it starves a framework, or misses the operator's goal.
 //!
 //! The previous policy plans in shadow. A framework's stall grows only through rounds in which that
 //! policy would have offered to it, so a full cluster adds nothing. A framework whose last answer
@@ -17,17 +17,22 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::goal::{Meter, Threshold};
 use crate::storing::Decision;
 use crate::{Action, ChangeError, Compared, Continuity, LoadedPolicy, PolicyId, Rollout, moment};
-use crate::{Time, explain};
+use crate::{Counters, Time, explain};
+
+const SAMPLES_PER_STRETCH: f64 = 20.0;
 
 /// What an operator asks of a guard.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct GuardTerms {
     /// How long it watches.
     pub lasts: Duration,
     /// How long a framework may go without offers that the previous policy would have made.
     pub stall_after: Duration,
+    /// What must hold over each stretch of that length.
+    pub goal: Option<Threshold>,
 }
 
 /// A watch over the latest activation.
@@ -39,6 +44,13 @@ pub struct Guard {
     pub until: f64,
     /// How long a framework may go without offers that the previous policy would have made.
     pub stall_after_seconds: f64,
+    /// What must hold over each stretch of `stall_after_seconds`, as in `utilisation>0.5`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub goal: Option<Threshold>,
+    /// When it began to measure the goal under this policy, and the present stretch.
+    #[serde(skip)]
+    meter: Option<(f64, Meter)>,
     /// Why it cannot compare the two policies. It does not pass while this is set.
     pub cannot_compare: Option<String>,
     /// The first round compared since it last could not.
@@ -91,6 +103,8 @@ impl Guard {
             previous,
             until: now.saturating_add(terms.lasts).as_secs_f64(),
             stall_after_seconds: terms.stall_after.as_secs_f64(),
+            goal: terms.goal,
+            meter: None,
             cannot_compare: None,
             recovering_since: None,
             last_sent: now,
@@ -105,6 +119,7 @@ impl Guard {
     pub(crate) fn carry_over(mut self, now: Time) -> Self {
         self.stalls.clear();
         self.missed.clear();
+        self.meter = None;
         self.prolong(now);
         self
     }
@@ -116,6 +131,31 @@ impl Guard {
 
     pub(crate) fn saw_offers(&mut self, offered: &[FrameworkKey]) {
         offered.iter().for_each(|framework| _ = self.stalls.remove(framework));
+    }
+
+    /// When its goal must next be measured.
+    pub(crate) fn next_sample(&self) -> Option<Time> {
+        let step = (self.stall_after_seconds / SAMPLES_PER_STRETCH).clamp(0.01, 1.0);
+        let due = self.meter.as_ref().map_or(Time::ZERO, |(_, it)| moment(it.sampled + step));
+        self.goal.as_ref().map(|_| due)
+    }
+
+    /// Says so if the goal was missed over a stretch that has just ended. A cluster that is still
+    /// returning after a restart is not judged.
+    fn measure(&mut self, cluster: &Cluster, counters: &Counters, now: Time) -> Option<String> {
+        let is_due = self.next_sample()? <= now;
+        let (goal, now) = (self.goal.as_ref().filter(|_| is_due)?, now.as_secs_f64());
+        let start = |since| (since, Meter::new(goal.goal.clone(), cluster, counters, since, now));
+        let running = self.meter.take().filter(|_| self.continuity != Continuity::Broken);
+        let (since, meter) = self.meter.insert(running.unwrap_or_else(|| start(now)));
+        meter.sample(cluster, now);
+        if now - meter.began < self.stall_after_seconds {
+            return None;
+        }
+        let missed = meter.read(counters).filter(|value| !goal.allows(*value));
+        self.meter = Some(start(*since));
+        let stretch = explain::span(moment(self.stall_after_seconds));
+        missed.map(|value| format!("it missed the goal {goal}, with {value:.3} over {stretch}"))
     }
 
     /// Brings the stalls up to date, and says why the guard should trip, if it should.
@@ -235,13 +275,19 @@ impl Rollout {
         guard.missed.extend(missed.map(|receipt| (receipt.key, receipt.id, compared.at)));
     }
 
-    pub(crate) fn advance_guard(&mut self, cluster: &Cluster, is_whole: bool, now: Time) {
+    pub(crate) fn advance_guard(
+        &mut self,
+        cluster: &Cluster,
+        is_whole: bool,
+        counters: &Counters,
+        now: Time,
+    ) {
         let Some(guard) = &mut self.state.guard else { return };
         if guard.continuity == Continuity::Broken {
             guard.prolong(now);
             guard.continuity = if is_whole { Continuity::Resumed } else { Continuity::Broken };
         }
-        if let Some(why) = guard.review(cluster) {
+        if let Some(why) = guard.review(cluster).or_else(|| guard.measure(cluster, counters, now)) {
             self.decide(Decision::TripGuard { why }, None, now);
         } else if self.guard_passes_at().is_some_and(|at| at <= now) {
             self.decide(Decision::PassGuard, None, now);

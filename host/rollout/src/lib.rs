@@ -14,6 +14,7 @@ mod experiment;
 pub mod explain;
 mod fallback;
 mod faults;
+mod goal;
 mod guard;
 mod lineup;
 mod round;
@@ -32,8 +33,9 @@ pub use capture::RoundRecord;
 pub use changes::{ChangeError, Operator};
 pub use comparison::{Compared, Comparison, Difference};
 pub use confinement::MAX_SET_ASIDE;
-pub use experiment::{Arm, Experiment, Finding, Results};
+pub use experiment::{Arm, Experiment, ExperimentTerms, Finding, MIN_PAIRS, Results};
 pub use faults::{EJECTION_FAULTS, EJECTION_WINDOW, FaultRecord};
+pub use goal::{GoalError, LiveGoal, Threshold};
 pub use guard::{Guard, GuardTerms};
 pub use lineup::{ChargedFault, Lineup, RoundResult, SetAside};
 use proffer_allocator::data::Data;
@@ -243,7 +245,7 @@ impl Rollout {
             );
             self.enact_pending();
         }
-        self.advance_guard(cluster, is_whole, now);
+        self.advance_guard(cluster, is_whole, counters, now);
         // While its end is being stored, a fallback may plan in its place.
         if let Some(experiment) = self.state.experiment.as_mut().filter(|_| self.pending.is_none())
         {
@@ -251,6 +253,9 @@ impl Rollout {
             let went_on = experiment.advance(cluster, counters, now);
             if went_back || went_on {
                 (self.round_is_due, self.must_save) = (true, true);
+            }
+            if let Some(why) = went_on.then(|| experiment.why_over(now)).flatten() {
+                self.decide(storing::Decision::EndExperiment { why }, None, now);
             }
         }
         self.follow_deciding(now);
@@ -260,7 +265,10 @@ impl Rollout {
     fn next_timer(&self) -> Option<Time> {
         let pending = self.pending.as_ref().map(storing::Pending::deadline);
         let experiment = || self.state.experiment.as_ref().map(Experiment::next_deadline);
-        pending.or_else(|| self.guard_passes_at()).or_else(experiment)
+        let sample = self.state.guard.as_ref().and_then(Guard::next_sample);
+        pending
+            .or_else(|| self.guard_passes_at().into_iter().chain(sample).min())
+            .or_else(experiment)
     }
 
     /// Another policy decides from now on, so the round in flight is cancelled and a full one is due.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use proffer_allocator::guest::{Chain, Fault, Link, MAX_LINKS, Module, sanitize_guest_text};
 
-use crate::settings::outside_brackets;
-use crate::{AdmissionError, Compiled, Growth, SandboxedPolicy, Settings, Trial, trial};
+use crate::settings::{find, outside_brackets};
+use crate::{AdmissionError, Compiled, Growth, SandboxedPolicy, Setting, Settings, Trial, trial};
 
 /// One link or more, each ready to decide. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -75,6 +75,14 @@ impl SandboxedChain {
     /// In order.
     pub fn links(&self) -> impl ExactSizeIterator<Item = &SandboxedPolicy> {
         self.0.0.iter().map(|link| &**link)
+    }
+
+    /// The position of the link that a key is meant for, as in [`Self::admit`], and its setting.
+    pub fn find_setting(&self, key: &str) -> Result<(usize, &Setting), AdmissionError> {
+        let links = self.links().map(|link| (link.compiled().clone(), Settings::default()));
+        let (at, key) = owner(&Vec::from_iter(links), key)?;
+        let link = self.0.0[at].compiled();
+        Ok((at, find(&link.manifest().name, link.declared().unwrap_or_default(), key)?))
     }
 
     /// Such as `backoff+pack`.

@@ -1,14 +1,20 @@
 //! How much two policies differ, and how sure that is.
 //!
-//! Every interval is Student's t at 95%. Choose by how the samples were taken:
+//! An interval is Student's t at 95%, until [`Difference::at_risk`] widens it. Choose by how the
+//! samples were taken:
 //!
 //! | Samples | Method |
 //! |---|---|
 //! | both policies met each of several independent workloads | [`Difference::paired`] |
-//! | both policies met one long workload | [`Difference::over_blocks`], [`Difference::over_sections`] |
+//! | both met one long workload, whose queues drain | [`Difference::over_blocks`], [`Difference::over_sections`] |
+//! | both met one workload, and then resamples of it | [`Difference::over_resamples`] |
+//! | the pairs are looked at as they come | [`Difference::at_every_look`] |
+
+mod goal;
 
 use std::fmt;
 
+pub use goal::{Goal, Scope};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +23,23 @@ pub const MIN_SAMPLES: usize = 3;
 
 /// How many blocks to cut a run into. Few and long, so that a queue seldom outlasts one.
 pub const BLOCKS: usize = 10;
+
+/// How many resamples of a workload to play, when its blocks are not independent.
+pub const RESAMPLES: usize = 10;
+
+/// The chance that any interval of one comparison misses the truth.
+const RISK: f64 = 0.05;
+
+/// The precision of the prior in [`Difference::at_every_look`]. A low one bounds a large difference
+/// after four pairs, and costs a small one little.
+const PRIOR_PRECISION: f64 = 0.1;
+
+/// Shares the risk out among intervals (Bonferroni's rule). Those of the goal get half of it, since
+/// they decide. Gives the risk for each of the `goals`, and for each of the `others`.
+pub fn share_risk(goals: usize, others: usize) -> [f64; 2] {
+    let half = if goals == 0 || others == 0 { RISK } else { RISK / 2.0 };
+    [goals, others].map(|count| half / count.max(1) as f64)
+}
 
 /// A relative gap this small comes from adding the same numbers in another order.
 const ROUNDING: f64 = 1e-12;
@@ -55,7 +78,7 @@ impl fmt::Display for Conclusion {
     }
 }
 
-/// A 95% confidence interval.
+/// A confidence interval.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 pub struct Interval {
@@ -67,15 +90,6 @@ impl Interval {
     /// Whether `value` lies within it.
     pub fn contains(&self, value: f64) -> bool {
         (self.low..=self.high).contains(&value)
-    }
-
-    /// Samples that all agree are one result repeated, and say nothing of its spread.
-    fn around(mean: f64, variance_of_mean: f64, degrees_of_freedom: f64) -> Option<Self> {
-        let error = variance_of_mean.sqrt();
-        (error > mean.abs() * ROUNDING).then(|| {
-            let margin = distrs::StudentsT::ppf(0.975, degrees_of_freedom) * error;
-            Self { low: mean - margin, high: mean + margin }
-        })
     }
 }
 
@@ -122,6 +136,9 @@ pub struct Difference {
     pub samples: usize,
     /// Whether no sample differed between the two.
     pub identical: bool,
+    /// The variance of `difference`, and its degrees of freedom.
+    #[serde(skip)]
+    spread: Option<(f64, f64)>,
 }
 
 impl Difference {
@@ -134,17 +151,44 @@ impl Difference {
         Self { identical, ..means.with_spread(variance_of_mean(&gaps), samples as f64 - 1.0) }
     }
 
-    /// Like [`Self::paired`], for one of several metrics that are judged at once. Its interval is
-    /// wider (Bonferroni's rule), so that all of them hold together with 95% confidence.
-    pub fn paired_among(baseline: &[f64], candidate: &[f64], metrics: usize) -> Self {
-        let alone = Self::paired(baseline, candidate);
-        let quantile = |tail: f64| distrs::StudentsT::ppf(1.0 - tail, alone.samples as f64 - 1.0);
-        let interval = alone.interval.map(|Interval { high, .. }| {
-            let widening = quantile(0.025 / metrics as f64) / quantile(0.025);
-            let margin = (high - alone.difference) * widening;
-            Interval { low: alone.difference - margin, high: alone.difference + margin }
+    /// Like [`Self::paired`], with an interval that holds however often it is looked at as pairs
+    /// are added. It is the confidence sequence of a Gaussian mixture of t statistics, from Wang and
+    /// Ramdas, "Anytime-valid t-tests and confidence sequences for Gaussian means" (2025).
+    pub fn at_every_look(baseline: &[f64], candidate: &[f64], risk: f64) -> Self {
+        let once = Self::paired(baseline, candidate);
+        let (count, prior) = (once.samples as f64, PRIOR_PRECISION);
+        let bound = (risk * risk * prior / (count + prior)).powf(1.0 / count);
+        let room = bound * (count + prior) - prior;
+        let margin = once.spread.filter(|_| room > 0.0).map(|(variance, _)| {
+            (variance * (count - 1.0) * (count + prior) * (1.0 - bound) / room).sqrt()
         });
-        Self { interval, ..alone }
+        once.with_margin(margin)
+    }
+
+    /// From the runs of one workload, and the differences that resamples of it gave. Their spread is
+    /// that of the workloads which it might have been, backlog and all (the bootstrap).
+    pub fn over_resamples(baseline: f64, candidate: f64, gaps: &[f64]) -> Self {
+        let (whole, count) = (Self::of(baseline, candidate, gaps.len()), gaps.len() as f64);
+        let identical = whole.difference == 0.0 && gaps.iter().all(|gap| *gap == 0.0);
+        Self { identical, ..whole.with_spread(variance_of_mean(gaps) * count, count - 1.0) }
+    }
+
+    /// Adds the chance that lies between reruns of one workload, which gave these differences.
+    #[must_use]
+    pub fn with_reruns(self, gaps: &[f64]) -> Self {
+        let Some((own, freedom)) = self.spread.filter(|_| gaps.len() > 1) else { return self };
+        let (more, reruns) = (variance_of_mean(gaps), gaps.len() as f64 - 1.0);
+        // Welch and Satterthwaite's degrees of freedom.
+        let freedom = (own + more).powi(2) / (own * own / freedom + more * more / reruns);
+        self.with_spread(own + more, freedom)
+    }
+
+    /// With an interval that misses the truth this often.
+    #[must_use]
+    pub fn at_risk(self, risk: f64) -> Self {
+        self.with_margin(self.spread.map(|(variance, freedom)| {
+            distrs::StudentsT::ppf(1.0 - risk / 2.0, freedom) * variance.sqrt()
+        }))
     }
 
     /// From one run of each, cut at the same places into about [`BLOCKS`] blocks (batch means).
@@ -197,16 +241,39 @@ impl Difference {
     fn of(baseline: f64, candidate: f64, samples: usize) -> Self {
         let gap = candidate - baseline;
         let difference = if gap.abs() > baseline.abs() * ROUNDING { gap } else { 0.0 };
-        Self { baseline, candidate, difference, interval: None, samples, identical: false }
+        Self {
+            baseline,
+            candidate,
+            difference,
+            interval: None,
+            samples,
+            identical: false,
+            spread: None,
+        }
     }
 
-    fn with_spread(self, variance_of_mean: f64, degrees_of_freedom: f64) -> Self {
-        if self.samples < MIN_SAMPLES {
-            return self;
-        }
-        let interval = Interval::around(self.difference, variance_of_mean, degrees_of_freedom);
-        Self { interval, ..self }
+    /// Samples that all agree are one result repeated, and say nothing of its spread.
+    fn with_spread(self, variance: f64, freedom: f64) -> Self {
+        let is_known =
+            self.samples >= MIN_SAMPLES && variance.sqrt() > self.difference.abs() * ROUNDING;
+        Self { spread: is_known.then_some((variance, freedom)), ..self }.at_risk(RISK)
     }
+
+    fn with_margin(self, margin: Option<f64>) -> Self {
+        let around = |it: f64| Interval { low: self.difference - it, high: self.difference + it };
+        Self { interval: margin.map(around), ..self }
+    }
+}
+
+/// How often a job appears in a resample, from a number drawn evenly between 0 and 1. It is a Poisson
+/// count with a mean of one, so each hour of a workload keeps its load on average.
+pub fn copies(mut drawn: f64) -> usize {
+    let (mut count, mut chance) = (0, (-1.0_f64).exp());
+    while drawn >= chance && chance > 0.0 {
+        (drawn, count) = (drawn - chance, count + 1);
+        chance /= count as f64;
+    }
+    count
 }
 
 /// The mean, or zero for no values.

@@ -72,6 +72,7 @@ pub struct AgentBuilder {
     pub(super) total: Amounts,
     pub(super) used: Amounts,
     pub(super) on_offer: Amounts,
+    pub(super) gpus: Vec<u16>,
 }
 
 impl AgentBuilder {
@@ -83,6 +84,8 @@ impl AgentBuilder {
             it.on_offer = Amounts::sum([&it.on_offer, &Amounts::parse(resources)]);
             it.record.open_offers += 1;
         }
+        /// What tasks leave of each of its GPUs, from 0 to 1.
+        fn gpu_devices(free: &[f64]) { it.gpus = free.iter().map(|it| (it * 1000.0).round() as u16).collect() }
         /// Adds an attribute.
         fn attribute(key: &str, value: &str) { it.attributes.extend([key.into(), value.into()]) }
         /// Its fault domain.

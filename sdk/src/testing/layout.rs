@@ -127,6 +127,7 @@ impl<'a> Layout<'a> {
             total: self.amounts(&agent.total),
             free: self.amounts(&agent.free()),
             used: self.amounts(&agent.used),
+            gpus: self.list(&agent.gpus),
             last_offer: self.cluster.now + agent.record.last_offer,
             last_release: self.cluster.now + agent.record.last_release,
             last_failure: self.cluster.now + agent.record.last_failure,

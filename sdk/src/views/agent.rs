@@ -65,6 +65,12 @@ impl<'a> Agent<'a> {
         amounts!(self.0, Agent.used)
     }
 
+    /// What tasks leave of each of its GPUs, from 0 to 1. Open offers are not taken off.
+    #[inline]
+    pub fn gpu_devices(&self) -> impl ExactSizeIterator<Item = f64> + use<'a> {
+        self.0.memory.list::<u16>(field!(self.0, Agent.gpus)).map(|it| f64::from(it) / 1000.0)
+    }
+
     /// How many unanswered offers hold part of it, this round's included.
     #[inline]
     pub fn open_offers(&self) -> u32 {

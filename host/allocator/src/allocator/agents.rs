@@ -36,6 +36,7 @@ impl Allocator {
         *old = Agent {
             used: std::mem::take(&mut old.used),
             framework_state: old.framework_state.take(),
+            gpus_used: old.gpus_used.take(),
             is_active: old.is_active,
             last_offer: old.last_offer,
             last_release: old.last_release,

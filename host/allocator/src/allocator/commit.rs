@@ -95,6 +95,7 @@ impl Cluster {
             && agent.described_in <= version
             && agent.is_active
             && agent.free.contains(&offer.resources)
+            && agent.has_whole_gpus_for(&offer.resources)
             && filters.all(|it| it.blocks(offer.membership, &offer.resources, now).is_none())
     }
 }

@@ -41,6 +41,11 @@ impl Allocator {
         self.edit_counts(agent, key, |it| *holder.pick(&mut it.tasks, &mut it.executors) += 1);
     }
 
+    /// Says on which devices the GPUs of a task lie, when it `starts` and again when it ends.
+    pub fn use_gpus(&mut self, agent: AgentKey, devices: &[u16], thousandths: i64, starts: bool) {
+        self.cluster.agent_mut(agent).use_gpus(devices, thousandths, starts);
+    }
+
     /// Frees what one call of [`Self::hold`] gave. `failed` counts against the framework on that
     /// agent, for the policy to see.
     #[allow(clippy::too_many_arguments, reason = "the arguments of `hold`, and how it ended")]

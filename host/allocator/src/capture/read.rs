@@ -54,7 +54,11 @@ pub(super) fn capture(file: v1::File) -> Result<Capture> {
     file.roles.into_iter().enumerate().try_for_each(|(at, role)| reader.fill_role(at, role))?;
     file.agents.into_iter().try_for_each(|agent| reader.add_agent(agent))?;
 
-    let cluster = reader.cluster;
+    let mut cluster = reader.cluster;
+    for (at, used) in file.gpus_used {
+        cluster.find_agent(AgentKey(at)).ok_or_else(|| damaged("it has GPUs of no agent"))?;
+        cluster.agent_mut(AgentKey(at)).gpus_used = Some(used.into());
+    }
     let set_aside = file.set_aside.into_iter().map(|(subject, why)| match subject {
         v1::Subject::Framework(at) => (Subject::Framework(FrameworkKey(at)), why),
         v1::Subject::Agent(at) => (Subject::Agent(AgentKey(at)), why),
@@ -267,6 +271,7 @@ fn resource(it: v1::Resource) -> (Resource, u32) {
 fn framework(it: v1::Framework) -> Framework {
     let profile = Profile {
         key: key_of(&it.id),
+        gang: Profile::gang_in(&it.labels),
         texts: Texts::new([
             it.id.as_bytes(),
             it.name.as_bytes(),

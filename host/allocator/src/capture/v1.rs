@@ -70,6 +70,8 @@ records! {
         pub frameworks: Vec<Framework>,
         pub memberships: Vec<Membership>,
         pub agents: Vec<Agent>,
+        /// Each agent whose GPUs tasks hold, with the thousandths of each device.
+        pub gpus_used: Vec<(u32, Vec<u16>)>,
     }
 
     pub enum Subject {

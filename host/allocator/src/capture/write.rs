@@ -54,6 +54,10 @@ pub(super) fn file(capture: &Capture) -> v1::File {
         frameworks: cluster.frameworks.iter().map(|(_, it)| framework(it)).collect(),
         memberships: cluster.memberships.iter().map(|(_, it)| writer.membership(it)).collect(),
         agents: cluster.agents().map(|(_, agent)| writer.agent(agent)).collect(),
+        gpus_used: (0..)
+            .zip(cluster.agents())
+            .filter_map(|(at, (_, agent))| Some((at, agent.gpus_used.as_ref()?.to_vec())))
+            .collect(),
         bundles: writer.bundles,
     }
 }

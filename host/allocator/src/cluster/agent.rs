@@ -17,6 +17,8 @@ pub struct Agent {
     pub(crate) total: Resources,
     pub(crate) free: Resources,
     pub(crate) used: Resources,
+    /// The thousandths that tasks hold of each GPU, if of any.
+    pub(crate) gpus_used: Option<Arc<Vec<u16>>>,
     pub(crate) is_active: bool,
     pub(crate) is_remote: bool,
     /// It has left, and is kept only until what ran on it is released.
@@ -53,6 +55,7 @@ impl Agent {
             total: spec.total.clone(),
             free: spec.total.clone(),
             used: Resources::default(),
+            gpus_used: None,
             is_active: true,
             is_remote: spec.region.is_some()
                 && config.region.is_some()

@@ -8,6 +8,18 @@ use super::usage::decay;
 use super::{AccountKey, FrameworkKey, MembershipKey, RoleKey, Tally, Texts};
 use crate::{FrameworkSpec, Quantities, Resources, RoleSpec};
 
+/// The label in which a framework says that it needs so many of its first minimum, all at once.
+pub const GANG_LABEL: &str = "proffer.gang";
+
+/// Why a gang is offered nothing more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GangBar {
+    /// It has the offers that it can get.
+    Served,
+    /// The agents have no room for all of it.
+    NoRoom,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Framework {
     pub profile: Arc<Profile>,
@@ -31,6 +43,8 @@ pub(crate) struct Profile {
     pub texts: Texts<4>,
     /// The sum of its latest REQUEST.
     pub demand: Quantities,
+    /// The number in its [`GANG_LABEL`], or zero.
+    pub gang: u32,
 }
 
 /// A framework in one role: the unit that is ranked, offered to and charged.
@@ -94,7 +108,20 @@ impl Profile {
             payer: principal.unwrap_or(&spec.user).into(),
             texts: Texts::new([id, name, shown, &labels]),
             demand,
+            gang: Self::gang_in(&labels),
         }
+    }
+
+    /// From packed labels, which is how a capture has them.
+    pub fn gang_in(mut labels: &[u8]) -> u32 {
+        let mut text = || {
+            let (len, rest) = labels.split_first_chunk()?;
+            labels = rest;
+            labels.split_off(..u32::from_le_bytes(*len) as usize)
+        };
+        let mut pairs = std::iter::from_fn(|| text().zip(text()));
+        let value = pairs.find(|(key, _)| *key == GANG_LABEL.as_bytes());
+        value.and_then(|(_, it)| str::from_utf8(it).ok()?.parse().ok()).unwrap_or(0)
     }
 }
 
@@ -108,6 +135,21 @@ impl Membership {
     #[inline]
     pub fn first_minimum(&self) -> Option<&Quantities> {
         self.subscription.as_ref()?.minimums.as_ref()?.first()
+    }
+
+    /// How many tasks must start together, and what each needs.
+    #[inline]
+    pub fn gang(&self) -> Option<(u32, &Quantities)> {
+        (self.profile.gang > 0).then(|| Some((self.profile.gang, self.first_minimum()?)))?
+    }
+
+    /// What keeps a gang from any offer, however the cluster's `free` resources lie.
+    pub fn gang_bar(&self, free: &Quantities) -> Option<GangBar> {
+        let (count, task) = self.gang()?;
+        match self.open_offers {
+            0 => (free.times(task) < count.into()).then_some(GangBar::NoRoom),
+            _ => Some(GangBar::Served),
+        }
     }
 
     /// Until its first launch, that is its declared minimum.

@@ -4,12 +4,14 @@ mod agent;
 mod cow_slab;
 mod framework;
 mod framework_state;
+mod gpus;
 mod offers;
 mod roles;
 mod tally;
 mod texts;
 mod usage;
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -17,7 +19,9 @@ pub use agent::Agent;
 pub(crate) use agent::OpenOffer;
 use cow_slab::CowSlab;
 pub(crate) use framework::{Framework, History, Membership, Profile};
+pub use framework::{GANG_LABEL, GangBar};
 pub(crate) use framework_state::{AgentFrameworkState, Counts, Filter};
+pub use gpus::{GPU_MODEL, GPU_SHARING, GpuPicker, MAX_GPU_DEVICES};
 pub(crate) use roles::{Role, RoleKey, Roles, Share};
 pub(crate) use tally::{Entry, Tally, Users};
 pub(crate) use texts::Texts;
@@ -230,6 +234,29 @@ impl Cluster {
     /// Whether any framework wants an offer. If none does, a round can be skipped.
     pub fn anyone_wants_offers(&self) -> bool {
         self.memberships_wanting_offers > 0
+    }
+
+    /// The same, leaving out each gang that has its offers or that all that is free could not hold.
+    pub(crate) fn anyone_may_take_offers(&self) -> bool {
+        self.takers().next().is_some()
+    }
+
+    /// Whether a gang waits that may need more agents than an event has freed.
+    pub fn has_gang_to_place(&self) -> bool {
+        self.takers().any(|it| it.profile.gang > 1)
+    }
+
+    fn takers(&self) -> impl Iterator<Item = &Membership> {
+        let (all, free) = (self.memberships.iter().map(|it| it.1), LazyCell::new(|| self.free()));
+        let wanting = all.filter(|it| it.wants_offers()).take(self.memberships_wanting_offers);
+        wanting.filter(move |it| it.profile.gang == 0 || it.gang_bar(&free).is_none())
+    }
+
+    /// How many tasks each framework has on an agent, once for each role in which it has any.
+    pub fn tasks_on<'a>(&'a self, agent: &'a Agent) -> impl Iterator<Item = (Member<'a>, u32)> {
+        let counts = agent.framework_state.iter().flat_map(|it| &it.counts);
+        let counts = counts.filter(|(_, counts)| counts.tasks > 0);
+        counts.map(|(key, counts)| (self.member(self.membership(*key)), counts.tasks))
     }
 
     /// Every framework, once for each role that it is in.

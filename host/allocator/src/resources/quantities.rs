@@ -57,6 +57,11 @@ impl Quantities {
         (other.clone() - self).is_empty()
     }
 
+    /// How many times over it holds `task`.
+    pub fn times(&self, task: &Self) -> i64 {
+        task.iter().map(|(name, amount)| self.get(&name) / amount.max(1)).min().unwrap_or(i64::MAX)
+    }
+
     /// The lesser of each resource.
     pub fn min(&self, other: &Self) -> Self {
         self.clone() - &(self.clone() - other)

@@ -8,7 +8,9 @@ use super::quota::Withheld;
 use super::rules::Rule;
 use super::{Planned, Planner, Planning, RoundFault, Stage, Subject};
 use crate::cluster::MembershipKey;
-use crate::{Agent, AgentKey, Cluster, FrameworkKey, LimitUse, Quantities, Resources, Time};
+use crate::{
+    Agent, AgentKey, Cluster, FrameworkKey, GangBar, LimitUse, Quantities, Resources, Time,
+};
 
 /// The most pairs of a role and an agent that one explanation covers.
 const MAX_EXPLANATIONS: usize = 1_000_000;
@@ -39,6 +41,8 @@ pub enum Cause {
     Constraints,
     /// The agent is in another region, and the framework lacks `REGION_AWARE`.
     RemoteRegion,
+    /// The framework's tasks must start together.
+    Gang(GangBar),
     /// The framework declined these resources.
     Filter {
         /// When the filter ends.
@@ -217,6 +221,7 @@ impl Explainer<'_> {
         for note in notes {
             match note.obstacle {
                 Obstacle::Ruled(Rule::Constraints) => blocking.push(Cause::Constraints),
+                Obstacle::Ruled(Rule::Gang(bar)) => blocking.push(Cause::Gang(bar)),
                 Obstacle::Ruled(Rule::Remote) => blocking.push(Cause::RemoteRegion),
                 Obstacle::Ruled(Rule::Filter(until)) => blocking.push(Cause::Filter { until }),
                 Obstacle::Reserved(resources) => narrowing.push(Cause::Reserved(resources)),

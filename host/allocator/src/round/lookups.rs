@@ -81,11 +81,17 @@ impl Host for LinkHost {
             self.expect(abi::EXPECT_TABLE, name);
             return None;
         };
-        let Some(column) = table.find_column(column) else {
+        let Some(position) = table.find_column(column) else {
             self.expect(EXPECT_COLUMN, &format!("{name}.{column}"));
             return None;
         };
-        table.cell(row, column)
+        let cell = table.cell(row, position);
+        // Without a column, it only asks whether a list has the row.
+        if !column.is_empty() {
+            let was_found = cell.is_some() || table.cell(row, 0).is_some();
+            self.lookups.warnings.borrow_mut().note_lookup(self.link, name, was_found);
+        }
+        cell
     }
 
     fn count(&self, framework: u32, by: &str, value: &str) -> Option<Count> {

@@ -6,6 +6,7 @@ mod batch;
 mod effort;
 mod explain;
 mod fault;
+mod gangs;
 mod links;
 mod lookups;
 mod order;
@@ -29,6 +30,7 @@ use batch::Batch;
 use explain::Note;
 pub use explain::{Cause, Explanation, Rival, roles_explained};
 pub use fault::{Hook, NamedSubject, RoundFault, Subject};
+use gangs::Gangs;
 pub use links::{LinkState, LinkTraits, PolicyState};
 use order::Order;
 use proffer_sdk::abi;
@@ -73,7 +75,7 @@ impl RoundInput {
     /// Whether any offer could come of it.
     pub fn has_work(&self) -> bool {
         let cluster = &self.cluster;
-        cluster.anyone_wants_offers()
+        cluster.anyone_may_take_offers()
             && match &self.agents {
                 Some(keys) => {
                     keys.iter().filter_map(|key| cluster.find_agent(*key)).any(Agent::is_offerable)
@@ -282,6 +284,7 @@ struct Planner<'a> {
     now: Time,
     tables: Tables<'a>,
     budget: Budget,
+    gangs: Gangs<'a>,
     stage: Stage,
     order: Order,
     batch: Batch,
@@ -311,6 +314,7 @@ impl<'a> Planner<'a> {
             cluster,
             now,
             budget: Budget::new(cluster, &tables.nodes),
+            gangs: Gangs::new(cluster, &mut tables),
             stage: Stage::Everyone,
             order: Order::default(),
             batch: Batch::new(&mut tables.arena)?,
@@ -355,6 +359,7 @@ impl<'a> Planner<'a> {
     fn run_stage(&mut self, stage: Stage, number: u32) -> Result<(), Fault> {
         self.stage = stage;
         self.tables.set_stage(number);
+        self.gangs.start_stage(&mut self.tables);
         let Some((_, first)) = self.line_up()? else { return Ok(()) };
         let mut order = order::of_agents(&mut self.tables)?;
         self.tables.effort.start_stage(&self.tables.arena);
@@ -373,8 +378,8 @@ impl<'a> Planner<'a> {
                 break;
             }
             self.tables.prefetch_agents(step.ahead(2).copied(), step.ahead(1).copied());
-            self.visit(*step.item as usize)?;
-            if self.order.is_empty() {
+            self.visit(*step.item as usize, &order)?;
+            if self.order.is_empty() || self.is_everyone_served() {
                 break;
             }
         }

@@ -4,6 +4,7 @@ use super::Planner;
 use super::batch::{Candidate, Cursor, MAX_BATCH};
 use super::preferences::{Head, Preferences};
 use super::warnings::EXPECT_CLASSES;
+use crate::GangBar;
 use crate::guest::{Fault, Ranked};
 
 /// How a framework's turn ended.
@@ -34,6 +35,12 @@ impl Planner<'_> {
                 let rest = order.iter().zip(is_offered).filter(|(_, is_offered)| !is_offered);
                 return Ok(rest.map(|(agent, _)| *agent).collect());
             }
+            if self.tables.members[member as usize].bar.is_some()
+                && !self.is_watched(member as usize)
+            {
+                self.order.retire_first(leaf, 1, &self.tables);
+                continue;
+            }
             preferences.begin_turn(&mut self.tables, member)?;
             let saw_every_agent = !std::mem::replace(&mut has_had_turn[member as usize], true);
             match self.take_turn(&mut preferences, order, &mut heads, leaf, member)? {
@@ -42,6 +49,13 @@ impl Planner<'_> {
                     if self.tables.agents[order[head.position as usize] as usize].free.is_empty() {
                         preferences.spend(head);
                     }
+                    // A gang keeps its turn.
+                    if !self.is_partly_served(member as usize) {
+                        self.rank_again()?;
+                    }
+                }
+                _ if self.is_partly_served(member as usize) => {
+                    self.bar(member as usize, GangBar::Served);
                     self.rank_again()?;
                 }
                 Turn::RoleHasNothing if saw_every_agent && self.watched.is_empty() => {

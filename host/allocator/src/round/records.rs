@@ -65,6 +65,15 @@ impl GuestArena<'_> {
     pub fn agent(&mut self, agent: &Agent) -> Result<abi::Agent, Fault> {
         let [id, name, region, zone, attributes] =
             agent.texts.spans(self.put(&agent.texts.bytes)?.address);
+        let total = self.amounts(&agent.total.quantities())?;
+        let free = match agent.has_shared_gpu() {
+            true => agent.offerable().quantities(),
+            false => agent.free.quantities(),
+        };
+        let gpus = match total.common {
+            [_, _, _, 0, _] => Span::default(),
+            _ => self.put(&agent.free_gpus())?,
+        };
         Ok(abi::Agent {
             size: size_of::<abi::Agent>() as u32,
             open_offers: agent.offers.len() as u32,
@@ -74,8 +83,9 @@ impl GuestArena<'_> {
             region,
             zone,
             attributes,
-            total: self.amounts(&agent.total.quantities())?,
-            free: self.amounts(&agent.free.quantities())?,
+            total,
+            gpus,
+            free: self.amounts(&free)?,
             used: self.amounts(&agent.used.quantities())?,
             last_offer: agent.last_offer,
             last_release: agent.last_release,

@@ -4,13 +4,14 @@ use proffer_sdk::Capability;
 
 use super::effort::Effort;
 use super::tables::{Member, RoundAgent};
-use crate::{Cluster, Resources, Time};
+use crate::{Cluster, GangBar, Resources, Time};
 
 #[derive(Clone, Copy)]
 pub(super) enum Rule {
     Constraints,
     Remote,
     NothingLeft,
+    Gang(GangBar),
     /// A decline filter, which ends at this time.
     Filter(Time),
 }
@@ -24,6 +25,9 @@ pub(super) fn check(
     resources: &Resources,
     effort: &Effort,
 ) -> Result<(), Rule> {
+    if let Some(bar) = member.bar {
+        return Err(Rule::Gang(bar));
+    }
     if member.has_constraints {
         let (subscription, mut steps) =
             (cluster.membership(member.membership).subscription.as_ref(), 0);

@@ -20,7 +20,7 @@ use crate::cluster::{
     AgentFrameworkState, Counts, Entry, MembershipKey, Role, RoleKey, Share, Tally,
 };
 use crate::guest::{Fault, Link};
-use crate::{Agent, AgentKey, Cluster, FrameworkKey, Quantities, Resources, prefetch};
+use crate::{Agent, AgentKey, Cluster, FrameworkKey, GangBar, Quantities, Resources, prefetch};
 
 /// How many records one call ranks. Their ranks then stay in the processor's cache.
 pub(super) const RANKS_PER_CALL: usize = 256;
@@ -102,6 +102,8 @@ pub(super) struct Member {
     pub reading: u32,
     pub wants_offers: bool,
     pub has_constraints: bool,
+    pub is_gang: bool,
+    pub bar: Option<GangBar>,
 }
 
 /// The host's side of a record's `allocated`.
@@ -136,7 +138,7 @@ impl<'a> Tables<'a> {
             |it: &&Subject| matches!(it, Subject::Agent(key) if cluster.find_agent(*key).is_some());
         let agent_count = cluster.agent_count - left_out.iter().filter(is_agent).count();
         let records =
-            328 * agents.len() + 504 * cluster.memberships.len() + 768 * cluster.roles.len();
+            336 * agents.len() + 504 * cluster.memberships.len() + 768 * cluster.roles.len();
         let mut arena = GuestArena::new(links, (32 << 10) + records)?;
         let (mut round, mut free) = (arena.round(input)?, (cluster.free(), Span::default()));
         round.free = arena.amounts_reusing(&free.0, &mut free.1)?;
@@ -297,6 +299,8 @@ impl<'a> Tables<'a> {
             capabilities: membership.profile.capabilities,
             reading: self.reading.of_framework(membership),
             wants_offers: membership.wants_offers(),
+            is_gang: membership.gang().is_some(),
+            bar: None,
             has_constraints:
                 membership.subscription.as_ref().is_some_and(|it| !it.constraints.0.is_empty()),
         }));
@@ -368,7 +372,7 @@ impl<'a> Tables<'a> {
                     key,
                     address,
                     agent,
-                    free: agent.free.clone(),
+                    free: agent.offerable(),
                     other_free: record.free.other.address,
                     reading: self.reading.of_agent(agent),
                     is_remote: agent.is_remote,

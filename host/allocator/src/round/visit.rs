@@ -10,14 +10,14 @@ use super::rules::{self, Rule};
 use super::terms::{OfferTerms, least};
 use super::{Guaranteed, Planned, Planner, Stage};
 use crate::guest::Fault;
-use crate::{FrameworkKey, Resources};
+use crate::{FrameworkKey, GangBar, Resources};
 
 /// The capabilities without which part of a bundle is left out.
 const SHARED: u32 = Capability::SharedResources.bit();
 const REFINED: u32 = Capability::ReservationRefinement.bit();
 
 impl Planner<'_> {
-    pub(super) fn visit(&mut self, agent: usize) -> Result<(), Fault> {
+    pub(super) fn visit(&mut self, agent: usize, order: &[u32]) -> Result<(), Fault> {
         let (mut cursor, mut size) = (Cursor::default(), 1);
         while !self.tables.agents[agent].free.is_empty() {
             self.gather(agent, &mut cursor, size);
@@ -25,7 +25,13 @@ impl Planner<'_> {
                 break;
             }
             match self.offer_first_that_passes()? {
-                Some(position) => (cursor, size) = (self.batch.candidates[position].after, 1),
+                Some(position) => {
+                    let chosen = self.batch.candidates[position];
+                    (cursor, size) = (chosen.after, 1);
+                    if self.is_partly_served(chosen.member as usize) {
+                        self.complete_gang(chosen, order)?;
+                    }
+                }
                 None => size = (size * 4).min(MAX_BATCH),
             }
         }
@@ -295,6 +301,7 @@ impl Planner<'_> {
         let takes_all = self.batch.bundles[chosen.bundle as usize].is_all_that_is_free()
             && terms.caps.is_empty()
             && earlier.is_none()
+            && !self.tables.members[member].is_gang
             && !free.has_shared();
         // Moving the usual offer saves two atomic operations, which show in a large round.
         let mut resources = match takes_all {
@@ -320,6 +327,9 @@ impl Planner<'_> {
                 rule => Obstacle::Ruled(rule),
             };
             self.note(agent, member, obstacle);
+            return Ok(());
+        } else if self.tables.members[member].is_gang && !self.admit_to_gang(member, &resources) {
+            self.note(agent, member, Obstacle::Ruled(Rule::Gang(GangBar::NoRoom)));
             return Ok(());
         }
 

@@ -18,6 +18,9 @@ pub(super) const EXPECT_COLUMN: u32 = u32::MAX;
 /// The kind of the warning that placing took too much work.
 pub(super) const EXPECT_CLASSES: u32 = u32::MAX - 1;
 
+/// The kind of a table in which a link looks for rows, and should find some.
+const EXPECT_ROWS: u32 = u32::MAX - 2;
+
 /// All that the links of a policy have expected of the cluster, in any round so far.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Warnings(Vec<Expectation>);
@@ -98,6 +101,20 @@ impl Warnings {
         }
     }
 
+    /// A missing row is usual. A table in which none is ever found has the wrong names.
+    pub(super) fn note_lookup(&mut self, link: usize, table: &str, was_found: bool) {
+        let is_its =
+            |it: &&mut Expectation| (it.link, it.kind) == (link, EXPECT_ROWS) && it.name == table;
+        let standing = if was_found { Standing::Met } else { Standing::Unchecked };
+        match self.0.iter_mut().find(is_its) {
+            Some(known) if was_found => known.standing = standing,
+            Some(_) => {}
+            None => {
+                self.0.push(Expectation { link, kind: EXPECT_ROWS, name: table.into(), standing })
+            }
+        }
+    }
+
     /// Holds each against the present. A cluster with no agents yet says nothing about their names.
     pub(super) fn check(&mut self, cluster: &Cluster, data: &Data) {
         for Expectation { kind, name, standing, .. } in &mut self.0 {
@@ -151,6 +168,10 @@ fn complaint(kind: u32, name: &str, cluster: &Cluster, data: &Data) -> Option<St
                 "the table `{table}` has no column `{column}`; it has {}",
                 list(found.columns())
             )
+        }
+        EXPECT_ROWS => {
+            let rows = list(data.get(name)?.rows().filter_map(|mut cells| cells.next()));
+            format!("the table `{name}` has none of the rows that it has looked for; it has {rows}")
         }
         EXPECT_CLASSES => {
             "placing took more work than a round may do, so some agents were offered \

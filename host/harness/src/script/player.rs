@@ -64,7 +64,9 @@ impl Player {
             ..Harness::quiet_config()
         };
         let date = flags.date.as_deref().map_or(Some(Duration::ZERO), values::date);
-        let date = date.ok_or("write the date with the year first, as in 2024-01-31 09:30:00")?;
+        let date = date.ok_or(
+            "write a real date from 1970 on, with the year first, as in 2024-01-31 09:30:00",
+        )?;
         let rollout = Rollout::new(policy, None).with_data(data);
         Ok(Self {
             harness: Harness::resume(config, rollout, Vec::new(), date),

@@ -32,6 +32,7 @@ fn other_shapes_are_read_as_they_are_meant() {
         (r#"{"a": {"price": 1}, "b": {"spot": true}}"#, &["key|price|spot", "a|1|", "b||true"]),
         (r#"["web-1", "web-2"]"#, &["key", "web-1", "web-2"]),
         ("[]", &["key"]),
+        ("zone;price\na;1,006\nb;0,526\n", &["zone|price", "a|1.006", "b|0.526"]),
     ] {
         assert_eq!(rows(text).unwrap(), expected, "{text}");
     }
@@ -44,6 +45,7 @@ fn what_could_be_misread_is_refused_with_its_cause() {
         (",zone,price\n0,a,0.35\n1,b,0.2\n", "names every column"),
         ("zone,price\na,1\na,2\n", "t:3:1: it has two rows named `a`"),
         ("zone,price\na,\"1,024\"\n", "a fraction or thousands"),
+        ("Prices,EUR\nzone,price\na,1\n", "remove the row above it"),
         ("zone;price\na;1.024\n", "a fraction or thousands"),
         ("zone,price\na,1\nb,2\nc,0,35\n", "more columns than the header"),
         ("zone,price\na,1\nb,2\nc", "is it cut short?"),

@@ -5,11 +5,13 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::path::Path;
 
-use proffer_allocator::{Quantities, is_within, to_thousandths};
+use proffer_allocator::{GPU_MODEL, GPU_SHARING, Quantities, is_within, to_thousandths};
 use proffer_mesos::{text, v1};
 
+use crate::workload::Profile;
 use proffer_input::Notes;
 use proffer_input::{Input, InputError};
 
@@ -93,14 +95,48 @@ impl Cluster {
         quantities(self.agents.iter().flat_map(|agent| &agent.resources))
     }
 
-    /// What each kind of agent has for `role`.
-    pub(crate) fn sizes_for(&self, role: &str) -> Vec<Quantities> {
+    /// What each kind of agent has for a framework, and how many there are of it.
+    pub(crate) fn sizes_for(
+        &self,
+        Profile { role, gpu_models, .. }: &Profile,
+    ) -> Vec<(Quantities, f64)> {
         let is_for_role =
             |it: &&v1::Resource| it.reserved_role().is_none_or(|owner| is_within(role, owner));
         let size = |agent: &v1::AgentInfo| quantities(agent.resources.iter().filter(is_for_role));
-        let mut sizes: Vec<Quantities> = self.agents.iter().map(size).collect();
-        sizes.dedup();
-        sizes
+        let suits = |agent: &&v1::AgentInfo| {
+            let model = || attribute(agent, GPU_MODEL);
+            gpu_models.is_empty() || model().is_some_and(|it| gpu_models.contains(&it.into()))
+        };
+        let sizes: Vec<Quantities> = self.agents.iter().filter(suits).map(size).collect();
+        sizes.chunk_by(|a, b| a == b).map(|alike| (alike[0].clone(), alike.len() as f64)).collect()
+    }
+
+    /// Lets tasks hold parts of every GPU.
+    pub(crate) fn share_gpus(&mut self) {
+        for agent in &mut self.agents {
+            agent.attributes.retain(|it| it.name != GPU_SHARING);
+            agent.attributes.push(table::text_attribute(GPU_SHARING, "true".into()));
+        }
+    }
+
+    /// The agents that a host name or `ATTRIBUTE:VALUE` means.
+    pub(crate) fn select(&self, which: &str) -> impl Iterator<Item = u32> {
+        let (name, value) = which.split_once([':', '=']).unwrap_or(("hostname", which));
+        let matches = move |it: &v1::AgentInfo| attribute(it, name).is_some_and(|it| it == value);
+        (0..).zip(&self.agents).filter(move |(_, agent)| matches(agent)).map(|(index, _)| index)
+    }
+}
+
+/// As a policy sees it, but for the letter case of its name, which a spreadsheet's title may have.
+pub(crate) fn attribute<'a>(agent: &'a v1::AgentInfo, name: &str) -> Option<Cow<'a, str>> {
+    let domain = || agent.domain.as_ref()?.fault_domain.as_ref();
+    match (agent.attributes.iter().find(|it| it.name.eq_ignore_ascii_case(name)), name) {
+        (Some(v1::Attribute { text: Some(text), .. }), _) => Some(text.value.as_str().into()),
+        (Some(own), _) => own.scalar.map(|number| number.value.to_string().into()),
+        (None, "hostname") => Some(agent.hostname.as_str().into()),
+        (None, "zone") => Some(domain()?.zone.name.as_str().into()),
+        (None, "region") => Some(domain()?.region.name.as_str().into()),
+        (None, _) => None,
     }
 }
 

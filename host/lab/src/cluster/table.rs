@@ -1,5 +1,6 @@
 //! A table of agents: our own CSV, or Alibaba's node list.
 
+use proffer_allocator::GPU_MODEL;
 use proffer_mesos::{scalar, v1};
 
 use super::Cluster;
@@ -14,11 +15,14 @@ pub(super) fn read(input: Input) -> Result<Cluster, InputError> {
     let resources = Resources::of(&header);
     let attributes = header.others(&[&[name, count][..], &resources.columns()].concat());
 
+    let model = header.column(&["gpumodel", "gputype"]);
+    let model = model.or(header.column(&["model"]).filter(|_| resources.columns()[3].is_some()));
     let mut cluster = Cluster::default();
     for title in attributes.iter().map(|&column| &header.titles[column]) {
         cluster.notes.adjust("column read as an attribute of the agents", title);
     }
-    resources::note_unread(&header, &attributes, &mut cluster.notes);
+    let unread = Vec::from_iter(attributes.iter().copied().filter(|at| Some(*at) != model));
+    resources::note_unread(&header, &unread, &mut cluster.notes);
     let tally = header.rows(input, |row| {
         if row.text(name).is_some_and(|name| name.eq_ignore_ascii_case("total")) {
             cluster.notes.skip_line("row of totals", row.line);
@@ -29,11 +33,16 @@ pub(super) fn read(input: Input) -> Result<Cluster, InputError> {
             cluster.notes.skip_line("agent with no cpus", row.line);
             return Ok(());
         }
+        if amounts.iter().any(|(name, amount)| *name == "gpus" && amount.fract() > 0.0) {
+            return Err(row.error(resources.columns()[3], "an agent has whole GPUs"));
+        }
+        let model = row.text(model.filter(|at| header.titles[*at] != GPU_MODEL));
+        let model = model.map(|model| text_attribute(GPU_MODEL, model));
         let attribute = |&at: &usize| Some(text_attribute(&header.titles[at], row.text(Some(at))?));
         let agent = v1::AgentInfo {
             hostname: row.text(name).unwrap_or_default(),
             resources: amounts.into_iter().map(|(name, amount)| scalar(name, amount)).collect(),
-            attributes: attributes.iter().filter_map(attribute).collect(),
+            attributes: attributes.iter().filter_map(attribute).chain(model).collect(),
             ..<_>::default()
         };
         cluster.check_room(copies).map_err(|problem| row.error(count, problem))?;

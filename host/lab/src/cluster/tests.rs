@@ -48,7 +48,9 @@ fn a_saved_state_keeps_reservations_and_skips_inactive_agents() {
          "reserved_resources": {"web": {"cpus": 1.0}}},
         {"hostname": "b", "resources": {"cpus": 4.0}, "active": false}]}"#;
     let cluster = read(state).unwrap();
-    let cpus = |role| cluster.sizes_for(role)[0].amount("cpus");
+    let cpus = |role| {
+        cluster.sizes_for(&Profile::new(role, crate::workload::Model::Batch))[0].0.amount("cpus")
+    };
     assert_eq!([cpus("*"), cpus("web/shop"), cpus("website")], [3.0, 4.0, 3.0]);
     assert_eq!(cluster.notes.to_string(), "\nSkipped 1: inactive agent (b)");
     let bad = r#"{"slaves": [{"hostname": "a", "resources": {"cpus": -3}}]}"#;

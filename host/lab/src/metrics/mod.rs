@@ -1,19 +1,22 @@
 //! What a run is judged by.
 
+mod placement;
+mod subjects;
 mod timeline;
 
 use std::time::Duration;
 
+use proffer_allocator::data::Data;
 use proffer_allocator::{Name, Quantities};
-use proffer_stats::{BLOCKS, Better, Block};
+use proffer_stats::{BLOCKS, Better, Block, Goal};
+pub use subjects::GoalError;
+pub(crate) use subjects::Subjects;
 pub(crate) use timeline::Plots;
 
 use crate::cluster::Cluster;
 use crate::sim::{Offers, Run};
 use crate::workload::Workload;
 
-/// The most frameworks that get metrics of their own.
-const MAX_LISTED: usize = 1000;
 /// A block with fewer tasks than this is too short to stand on its own.
 const MIN_TASKS_PER_BLOCK: usize = 20;
 /// Shorter tasks count as this long in a slowdown, or they would swamp it.
@@ -26,6 +29,8 @@ pub(crate) struct Measure {
     /// `None` where neither more nor less is good in itself.
     pub better: Option<Better>,
     pub value: f64,
+    /// How much it counts in a mean over seeds.
+    pub weight: f64,
     pub parts: Parts,
 }
 
@@ -40,46 +45,32 @@ pub(crate) enum Parts {
 
 impl Measure {
     fn whole(name: &str, better: Option<Better>, value: f64) -> Self {
-        Self { name: name.into(), better, value, parts: Parts::None }
+        Self { name: name.into(), better, value, weight: 1.0, parts: Parts::None }
     }
 
     fn of_blocks(name: &str, better: Better, blocks: Vec<Block>) -> Self {
         let whole = Self::whole(name, Some(better), Block::ratio(&blocks));
         Self { parts: Parts::Blocks(blocks), ..whole }
     }
-}
 
-/// What is measured. It is the same for every policy and seed.
-pub(crate) struct Subjects {
-    pub capacity: Quantities,
-    /// The resources that tasks ask for.
-    pub resources: Vec<Name>,
-    /// The busiest frameworks.
-    pub listed: Vec<u32>,
-}
-
-impl Subjects {
-    pub fn new(workload: &Workload, cluster: &Cluster) -> Self {
-        let capacity = cluster.total();
-        let (mut asked, mut work) = (Quantities::default(), vec![0.0; workload.frameworks.len()]);
-        for task in &workload.tasks {
-            let (demand, framework) = (workload.demand(task), task.framework as usize);
-            asked += demand;
-
-            let run = task.run.unwrap_or(Duration::from_secs(3600));
-            work[framework] += dominant_share(demand, &capacity) * run.as_secs_f64();
-        }
-        let mut listed = busiest_first(&work, workload);
-        listed.truncate(MAX_LISTED);
-        Self { resources: asked.iter().map(|(name, _)| name).collect(), capacity, listed }
+    /// Of something that blocks add up to.
+    fn sum(name: &str, totals: impl ExactSizeIterator<Item = f64>) -> Self {
+        let weight = 1.0 / totals.len() as f64;
+        let blocks = Vec::from_iter(totals.map(|total| Block { total, weight }));
+        let value = blocks.iter().map(|block| block.total).sum();
+        Self { value, ..Self::of_blocks(name, Better::Lower, blocks) }
     }
 
-    /// The names of the overall metrics that can be better or worse.
-    pub fn judged_names(&self) -> Vec<String> {
-        let (capacity, resources) = (self.capacity.clone(), self.resources.clone());
-        let subjects = Self { capacity, resources, listed: Vec::new() };
-        let measured = measure(&Workload::default(), &Run::default(), &subjects, Duration::ZERO);
-        measured.overall.into_iter().filter(|it| it.better.is_some()).map(|it| it.name).collect()
+    /// The same with every value zero, against which a difference is the metric itself.
+    pub fn zeroed(&self) -> Self {
+        let parts = match &self.parts {
+            Parts::None => Parts::None,
+            Parts::Blocks(all) => {
+                Parts::Blocks(all.iter().map(|it| Block { total: 0.0, ..*it }).collect())
+            }
+            Parts::Sections(all) => Parts::Sections(vec![0.0; all.len()]),
+        };
+        Self { value: 0.0, parts, ..self.clone() }
     }
 }
 
@@ -94,44 +85,8 @@ pub(crate) struct Measured {
     /// For each listed framework.
     pub frameworks: Vec<Vec<Measure>>,
     pub plots: Plots,
-}
-
-/// A task that never started is taken to wait until `horizon`, when the slowest policy's run ends.
-pub(crate) fn measure(
-    workload: &Workload,
-    run: &Run,
-    subjects: &Subjects,
-    horizon: Duration,
-) -> Measured {
-    let judge = Judge { workload, run, horizon };
-    let cuts = cuts(workload);
-    let end = if run.deadlock.is_some() { horizon } else { run.end };
-    let (mut blocks, mut by_framework) =
-        (vec![Vec::new(); cuts.len()], vec![Vec::new(); run.offers.len()]);
-    for (index, task) in workload.tasks.iter().enumerate() {
-        blocks[cuts.partition_point(|cut| *cut <= task.submit) - 1].push(index);
-        by_framework[task.framework as usize].push(index);
-    }
-    let timeline = timeline::sweep(workload, run, subjects, &cuts, end, horizon);
-
-    let mut overall = judge.tasks(&blocks);
-    overall.push(judge.longest_offer_wait(&run.offers));
-    overall.extend(timeline.measures);
-    overall.push(Measure::whole("faults", Some(Better::Lower), run.faults as f64));
-    overall.extend(offer_counts(&run.offers));
-    overall.push(Measure::whole("rounds", None, run.rounds as f64));
-    overall.push(Measure::whole("fuel", None, run.fuel as f64));
-
-    let framework = |(&framework, usage): (&u32, Vec<Measure>)| {
-        let at = framework as usize;
-        let mut measures = judge.tasks(&by_framework[at..=at]);
-        measures.push(judge.longest_offer_wait(&run.offers[at..=at]));
-        measures.into_iter().chain(usage).chain(offer_counts(&run.offers[at..=at])).collect()
-    };
-    let frameworks = subjects.listed.iter().zip(timeline.usage).map(framework).collect();
-    let waits = judge.sorted_waits(0..workload.tasks.len());
-    let waits = (0..=500).map(|step| percentile(&waits, f64::from(step) / 5.0)).collect();
-    Measured { overall, frameworks, plots: Plots { waits, ..timeline.plots } }
+    /// The largest share of the tasks that arrived without the queue once being empty.
+    pub backlog: f64,
 }
 
 /// When each block of time begins. Each holds about as many arrivals as the others.
@@ -145,13 +100,160 @@ pub(crate) fn cuts(workload: &Workload) -> Vec<Duration> {
     cuts
 }
 
-struct Judge<'a> {
+/// Measures one run.
+pub(crate) struct Judge<'a> {
     workload: &'a Workload,
+    cluster: &'a Cluster,
+    data: &'a Data,
     run: &'a Run,
+    subjects: &'a Subjects,
     horizon: Duration,
+    cuts: Vec<Duration>,
 }
 
-impl Judge<'_> {
+/// For each framework, whether it counts. `None` is the whole cluster.
+type Within<'a> = Option<&'a [bool]>;
+
+impl<'a> Judge<'a> {
+    /// A task that never started is taken to wait until `horizon`, when the slowest policy's run ends.
+    pub fn new(
+        workload: &'a Workload,
+        cluster: &'a Cluster,
+        data: &'a Data,
+        run: &'a Run,
+        subjects: &'a Subjects,
+        horizon: Duration,
+    ) -> Self {
+        Self { workload, cluster, data, run, subjects, horizon, cuts: cuts(workload) }
+    }
+
+    pub fn measure(&self) -> Measured {
+        let (mut overall, timeline) = self.usual(None);
+        for goal in &self.subjects.more {
+            let name = goal.name();
+            if overall.iter().all(|it| it.name != name) {
+                let at = overall.iter().position(|it| it.name == "faults").unwrap_or(0);
+                overall
+                    .splice(at..at, self.of(goal).map(|it| Measure { name: name.clone(), ..it }));
+            }
+            let same = overall.iter_mut().filter(|it| it.name == name);
+            same.for_each(|it| it.better = goal.better.or(it.better));
+        }
+        let mut by_framework = vec![Vec::new(); self.run.offers.len()];
+        for (index, task) in self.workload.tasks.iter().enumerate() {
+            by_framework[task.framework as usize].push(index);
+        }
+        let framework = |(&framework, usage): (&u32, Vec<Measure>)| {
+            let (at, offers) = (framework as usize, &self.run.offers);
+            let mut measures = self.tasks(&by_framework[at..=at]);
+            measures.push(self.longest_offer_wait(&offers[at..=at]));
+            measures.into_iter().chain(usage).chain(offer_counts(&offers[at..=at])).collect()
+        };
+        let frameworks = self.subjects.listed.iter().zip(timeline.usage).map(framework).collect();
+        let waits = self.sorted_waits(0..self.workload.tasks.len());
+        let waits = (0..=500).map(|step| percentile(&waits, f64::from(step) / 5.0)).collect();
+        let plots = Plots { waits, ..timeline.plots };
+        Measured { overall, frameworks, plots, backlog: self.backlog() }
+    }
+
+    fn of(&self, goal: &Goal) -> Option<Measure> {
+        let all = &self.workload.frameworks;
+        let within = goal
+            .scope
+            .as_ref()
+            .map(|scope| Vec::from_iter(all.iter().map(|it| subjects::covers(scope, it))));
+        let within = within.as_deref();
+        let find = |measures: Vec<Measure>| measures.into_iter().find(|it| it.name == goal.metric);
+        let quick = self.special(goal, within).or_else(|| find(self.tasks(&self.blocks(within))));
+        quick.or_else(|| find(self.usual(within).0))
+    }
+
+    /// The metrics that every result has.
+    fn usual(&self, within: Within) -> (Vec<Measure>, timeline::Timeline) {
+        let counts = |at: &usize| within.is_none_or(|all| all[*at]);
+        let offers =
+            Vec::from_iter((0..self.run.offers.len()).filter(counts).map(|at| self.run.offers[at]));
+        let mut timeline = timeline::sweep(self, within);
+        let mut measures = self.tasks(&self.blocks(within));
+        if self.workload.patience.is_some() {
+            // Tasks that never end and are never waited for have no other figures.
+            measures.retain(|it| it.name == "unfinished_tasks");
+            measures.splice(..0, self.allocated(within));
+        } else {
+            measures.push(self.longest_offer_wait(&offers));
+            measures.append(&mut timeline.measures);
+        }
+        let of_policy = |name, better, value: u64| {
+            within.is_none().then(|| Measure::whole(name, better, value as f64))
+        };
+        measures.extend(of_policy("faults", Some(Better::Lower), self.run.faults));
+        measures.extend(offer_counts(&offers));
+        measures.extend(of_policy("rounds", None, self.run.rounds));
+        measures.extend(of_policy("fuel", None, self.run.fuel));
+        (measures, timeline)
+    }
+
+    /// The metrics that a result has only where they apply, or are asked for.
+    fn special(&self, goal: &Goal, within: Within) -> Option<Measure> {
+        let blocks = || self.blocks(within);
+        Some(match (goal.metric.as_str(), goal.share_on(), goal.skew()) {
+            (_, Some((key, value)), _) => self.share_on(&blocks(), key, value),
+            (_, _, Some(key)) => self.skew(&blocks(), key),
+            ("cost", ..) => self.cost(&blocks()),
+            ("lost_tasks", ..) => {
+                let lost = self.run.lost.iter().map(|task| *task as usize);
+                let count = |tasks: &Vec<usize>| {
+                    lost.clone().filter(|it| tasks.binary_search(it).is_ok()).count()
+                };
+                Measure::sum("lost_tasks", blocks().iter().map(|tasks| count(tasks) as f64))
+            }
+            _ => return None,
+        })
+    }
+
+    /// The tasks that were submitted in each block of time.
+    fn blocks(&self, within: Within) -> Vec<Vec<usize>> {
+        let mut blocks = vec![Vec::new(); self.cuts.len()];
+        for (index, task) in self.workload.tasks.iter().enumerate() {
+            if within.is_none_or(|all| all[task.framework as usize]) {
+                blocks[self.cuts.partition_point(|cut| *cut <= task.submit) - 1].push(index);
+            }
+        }
+        blocks
+    }
+
+    /// When each block of an average over time begins.
+    fn spans(&self) -> Vec<Duration> {
+        self.cuts.iter().map(|cut| self.workload.window.max(*cut)).collect()
+    }
+
+    fn end(&self) -> Duration {
+        if self.run.deadlock.is_some() { self.horizon } else { self.run.end }
+    }
+
+    /// The share of each resource that tasks hold at the end.
+    fn allocated(&self, within: Within) -> Vec<Measure> {
+        let started =
+            self.blocks(within).into_iter().flatten().filter(|it| self.run.starts[*it].is_some());
+        let demands = started.map(|task| self.workload.demand(&self.workload.tasks[task]));
+        let (held, capacity) =
+            (demands.fold(Quantities::default(), |sum, it| sum + it), &self.subjects.capacity);
+        let share = |name: &Name| {
+            let share = held.get(name) as f64 / capacity.get(name).max(1) as f64;
+            Measure::whole(&format!("allocated_{name}"), Some(Better::Higher), share)
+        };
+        self.subjects.resources.iter().map(share).collect()
+    }
+
+    fn backlog(&self) -> f64 {
+        let (mut drained, mut arrivals, mut most) = (Duration::ZERO, 0, 0);
+        for (index, task) in self.workload.tasks.iter().enumerate() {
+            arrivals = if task.submit < drained { arrivals + 1 } else { 0 };
+            (drained, most) = (drained.max(self.started(index)), most.max(arrivals));
+        }
+        f64::from(most) / self.workload.tasks.len().max(1) as f64
+    }
+
     fn started(&self, task: usize) -> Duration {
         self.run.starts[task].map_or(self.horizon, |start| start.at)
     }
@@ -186,7 +288,12 @@ impl Judge<'_> {
                 total: tasks.iter().map(|&task| value(self, task)).sum(),
                 weight: tasks.len() as f64,
             };
-            Measure::of_blocks(name, Better::Lower, blocks.iter().map(block).collect())
+            // So that the mean over seeds is the mean over all their tasks.
+            let weight = all().count() as f64;
+            Measure {
+                weight,
+                ..Measure::of_blocks(name, Better::Lower, blocks.iter().map(block).collect())
+            }
         };
         let waits = self.sorted_waits(all());
         let sections: Vec<_> =
@@ -198,7 +305,6 @@ impl Judge<'_> {
         let stuck = |tasks: &Vec<usize>| {
             tasks.iter().filter(|&&it| self.run.starts[it].is_none()).count() as f64
         };
-        let stuck_block = |tasks| Block { total: stuck(tasks), weight: 1.0 / blocks.len() as f64 };
         let first = all().map(|task| self.workload.tasks[task].submit).min().unwrap_or_default();
         let last = all().map(|task| self.ended(task)).max().unwrap_or_default();
         vec![
@@ -209,10 +315,7 @@ impl Judge<'_> {
             Measure::whole("wait_max_seconds", lower, percentile(&waits, 100.0)),
             mean("bounded_slowdown", Self::slowdown),
             Measure::whole("makespan_seconds", lower, (last - first).as_secs_f64()),
-            Measure {
-                parts: Parts::Blocks(blocks.iter().map(stuck_block).collect()),
-                ..Measure::whole("unfinished_tasks", lower, blocks.iter().map(stuck).sum())
-            },
+            Measure::sum("unfinished_tasks", blocks.iter().map(stuck)),
         ]
     }
 
@@ -224,18 +327,6 @@ impl Judge<'_> {
         let longest = frameworks.iter().map(wait).max().unwrap_or_default();
         Measure::whole("longest_offer_wait_seconds", Some(Better::Lower), longest.as_secs_f64())
     }
-}
-
-/// In turn by work and by tasks, or a starved framework with many short tasks would go unseen.
-fn busiest_first(work: &[f64], workload: &Workload) -> Vec<u32> {
-    let tasks = workload.task_counts();
-    let mut by_work: Vec<usize> = (0..work.len()).collect();
-    by_work.sort_by(|&a, &b| work[b].total_cmp(&work[a]));
-    let mut by_tasks = by_work.clone();
-    by_tasks.sort_by_key(|&it| std::cmp::Reverse(tasks[it]));
-    let mut is_listed = vec![false; work.len()];
-    let in_turn = by_work.into_iter().zip(by_tasks).flat_map(<[_; 2]>::from);
-    in_turn.filter(|&it| !std::mem::replace(&mut is_listed[it], true)).map(|it| it as u32).collect()
 }
 
 fn offer_counts(frameworks: &[Offers]) -> [Measure; 3] {
@@ -250,7 +341,7 @@ fn offer_counts(frameworks: &[Offers]) -> [Measure; 3] {
 }
 
 /// By nearest rank.
-fn percentile(sorted: &[f64], rank: f64) -> f64 {
+pub(crate) fn percentile(sorted: &[f64], rank: f64) -> f64 {
     let count = (sorted.len() as f64 * rank / 100.0).ceil() as usize;
     sorted.get(count.saturating_sub(1)).copied().unwrap_or(0.0)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use proffer_allocator::{Name, Quantities};
 use proffer_stats::{Better, Block};
 
-use super::{Measure, Subjects, dominant_share};
+use super::{Judge, Measure, Subjects, Within, dominant_share};
 use crate::sim::Run;
 use crate::workload::{Model, Workload};
 
@@ -47,19 +47,21 @@ enum Change {
 }
 
 /// Some values over time, summed into consecutive spans.
-struct Integrals {
+pub(super) struct Integrals {
     /// Where each span begins. The last one has no end.
     starts: Vec<Duration>,
     /// By value, then by span.
-    blocks: Vec<Vec<Block>>,
+    pub blocks: Vec<Vec<Block>>,
 }
 
 impl Integrals {
-    fn new(starts: Vec<Duration>, values: usize) -> Self {
+    pub fn new(starts: Vec<Duration>, values: usize) -> Self {
         Self { blocks: vec![vec![Block::default(); starts.len()]; values], starts }
     }
 
-    fn add(&mut self, mut from: Duration, to: Duration, values: &[f64]) {
+    /// What lies before the first span is left out.
+    pub fn add(&mut self, mut from: Duration, to: Duration, values: &[f64]) {
+        from = from.max(self.starts[0]);
         while from < to {
             let span = self.starts.partition_point(|start| *start <= from) - 1;
             let until = self.starts.get(span + 1).map_or(to, |next| to.min(*next));
@@ -158,25 +160,23 @@ impl State {
     }
 }
 
-pub(super) fn sweep(
-    workload: &Workload,
-    run: &Run,
-    subjects: &Subjects,
-    cuts: &[Duration],
-    end: Duration,
-    horizon: Duration,
-) -> Timeline {
-    let Subjects { capacity, resources, listed } = subjects;
+pub(super) fn sweep(judge: &Judge, within: Within) -> Timeline {
+    let (&Judge { workload, run, horizon, .. }, end) = (judge, judge.end());
+    let Subjects { capacity, resources, listed, .. } = judge.subjects;
+    let listed = &listed[..listed.len().min(workload.frameworks.len())];
     let part = |amount: &Quantities, name: &Name| {
         amount.get(name) as f64 / capacity.get(name).max(1) as f64
     };
     let plotted = &listed[..listed.len().min(PLOTTED_FRAMEWORKS)];
     let changes = changes(workload, run, end);
-    let span = end - workload.tasks.first().map_or(end, |task| task.submit);
+    let from = workload.tasks.first().map_or(end, |task| task.submit.max(workload.window));
+    let span = end.saturating_sub(from);
     let mut usage = vec![Vec::new(); workload.frameworks.len()];
     listed.iter().for_each(|&it| usage[it as usize] = vec![0.0; resources.len()]);
     for (task, start) in workload.tasks.iter().zip(&run.starts) {
-        let ran = start.map_or(Duration::ZERO, |start| task.run.unwrap_or(end - start.at));
+        let ran = start.map_or(Duration::ZERO, |start| {
+            task.run.map_or(end, |run| start.at + run).saturating_sub(start.at.max(from))
+        });
         for (used, name) in usage[task.framework as usize].iter_mut().zip(resources) {
             *used += part(workload.demand(task), name)
                 * ran.div_duration_f64(span.max(Duration::from_nanos(1)));
@@ -185,13 +185,21 @@ pub(super) fn sweep(
 
     // The values, in order: utilisation and stranding by resource, fairness, the queue, shares.
     let (stranded, fairness) = (resources.len(), 2 * resources.len());
-    let mut blocks = Integrals::new(cuts.to_vec(), fairness + 1);
-    let plot_starts = (0..PLOT_POINTS).map(|point| horizon / PLOT_POINTS * point).collect();
+    let mut blocks = Integrals::new(judge.spans(), fairness + 1);
+    let plot_starts = (0..PLOT_POINTS)
+        .map(|point| from + horizon.saturating_sub(from) / PLOT_POINTS * point)
+        .collect();
     let mut points = Integrals::new(plot_starts, fairness + 2 + plotted.len());
     let mut state = State { frameworks: vec![<_>::default(); usage.len()], ..State::default() };
     let mut values = Vec::new();
     for (at, &(time, change, framework, amount)) in changes.iter().enumerate() {
-        state.apply(change, framework, amount, capacity);
+        match (within.is_none_or(|all| all[framework as usize]), change) {
+            (true, _) => state.apply(change, framework, amount, capacity),
+            // What others hold is not idle.
+            (_, Change::Starts { holds: true } | Change::ExecutorStarts) => state.held += amount,
+            (_, Change::Ends { holds: true } | Change::ExecutorEnds) => state.held -= amount,
+            _ => {}
+        }
         let next = changes.get(at + 1).map_or(end, |next| next.0);
         if time < next {
             let idle = state.wanted.min(&(capacity.clone() - &state.held));

@@ -87,7 +87,8 @@ fn table(table: &Table) -> String {
 fn plots(labels: &[&str], trial: &Trial) -> String {
     let runs: Vec<(&str, &Plots)> =
         labels.iter().zip(&trial.runs).map(|(label, run)| (*label, &run.1.plots)).collect();
-    let (time, unit) = Axis::time(trial.horizon.as_secs_f64());
+    let (mut time, unit) = Axis::time(trial.horizon.as_secs_f64());
+    time.range.start = trial.workload.window.as_secs_f64() / unit;
     let over_time =
         |caption: &str, y: Axis, lines: &[Line]| figure(caption, (&time, unit), &y, lines);
     let resources = runs.first().map_or(&[][..], |(_, plots)| &plots.utilisation);

@@ -1,15 +1,15 @@
 //! A comparison in words and tables, for the terminal and for the HTML page alike.
 
 mod html;
-mod jobs;
 mod plots;
+mod sheets;
+pub(crate) mod words;
 
-use proffer_stats::Conclusion;
+use proffer_stats::{Conclusion, Interval};
 
 use crate::comparison::{Change, Comparison, Metric, Outcome};
+use crate::workload::FrameworksBy;
 
-/// The metric that the verdict leads with.
-const HEADLINE: &str = "wait_seconds";
 /// How many frameworks a table shows.
 const TABLED_FRAMEWORKS: usize = 12;
 
@@ -29,10 +29,17 @@ pub struct Table {
 }
 
 impl Comparison {
-    /// Faults, deadlocks and warnings first, then each candidate against the baseline.
+    /// The recommendation, then faults, deadlocks and warnings, then each candidate against the
+    /// baseline.
     pub fn findings(&self) -> Vec<Finding> {
         let troubles = self.policies.iter().filter_map(|outcome| self.trouble(outcome));
-        troubles.chain(self.policies.iter().filter_map(|outcome| self.finding(outcome))).collect()
+        let verdict = match self.recommendation.position {
+            0 => Conclusion::NoClearDifference,
+            _ => Conclusion::Better,
+        };
+        let headline = Finding { verdict, sentences: vec![self.recommendation.summary.clone()] };
+        let candidates = self.policies.iter().filter_map(|outcome| self.finding(outcome));
+        [headline].into_iter().chain(troubles).chain(candidates).collect()
     }
 
     fn trouble(&self, outcome: &Outcome) -> Option<Finding> {
@@ -64,26 +71,28 @@ impl Comparison {
     }
 
     fn finding(&self, outcome: &Outcome) -> Option<Finding> {
-        let (baseline, wait) = (self.policies.first()?, outcome.metric(HEADLINE)?);
-        let (change, before) = (wait.change?, baseline.metric(HEADLINE)?.mean);
+        let (baseline, goal) = (self.policies.first()?, self.goal_of(outcome));
+        let (change, before) = (goal.change?, self.goal_of(baseline).mean);
         let (label, other, verdict) = (&outcome.label, &baseline.label, change.verdict?);
+        let name = words::phrase(&goal.name);
         let mut sentences = vec![match verdict {
             Conclusion::Better | Conclusion::Worse => {
-                format!("{label} is {verdict} than {other} on mean wait.")
+                format!("{label} is {verdict} than {other} on {name}.")
             }
-            _ => format!("{label} against {other}, on mean wait: {verdict}."),
+            _ => format!("{label} against {other}, on {name}: {verdict}."),
         }];
-        let interval = change.interval.map(|_| format!(" (95% interval {})", interval(&change)));
+        let interval = change.interval.map(|_| format!(" (interval {})", interval(&change)));
         sentences.push(format!(
-            "Tasks wait {} s against {} s, a difference of {} s{}.",
-            figure(wait.mean),
+            "{} is {} against {}, a difference of {}{}.",
+            goal.name,
+            figure(goal.mean),
             figure(before),
             signed(change.difference),
             interval.unwrap_or_default(),
         ));
         for (word, wanted) in [("Better", Conclusion::Better), ("Worse", Conclusion::Worse)] {
             let is_so = |it: &&Metric| {
-                it.name != HEADLINE && it.change.is_some_and(|it| it.verdict == Some(wanted))
+                it.name != goal.name && it.change.is_some_and(|it| it.verdict == Some(wanted))
             };
             let names: Vec<&str> =
                 outcome.metrics.iter().filter(is_so).map(|it| it.name.as_str()).collect();
@@ -116,41 +125,72 @@ impl Comparison {
             ),
             method.description.clone(),
         ];
+        let grouping = workload.frameworks_by.map(|by| match by {
+            FrameworksBy::Job => "Each job is a framework of its own, as in a batch queue",
+            FrameworksBy::User => "The jobs of each user share a framework",
+            FrameworksBy::Group => {
+                "The jobs of each group, or recorded framework, share a framework"
+            }
+        });
+        lines.extend(grouping.map(|words| format!("{words}; --frameworks-by changes that.")));
+        lines.extend(workload.fill.map(|fill| {
+            format!("Jobs come one by one and never end, until they ask for {fill} times the cluster. One that finds no room is given up.")
+        }));
+        // An earlier clock is a count of seconds, and no date.
+        if workload.starts_at > 1e8 {
+            let start =
+                std::time::UNIX_EPOCH + std::time::Duration::from_secs_f64(workload.starts_at);
+            lines
+                .push(format!("The clock starts at {}.", humantime::format_rfc3339_seconds(start)));
+        }
         lines.extend(workload.notes.0.iter().map(ToString::to_string));
         lines
     }
 
-    /// For each candidate, its metrics beside the baseline's.
+    /// For each candidate, its metrics beside the baseline's, and beside the waits that a trace records.
     pub fn tables(&self) -> Vec<Table> {
         let Some((baseline, candidates)) = self.policies.split_first() else { return Vec::new() };
-        let row = |(before, metric): (&Metric, &Metric)| {
-            let mut row = vec![metric.name.clone(), figure(before.mean), figure(metric.mean)];
-            row.extend(metric.change.iter().flat_map(|change| {
-                let verdict = change.verdict.map(|verdict| verdict.to_string());
-                [signed(change.difference), interval(change), verdict.unwrap_or_default()]
-            }));
-            row
+        let recorded = Some(&self.workload.recorded).filter(|recorded| !recorded.is_empty());
+        let table = |headings: &[&str], cells: &dyn Fn(usize, &Metric) -> Vec<String>| {
+            let first = ["metric"].into_iter().chain(recorded.map(|_| "recorded"));
+            let headings = first.chain([baseline.label.as_str()]).chain(headings.iter().copied());
+            let row = |(at, it): (usize, &Metric)| {
+                let recorded =
+                    recorded.map(|all| all.get(&it.name).copied().map(figure).unwrap_or_default());
+                [it.name.clone()]
+                    .into_iter()
+                    .chain(recorded)
+                    .chain([figure(it.mean)])
+                    .chain(cells(at, it))
+                    .collect()
+            };
+            let rows = baseline.metrics.iter().enumerate().map(row).collect();
+            Table { headings: headings.map(String::from).collect(), rows }
         };
-        let table = |outcome: &Outcome| Table {
-            headings: [
-                "metric",
-                &baseline.label,
-                &outcome.label,
-                "difference",
-                "95% interval",
-                "verdict",
-            ]
-            .map(String::from)
-            .into(),
-            rows: baseline.metrics.iter().zip(&outcome.metrics).map(row).collect(),
+        if candidates.is_empty() {
+            let range =
+                |it: Interval| format!("{} to {}", figure(it.low.max(0.0)), figure(it.high));
+            return vec![table(&["interval"], &|_, it| {
+                vec![it.mean_interval.map(range).unwrap_or_default()]
+            })];
+        }
+        let beside = |outcome: &Outcome| {
+            table(&[&outcome.label, "difference", "interval", "verdict"], &|at, _| {
+                let Metric { mean, change, .. } = &outcome.metrics[at];
+                let change = change.iter().flat_map(|change| {
+                    let verdict = change.verdict.map(|verdict| verdict.to_string());
+                    [signed(change.difference), interval(change), verdict.unwrap_or_default()]
+                });
+                [figure(*mean)].into_iter().chain(change).collect()
+            })
         };
-        candidates.iter().map(table).collect()
+        candidates.iter().map(beside).collect()
     }
 
     /// The busiest frameworks, under each policy.
     pub fn framework_table(&self) -> Table {
         const SHOWN: [&str; 5] = [
-            HEADLINE,
+            "wait_seconds",
             "wait_p95_seconds",
             "unfinished_tasks",
             "longest_offer_wait_seconds",

@@ -1,10 +1,12 @@
 //! A discrete-event simulation: the real master and policy, with modelled frameworks and agents.
 
+mod gangs;
 mod models;
 mod queue;
 mod scheduler;
 mod world;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use proffer_allocator::Quantities;
@@ -13,16 +15,19 @@ use proffer_master::{Connection, Output};
 use proffer_mesos::scheduler::Event as Notice;
 use proffer_mesos::v1::task_status;
 use proffer_rollout::Rollout;
+use rustc_hash::FxHashMap;
 use scheduler::Scheduler;
 use serde::Serialize;
 use world::World;
 
 use crate::cluster::Cluster;
-use crate::workload::Workload;
+use crate::workload::{Change, Workload};
 
 /// How much the report of a deadlock spells out.
 const STUCK_NAMED: usize = 5;
 const CAUSES_NAMED: usize = 2;
+/// How far ahead to look at once for a policy's change of mind, unless all has been quiet for long.
+const LOOK_AHEAD: Duration = Duration::from_mins(15);
 
 /// How quickly the master and the frameworks act.
 #[derive(Clone, Copy, Debug)]
@@ -67,13 +72,13 @@ pub struct Deadlock {
     pub cause: String,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Start {
     pub at: Duration,
     pub agent: u32,
 }
 
-/// The resources of one executor.
+/// The resources of one executor, or of a task that was lost.
 #[derive(Clone, Debug)]
 pub(crate) struct Holding {
     pub framework: u32,
@@ -99,6 +104,10 @@ pub(crate) struct Offers {
 pub(crate) struct Run {
     /// For each task of the workload.
     pub starts: Vec<Option<Start>>,
+    /// The agent of each part, for the tasks that have several.
+    pub gangs: FxHashMap<u32, Vec<u32>>,
+    /// Each task that was lost with an agent, as often as it was.
+    pub lost: Vec<u32>,
     pub executors: Vec<Holding>,
     /// For each framework of the workload.
     pub offers: Vec<Offers>,
@@ -109,6 +118,14 @@ pub(crate) struct Run {
     pub faults: u64,
     pub fault: Option<String>,
     pub warnings: Vec<String>,
+}
+
+impl Run {
+    /// Where a task ran, part by part.
+    pub fn agents_of(&self, task: usize) -> &[u32] {
+        let Some(start) = &self.starts[task] else { return &[] };
+        self.gangs.get(&(task as u32)).map_or(std::slice::from_ref(&start.agent), Vec::as_slice)
+    }
 }
 
 /// Plays `workload` to its end. `progress` hears how many tasks have started.
@@ -130,7 +147,7 @@ pub(crate) fn run(
         }
         progress(simulation.world.started);
         match simulation.next_time() {
-            Some(time) => simulation.world.harness.now = time,
+            Some(time) => simulation.world.harness.now = workload.origin + time,
             None => return Ok(simulation.finish()),
         }
     }
@@ -145,6 +162,8 @@ struct Simulation<'a> {
     /// The frameworks still to come, last first.
     arrivals: Vec<u32>,
     submitted: usize,
+    /// How many of the workload's events have happened.
+    happened: usize,
     /// When to ask a policy again that withholds something useful.
     ask_again: Option<Duration>,
 }
@@ -159,20 +178,30 @@ impl<'a> Simulation<'a> {
         arrivals.sort_by_key(|&it| frameworks[it as usize].arrives);
         arrivals.reverse();
         let schedulers = frameworks.iter().map(|_| None).collect();
-        Self { world, schedulers, task_counts, arrivals, submitted: 0, ask_again: None }
+        Self {
+            world,
+            schedulers,
+            task_counts,
+            arrivals,
+            submitted: 0,
+            happened: 0,
+            ask_again: None,
+        }
     }
 
-    /// Does all that is due now: ends and replies, then arrivals, and only then a round.
+    /// Does all that is due now: ends and replies, then events and arrivals, and only then a round.
     fn settle(&mut self) -> Result<(), SimulationError> {
         let now = self.world.now();
         loop {
             if let Some((framework, event)) = self.world.take_due() {
                 self.tell(framework, |scheduler, world| scheduler.handle(event, world))?;
+            } else if self.next_event() == Some(now) {
+                self.apply_next_event()?;
             } else if self.next_arrival() == Some(now) {
                 self.subscribe_next()?;
             } else if self.next_submission() == Some(now) {
                 self.submit_next()?;
-            } else if self.world.harness.next_deadline().is_some_and(|deadline| deadline <= now) {
+            } else if self.world.next_deadline().is_some_and(|deadline| deadline <= now) {
                 self.world.harness.step();
             } else if self.ask_again.take() == Some(now) {
                 self.world.harness.run_round();
@@ -180,6 +209,41 @@ impl<'a> Simulation<'a> {
                 return Ok(());
             }
             self.deliver()?;
+        }
+    }
+
+    fn next_event(&self) -> Option<Duration> {
+        Some(self.world.workload.events.get(self.happened)?.0)
+    }
+
+    fn apply_next_event(&mut self) -> Result<(), SimulationError> {
+        let (workload, cluster) = (self.world.workload, self.world.cluster);
+        self.happened += 1;
+        self.world.last_progress = self.world.now();
+        match &workload.events[self.happened - 1].1 {
+            Change::Role(name, role) => self.world.configure(name, role),
+            Change::Return(which) => {
+                cluster.select(which).try_for_each(|it| self.world.register(it))
+            }
+            Change::Lose(which) => {
+                let mut lost = BTreeMap::<u32, Vec<u32>>::new();
+                for agent in cluster.select(which) {
+                    let schedulers = self.schedulers.iter_mut().flatten();
+                    schedulers.for_each(|it| it.forget_agent(agent, &mut self.world));
+                    for task in self.world.lose_agent(agent) {
+                        lost.entry(workload.tasks[task as usize].framework).or_default().push(task);
+                    }
+                }
+                lost.into_iter()
+                    .try_for_each(|(it, tasks)| self.tell(it, |it, world| it.restart(tasks, world)))
+            }
+            Change::Table(name, table) => {
+                let harness = &mut self.world.harness;
+                let set =
+                    harness.rollout.set_table(name, table.clone(), String::new(), harness.now);
+                let what = format!("table {name}");
+                set.map_err(|why| SimulationError::Refused { what, why: why.to_string() })
+            }
         }
     }
 
@@ -270,6 +334,7 @@ impl<'a> Simulation<'a> {
             });
         } else if let Some(update) = notice.update
             && update.status.source() == task_status::Source::Master
+            && update.status.reason() != task_status::Reason::AgentRemovedByOperator
         {
             let why = update.status.message().to_owned();
             return Err(SimulationError::Refused { what: format!("a task of {name}"), why });
@@ -286,27 +351,53 @@ impl<'a> Simulation<'a> {
         }
         let due = [
             world.next_due(),
-            world.harness.next_deadline(),
+            world.next_deadline(),
+            self.next_event(),
             self.next_arrival(),
             self.next_submission(),
         ];
         let mut next = due.into_iter().flatten().min().unwrap_or(Duration::MAX);
-
-        // A policy may change its mind with time alone. That matters only while a waiting task
-        // would fit, and matters less the longer all has been quiet.
-        let (tick, quiet) = (world.tick(), world.now() - world.last_progress);
-        let again = world.now() + tick.max(quiet / 8);
-        if again < next && world.has_room_for_waiting_work() {
+        let gives_up = is_spent && self.next_event().is_none();
+        let last = gives_up.then(|| world.last_progress + world.timing.give_up_after);
+        if let Some(again) = self.change_of_mind(next.min(last.unwrap_or(next))) {
             (self.ask_again, next) = (Some(again), again);
         }
-        (!is_spent || next <= world.last_progress + world.timing.give_up_after).then_some(next)
+        last.is_none_or(|last| next <= last).then_some(next)
+    }
+
+    /// A policy may change its mind with time alone, which matters only while a waiting task would
+    /// fit. Finds when it would first make an offer, by plans that are never committed.
+    fn change_of_mind(&self, before: Duration) -> Option<Duration> {
+        let (world, tick, now) = (&self.world, self.world.tick(), self.world.now());
+        if before <= now + tick || !world.has_room_for_waiting_work() {
+            return None;
+        }
+        let would_offer =
+            |ticks: u32| world.harness.would_offer_at(world.harness.now + tick * ticks);
+        let ticks = |span: Duration| span.div_duration_f64(tick) as u32;
+        let (mut early, most) = (0, ticks(before - now - Duration::from_nanos(1)));
+        let mut late = loop {
+            let quiet = now - world.last_progress + tick * early;
+            let late = most.min(early.saturating_add(ticks(LOOK_AHEAD.max(quiet / 8)).max(1)));
+            if late == early {
+                return None;
+            } else if would_offer(late) {
+                break late;
+            }
+            early = late;
+        };
+        while late - early > 1 {
+            let middle = early.midpoint(late);
+            *(if would_offer(middle) { &mut late } else { &mut early }) = middle;
+        }
+        Some(now + tick * late)
     }
 
     fn finish(self) -> Run {
         let Self { world, schedulers, submitted, .. } = self;
         let schedulers = || schedulers.iter().flatten();
         let name = |scheduler: &Scheduler| scheduler.info.name.clone();
-        let stuck = || schedulers().filter(|it| !it.queue.is_empty());
+        let stuck = || schedulers().filter(|it| it.has_work());
         let deadlock = (world.started < submitted).then(|| Deadlock {
             since_seconds: world.last_progress.as_secs_f64(),
             tasks: submitted - world.started,

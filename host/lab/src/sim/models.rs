@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use proffer_allocator::{Name, Quantities, Reservation, Resource, Resources, Value};
+use proffer_allocator::{GpuPicker, Name, Quantities, Reservation, Resource, Resources, Value};
 use proffer_master::Offer;
 use proffer_master::resources::to_messages;
 use proffer_mesos::v1::offer::{Operation, operation};
@@ -16,13 +16,15 @@ use crate::workload::{Coarse, Fine, Model, Volume};
 /// Spark gives up on an agent after this many failures there.
 const MAX_FAILURES_PER_AGENT: u32 = 2;
 const TIME_TO_FAIL: Duration = Duration::from_secs(1);
+/// A gang that had too few offers asks again soon, since more may have come free.
+const GANG_REFUSAL: Duration = Duration::from_secs(5);
 const FINE_REFUSAL_AFTER_LAUNCH: Duration = Duration::from_secs(1);
 
 /// An executor of one of the Spark models.
 pub(super) struct Executor {
     /// Its index in the run's list.
     pub holding: usize,
-    agent: u32,
+    pub agent: u32,
     /// Fine-grained: what it was launched with, which later tasks must repeat.
     info: Option<v1::ExecutorInfo>,
     /// Coarse-grained: what its tasks leave free, and those tasks.
@@ -34,23 +36,20 @@ pub(super) struct Executor {
 pub(super) struct Answer {
     pub offer: Offer,
     pub tasks: Vec<v1::TaskInfo>,
-    agent: u32,
-    left: Resources,
+    pub agent: u32,
+    pub room: Room,
     before_launch: Vec<Operation>,
 }
 
-impl Answer {
-    pub fn new(offer: Offer, world: &World) -> Self {
-        let (agent, left) = (world.agent_index(&offer.agent.id), offer.resources.clone());
-        Self { offer, tasks: Vec::new(), agent, left, before_launch: Vec::new() }
-    }
+/// What is left of an offer.
+#[derive(Clone)]
+pub(super) struct Room {
+    left: Resources,
+    /// Set where tasks may hold parts of GPUs, so that no launch is one that the master would refuse.
+    gpus: Option<GpuPicker>,
+}
 
-    pub fn operations(self) -> Vec<Operation> {
-        let launch = Some(operation::Launch { task_infos: self.tasks });
-        let launch = Operation { launch, ..operation(operation::Type::Launch) };
-        self.before_launch.into_iter().chain([launch]).collect()
-    }
-
+impl Room {
     /// Some of what is left, reserved before unreserved, that amounts to `demand`.
     fn find(&self, demand: &Quantities) -> Option<Resources> {
         if !self.left.has_reserved() {
@@ -69,11 +68,41 @@ impl Answer {
         lacking.is_empty().then(|| usable.into_iter().collect())
     }
 
-    fn take(&mut self, demand: &Quantities) -> Option<Resources> {
-        self.find(demand).inspect(|found| self.left -= found)
+    pub fn take(&mut self, demand: &Quantities) -> Option<Resources> {
+        let (found, gpus) = (self.find(demand)?, demand.get(&"gpus".into()));
+        match &mut self.gpus {
+            Some(picker) => drop(picker.pick(gpus)?),
+            None if gpus % 1000 != 0 => return None,
+            None => {}
+        }
+        self.left -= &found;
+        Some(found)
+    }
+}
+
+impl Answer {
+    /// `earlier` are those that are answered with it.
+    pub fn new(offer: Offer, earlier: &[Self], world: &World) -> Self {
+        let (agent, left) = (world.agent_index(&offer.agent.id), offer.resources.clone());
+        let own = left.quantities().get(&"gpus".into());
+        let shares = world.shares_gpus && own > 0 && earlier.iter().all(|it| it.agent != agent);
+        let books = shares.then(|| world.harness.master.agent_books(&offer.agent.id)).flatten();
+        let room = Room { left, gpus: books.and_then(|agent| agent.gpu_picker(own)) };
+        Self { offer, tasks: Vec::new(), agent, room, before_launch: Vec::new() }
     }
 
-    fn launch(&mut self, id: String, resources: &Resources, executor: Option<v1::ExecutorInfo>) {
+    pub fn operations(self) -> Vec<Operation> {
+        let launch = Some(operation::Launch { task_infos: self.tasks });
+        let launch = Operation { launch, ..operation(operation::Type::Launch) };
+        self.before_launch.into_iter().chain([launch]).collect()
+    }
+
+    pub fn launch(
+        &mut self,
+        id: String,
+        resources: &Resources,
+        executor: Option<v1::ExecutorInfo>,
+    ) {
         self.tasks.push(v1::TaskInfo {
             task_id: id.into(),
             agent_id: self.offer.agent.id.clone(),
@@ -87,7 +116,9 @@ impl Answer {
     /// Reserves disk and makes a volume of it, if there is room for that and a task.
     fn create(&mut self, volume: &Volume, task: &Quantities, owner: &v1::FrameworkInfo) -> bool {
         let disk = Resources::from(&volume.disk);
-        if !self.left.contains(&disk) || self.find(&(volume.disk.clone() + task)).is_none() {
+        if !self.room.left.contains(&disk)
+            || self.room.find(&(volume.disk.clone() + task)).is_none()
+        {
             return false;
         }
         let (role, principal) = (self.offer.to.role.to_string(), owner.principal.clone());
@@ -112,7 +143,7 @@ impl Answer {
             Operation { reserve: Some(reserve), ..operation(operation::Type::Reserve) },
             Operation { create: Some(create), ..operation(operation::Type::Create) },
         ]);
-        self.left = self.left.clone() - &disk + &created;
+        self.room.left = self.room.left.clone() - &disk + &created;
         true
     }
 }
@@ -135,6 +166,8 @@ impl Scheduler<'_> {
         let (profile, workload) = (self.profile, world.workload);
         if let Model::SparkCoarse(coarse) = &profile.model {
             return self.launch_executors(coarse, answers, world);
+        } else if let Some(gang) = self.first_gang() {
+            return self.place_gang(gang, answers, world);
         }
         let mut queue = std::mem::take(&mut self.queue);
         queue.place(answers.len(), |place, task| {
@@ -146,11 +179,11 @@ impl Scheduler<'_> {
                 Model::VolumeUser(volume) => {
                     self.with_volume(volume, answer, demand, world).map(|it| (it, None))
                 }
-                _ => answer.take(demand).map(|resources| (resources, None)),
+                _ => answer.room.take(demand).map(|resources| (resources, None)),
             };
             let Some((resources, executor)) = found else { return false };
             answer.launch(task.to_string(), &resources, executor);
-            world.task_starts(task, answer.agent);
+            world.task_starts(task, &[answer.agent]);
             true
         });
         self.queue = queue;
@@ -164,6 +197,7 @@ impl Scheduler<'_> {
             Model::SparkCoarse(coarse) if self.is_at_limit() && !launches => coarse.refuse_at_limit,
             // It is about to suppress, so a filter would only be in the way.
             _ if self.is_idle_queue() => Duration::ZERO,
+            _ if self.first_gang().is_some() => self.profile.refuse.min(GANG_REFUSAL),
             _ => self.profile.refuse,
         }
     }
@@ -174,7 +208,8 @@ impl Scheduler<'_> {
             Model::Hoarder(_) => true,
             // The old scheduler declined only offers that failed its check of size.
             Model::SparkFine(fine) if fine.leaves_offers_unanswered => {
-                self.executor_on(answer.agent).is_some() || answer.find(&fine.executor).is_some()
+                self.executor_on(answer.agent).is_some()
+                    || answer.room.find(&fine.executor).is_some()
             }
             _ => false,
         }
@@ -196,17 +231,17 @@ impl Scheduler<'_> {
         world: &mut World,
     ) -> Option<(Resources, Option<v1::ExecutorInfo>)> {
         if let Some(executor) = self.executor_on(answer.agent) {
-            return Some((answer.take(task)?, executor.info.clone()));
+            return Some((answer.room.take(task)?, executor.info.clone()));
         }
         let (mut need, cpus) = (fine.executor.clone() + task, Name::from("cpus"));
         if fine.twice_task_cpus {
             need.set(&cpus, need.get(&cpus).max(task.get(&cpus).saturating_mul(2)));
         }
-        answer.find(&need)?;
+        answer.room.find(&need)?;
         let info = Some(v1::ExecutorInfo {
             executor_id: "spark".into(),
             framework_id: Some(self.id()),
-            resources: to_messages(&answer.take(&fine.executor)?),
+            resources: to_messages(&answer.room.take(&fine.executor)?),
             command: Some(command()),
             ..<_>::default()
         });
@@ -219,7 +254,7 @@ impl Scheduler<'_> {
             room: <_>::default(),
             tasks: Vec::new(),
         });
-        Some((answer.take(task)?, info))
+        Some((answer.room.take(task)?, info))
     }
 
     fn with_volume(
@@ -230,15 +265,16 @@ impl Scheduler<'_> {
         world: &mut World,
     ) -> Option<Resources> {
         let key = (self.profile.role.clone(), volume.id.clone());
-        if !world.volumes.contains(&key) && answer.create(volume, task, &self.info) {
-            world.volumes.insert(key);
+        if !world.volumes.contains_key(&key) && answer.create(volume, task, &self.info) {
+            world.volumes.insert(key, answer.agent);
         }
-        let disk = answer.left.filter(|it| it.volume.as_ref().is_some_and(|it| it.id == volume.id));
+        let disk =
+            answer.room.left.filter(|it| it.volume.as_ref().is_some_and(|it| it.id == volume.id));
         if disk.is_empty() {
             return None;
         }
-        let resources = answer.take(task)? + &disk;
-        answer.left -= &disk.non_shared();
+        let resources = answer.room.take(task)? + &disk;
+        answer.room.left -= &disk.non_shared();
         Some(resources)
     }
 
@@ -266,7 +302,7 @@ impl Scheduler<'_> {
         {
             return None;
         }
-        let resources = answer.take(&coarse.executor)?;
+        let resources = answer.room.take(&coarse.executor)?;
         let holding = world.executor_starts(self.framework, &coarse.executor);
         answer.launch(executor_task_id(holding), &resources, None);
         let mut room = coarse.executor.clone();
@@ -290,7 +326,7 @@ impl Scheduler<'_> {
             if fits {
                 executor.room -= demand;
                 executor.tasks.push(task);
-                world.task_starts(task, executor.agent);
+                world.task_starts(task, &[executor.agent]);
             }
             fits
         });

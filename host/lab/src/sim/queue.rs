@@ -13,8 +13,14 @@ impl Queue {
     /// Says whether the task is the only one of its shape.
     pub fn push(&mut self, shape: u32, task: u32) -> bool {
         let alike = self.0.entry(shape).or_default();
-        alike.push_back(task);
+        // One whose agent was lost comes back to its old place.
+        alike.insert(alike.partition_point(|other| *other < task), task);
         alike.len() == 1
+    }
+
+    /// The task that has waited longest.
+    pub fn oldest(&self) -> Option<u32> {
+        self.0.values().map(|alike| alike[0]).min()
     }
 
     pub fn is_empty(&self) -> bool {

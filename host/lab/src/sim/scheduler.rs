@@ -1,26 +1,30 @@
 //! One framework's dealings with the master. How it uses an offer is up to its model.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
+use proffer_allocator::GPU_MODEL;
 use proffer_master::{Connection, Offer};
-use proffer_mesos::scheduler::{Call, call};
+use proffer_mesos::scheduler::{Call, OfferConstraints, call};
 use proffer_mesos::v1::framework_info::{Capability, capability};
 use proffer_mesos::v1::{self, TaskState, offer_filters};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
 use super::SimulationError;
+use super::gangs::part_id;
 use super::models::{Answer, Executor};
 use super::queue::Queue;
 use super::world::{Event, World, scalars};
-use crate::workload::{Model, Profile};
+use crate::workload::{FrameworksBy, Model, Profile};
 
 pub(super) struct Scheduler<'a> {
     pub framework: u32,
     pub info: v1::FrameworkInfo,
     pub profile: &'a Profile,
     pub queue: Queue,
+    /// The waiting tasks that are declared to the master one at a time.
+    pub gangs: BTreeSet<u32>,
     pub executors: Vec<Executor>,
     /// How many executors have failed on each agent.
     pub failures: BTreeMap<u32, u32>,
@@ -30,8 +34,8 @@ pub(super) struct Scheduler<'a> {
     inbox: Vec<Offer>,
     unfinished: usize,
     suppressed: bool,
-    /// The shapes that it has declared as its minimums.
-    minimums: Vec<u32>,
+    /// The shapes that it has declared as its minimums, and the task that its labels are about.
+    declared: (Vec<u32>, Option<u32>),
 }
 
 impl<'a> Scheduler<'a> {
@@ -42,17 +46,12 @@ impl<'a> Scheduler<'a> {
         let capabilities = [MultiRole, ReservationRefinement, SharedResources, RegionAware]
             .into_iter()
             .chain(profile.gpu_capability.then_some(GpuResources));
-        let label = |(key, value): (&String, &String)| v1::Label {
-            key: key.clone(),
-            value: Some(value.clone()),
-        };
         let info = v1::FrameworkInfo {
             name: described.name.clone(),
             user: described.user.to_string(),
             principal: Some(described.user.to_string()),
             roles: vec![profile.role.clone()],
             capabilities: capabilities.map(|it| Capability { r#type: Some(it.into()) }).collect(),
-            labels: Some(v1::Labels { labels: profile.labels.iter().map(label).collect() }),
             ..<_>::default()
         };
         Self {
@@ -60,6 +59,7 @@ impl<'a> Scheduler<'a> {
             info,
             profile,
             queue: Queue::default(),
+            gangs: BTreeSet::new(),
             executors: Vec::new(),
             failures: BTreeMap::new(),
             random: StdRng::seed_from_u64(world.seed.rotate_left(32) ^ u64::from(framework)),
@@ -67,18 +67,19 @@ impl<'a> Scheduler<'a> {
             inbox: Vec::new(),
             unfinished: tasks,
             suppressed: false,
-            minimums: Vec::new(),
+            declared: <_>::default(),
         }
     }
 
     pub fn subscribe(&mut self, world: &mut World) -> Result<(), SimulationError> {
         self.suppressed = self.is_idle_queue();
+        self.info.labels = Some(self.labels(None, world));
         self.refresh_minimums(world);
         self.note_wait(world);
         let subscribe = call::Subscribe {
             framework_info: self.info.clone(),
             suppressed_roles: self.suppressed_roles(),
-            offer_constraints: None,
+            offer_constraints: self.constraints(),
         };
         let answer = world.harness.subscribe(Connection(self.framework.into()), subscribe);
         self.info.id = Some(answer.map_err(|refusal| self.refused(refusal.message))?.id);
@@ -87,9 +88,55 @@ impl<'a> Scheduler<'a> {
 
     /// Says whether no other waiting task has the same size.
     pub fn enqueue(&mut self, task: u32, world: &mut World) -> bool {
-        let shape = world.workload.tasks[task as usize].shape;
-        world.task_waits(shape);
-        self.queue.push(shape, task)
+        let described = &world.workload.tasks[task as usize];
+        world.task_waits(task);
+        match described.is_gang {
+            true => self.gangs.insert(task) && self.first_gang() == Some(task),
+            false => self.queue.push(described.shape, task),
+        }
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.queue.is_empty() || !self.gangs.is_empty()
+    }
+
+    fn constraints(&self) -> Option<OfferConstraints> {
+        let models = self.profile.gpu_models.iter().map(|model| vec![(GPU_MODEL, model.as_str())]);
+        OfferConstraints::any_of(&self.profile.role, models)
+    }
+
+    /// Drops the offers and the executors that it has on an agent that is lost.
+    pub fn forget_agent(&mut self, agent: u32, world: &mut World) {
+        self.inbox.retain(|offer| world.agent_index(&offer.agent.id) != agent);
+        self.held.retain(|(_, offer)| world.agent_index(&offer.agent.id) != agent);
+        for executor in self.executors.extract_if(.., |executor| executor.agent == agent) {
+            world.run.executors[executor.holding].until = Some(world.now());
+        }
+    }
+
+    /// Queues tasks again whose agents are lost. The rest of a gang ends with them.
+    pub fn restart(
+        &mut self,
+        mut tasks: Vec<u32>,
+        world: &mut World,
+    ) -> Result<(), SimulationError> {
+        tasks.sort_unstable();
+        tasks.dedup();
+        for task in tasks {
+            let is_known_to_master = !matches!(self.profile.model, Model::SparkCoarse(_));
+            self.report_end(task, TaskState::TaskKilled, world);
+            world.task_is_lost(task, is_known_to_master);
+            self.enqueue(task, world);
+        }
+        self.work_arrived(true, world)?;
+        self.revive(world)
+    }
+
+    fn report_end(&self, task: u32, state: TaskState, world: &mut World) {
+        let agents = world.run.agents_of(task as usize).to_vec();
+        for (part, agent) in agents.into_iter().enumerate() {
+            world.report(agent, self.id(), part_id(task, part), state);
+        }
     }
 
     pub fn work_arrived(
@@ -129,13 +176,15 @@ impl<'a> Scheduler<'a> {
         self.inbox.extend(offers);
     }
 
-    /// Nothing else rescinds an offer in a simulation, so it has expired.
+    /// It counts as expired, unless it went with its agent.
     pub fn rescind(&mut self, id: &v1::OfferId, world: &mut World) {
-        world.run.offers[self.framework as usize].expired += 1;
+        let before = self.held.len() + self.inbox.len();
         match self.held.iter().position(|(_, offer)| offer.id() == *id) {
             Some(at) => drop(self.held.remove(at)),
             None => self.inbox.retain(|offer| offer.id() != *id),
         }
+        let expired = before - self.held.len() - self.inbox.len();
+        world.run.offers[self.framework as usize].expired += expired as u32;
     }
 
     pub fn handle(&mut self, event: Event, world: &mut World) -> Result<(), SimulationError> {
@@ -150,11 +199,15 @@ impl<'a> Scheduler<'a> {
             }
             Event::TaskEnds(task) => {
                 self.unfinished -= 1;
-                world.task_ends();
-                if !self.free_slot(task, world)
-                    && let Some(start) = world.run.starts[task as usize]
-                {
-                    world.report(start.agent, self.id(), task.to_string(), TaskState::TaskFinished);
+                world.task_ends(task);
+                if !self.free_slot(task, world) {
+                    self.report_end(task, TaskState::TaskFinished, world);
+                }
+            }
+            Event::GivesUp(task) => {
+                if self.gangs.remove(&task) {
+                    world.task_stops_waiting(task);
+                    self.declare(world)?;
                 }
             }
             Event::ExecutorFails(holding) => {
@@ -167,8 +220,11 @@ impl<'a> Scheduler<'a> {
     }
 
     fn reply(&mut self, world: &mut World) -> Result<(), SimulationError> {
-        let mut answers: Vec<Answer> =
-            self.inbox.drain(..).map(|it| Answer::new(it, world)).collect();
+        let mut answers = Vec::with_capacity(self.inbox.len());
+        for offer in self.inbox.drain(..) {
+            answers.push(Answer::new(offer, &answers, world));
+        }
+        let gang = self.first_gang();
         self.use_offers(&mut answers, world);
         for answer in answers {
             let refuse = self.refusal(&answer);
@@ -188,7 +244,12 @@ impl<'a> Scheduler<'a> {
                 self.decline(&answer.offer, refuse, world)?;
             }
         }
-        self.declare(world)
+        self.declare(world)?;
+        // What it has refused for one job may suit the next.
+        if self.has_work() && self.first_gang() != gang {
+            self.revive(world)?;
+        }
+        Ok(())
     }
 
     fn decline(
@@ -216,7 +277,7 @@ impl<'a> Scheduler<'a> {
             let update = call::UpdateFramework {
                 framework_info: self.info.clone(),
                 suppressed_roles: self.suppressed_roles(),
-                offer_constraints: None,
+                offer_constraints: self.constraints(),
             };
             let call = self.call(call::Type::UpdateFramework);
             self.send(Call { update_framework: Some(update), ..call }, world)?;
@@ -226,14 +287,21 @@ impl<'a> Scheduler<'a> {
 
     /// Says whether they changed.
     fn refresh_minimums(&mut self, world: &World) -> bool {
-        if self.profile.model != Model::Batch || self.queue.is_empty() {
+        if self.profile.model != Model::Batch || !self.has_work() {
             return false;
         }
         let shapes = &world.workload.shapes;
-        let smallest = self.queue.smallest(shapes);
-        if smallest == self.minimums {
+        let (smallest, next) = match self.first_gang() {
+            Some(gang) => (vec![world.workload.tasks[gang as usize].shape], Some(gang)),
+            None if world.workload.grouping == Some(FrameworksBy::Job) => {
+                (self.queue.smallest(shapes), self.declared.1.or(self.queue.oldest()))
+            }
+            None => (self.queue.smallest(shapes), None),
+        };
+        if (&smallest, next) == (&self.declared.0, self.declared.1) {
             return false;
         }
+        self.info.labels = Some(self.labels(next, world));
         let minimum = |&shape: &u32| offer_filters::ResourceQuantities {
             quantities: scalars(&shapes[shape as usize]),
         };
@@ -242,12 +310,12 @@ impl<'a> Scheduler<'a> {
         self.info
             .offer_filters
             .insert(self.profile.role.clone(), v1::OfferFilters { min_allocatable_resources });
-        self.minimums = smallest;
+        self.declared = (smallest, next);
         true
     }
 
     pub fn is_idle_queue(&self) -> bool {
-        self.profile.model.is_queue() && self.queue.is_empty()
+        self.profile.model.is_queue() && !self.has_work()
     }
 
     fn suppressed_roles(&self) -> Vec<String> {
@@ -255,19 +323,18 @@ impl<'a> Scheduler<'a> {
     }
 
     fn note_wait(&self, world: &mut World) {
-        if self.queue.is_empty() || self.is_at_limit() {
+        if !self.has_work() || self.is_at_limit() {
             self.end_wait(world);
         } else {
-            world.run.offers[self.framework as usize]
-                .waiting_since
-                .get_or_insert(world.harness.now);
+            let now = world.now();
+            world.run.offers[self.framework as usize].waiting_since.get_or_insert(now);
         }
     }
 
     fn end_wait(&self, world: &mut World) {
-        let offers = &mut world.run.offers[self.framework as usize];
+        let (now, offers) = (world.now(), &mut world.run.offers[self.framework as usize]);
         if let Some(since) = offers.waiting_since.take() {
-            offers.longest_wait = offers.longest_wait.max(world.harness.now - since);
+            offers.longest_wait = offers.longest_wait.max(now - since);
         }
     }
 

@@ -1,5 +1,7 @@
 //! The pod list of Alibaba's cluster-trace-gpu-v2023.
 
+use std::time::Duration;
+
 use super::trace::{Builder, Job};
 use crate::cluster::amounts;
 use proffer_input::resources::{self, Resources};
@@ -36,32 +38,31 @@ pub(super) fn read(input: Input, header: &Header, trace: &mut Builder) -> Result
 
     let (mut clock, mut unscheduled) = (Clock::default(), 0);
     let tally = header.rows(input, |row| {
-        let Some(start) = row.time(scheduled, &mut clock)? else {
+        let (start, submit) = (row.time(scheduled, &mut clock)?, row.time(created, &mut clock)?);
+        if start.is_none() && !trace.reading.keeps_unrun {
             trace.notes.skip_line("pod that was never scheduled", row.line);
             unscheduled += 1;
             return Ok(());
-        };
-        let (mut demand, share) = (resources.read(row)?, row.number(gpu_share)?);
-        if demand.iter().all(|(name, _)| *name != "gpus") {
-            demand.extend(share.map(|thousandths| ("gpus", (thousandths / 1000.0).ceil())));
         }
-        let job = Job {
+        let (mut demand, share) = (resources.read(row)?, row.number(gpu_share)?);
+        let count = demand.extract_if(.., |(name, _)| *name == "gpus").next().map(|it| it.1);
+        let part = share.map(|thousandths| thousandths / 1000.0).filter(|it| *it > 0.0);
+        demand.extend(match (count, part) {
+            (None | Some(1.0), Some(part)) if part < 1.0 => Some(("gpus", part)),
+            _ => count.or(part.map(f64::ceil)).map(|count| ("gpus", count)),
+        });
+        let between = |from: Option<Duration>, to: Option<Duration>| to?.checked_sub(from?);
+        trace.add(Job {
             line: row.line,
             name: row.text(name),
             group: row.text(qos),
-            submit: row.time(created, &mut clock)?,
-            run: row.time(deleted, &mut clock)?.and_then(|end| end.checked_sub(start)),
+            submit,
+            run: between(start, row.time(deleted, &mut clock)?),
+            wait: between(submit, start),
+            gpu_models: row.text(gpu_model),
             demand: amounts(demand),
             ..Job::default()
-        };
-        if job.demand.amount("gpus") > 0.0 && share.is_some_and(|thousandths| thousandths < 1000.0)
-        {
-            trace.notes.adjust_line("pod that wants part of a GPU, and gets a whole one", row.line);
-        }
-        if row.text(gpu_model).is_some() {
-            trace.notes.adjust_line("pod that wants certain GPU models, and takes any", row.line);
-        }
-        trace.add(job)
+        })
     })?;
     trace.notes.append(tally.without(unscheduled).finish()?);
     Ok(())

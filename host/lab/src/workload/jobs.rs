@@ -39,9 +39,14 @@ pub(super) fn read(input: Input, header: &Header, trace: &mut Builder) -> Result
         &["user", "username"],
         &["group"],
         &["role"],
+        &["nodes", "nnodes", "numnodes"],
+        &["timelimit", "requestedtime", "walltime"],
+        &["wait", "waittime", "waitseconds"],
+        &["gpumodel", "gputype"],
     ]
     .map(|names| header.column(names));
-    let [submit, run, start, end, tasks, name, user, group, role] = columns;
+    let [submit, run, start, end, tasks, name, user, group, role, nodes, limit, wait, model] =
+        columns;
     let resources = Resources::of(header);
     let unread = header.others(&[&columns[..], &resources.columns()].concat());
     let unknown = resources::note_unread(header, &unread, &mut trace.notes);
@@ -55,14 +60,27 @@ pub(super) fn read(input: Input, header: &Header, trace: &mut Builder) -> Result
             None => (row.time(end, &mut run_clock)?.zip(row.time(start, &mut run_clock)?))
                 .and_then(|(end, start)| end.checked_sub(start)),
         };
+        let (submit, nodes) = (row.time(submit, &mut submit_clock)?, row.count(nodes)?);
+        // A start that cannot be read costs the job only its recorded wait.
+        let waited = row.time(start, &mut run_clock).ok().flatten().zip(submit);
+        let waited = waited.filter(|_| run_clock == submit_clock);
+        if nodes.is_some_and(|it| it > 1) && row.count(tasks)?.is_some_and(|it| it > 1) {
+            return Err(row.error(tasks, "give a job either tasks or nodes, and not both"));
+        }
         trace.add(Job {
+            is_gang: nodes.is_some_and(|nodes| nodes > 1),
+            time_limit: row.duration(limit)?,
+            wait: row
+                .duration(wait)?
+                .or(waited.and_then(|(start, submit)| start.checked_sub(submit))),
+            gpu_models: row.text(model),
             line: row.line,
             name: row.text(name),
             user: row.text(user),
             group: row.text(group),
             role: row.parse(role, |text| Ok(validate_role(text).map(|()| text.to_owned())?))?,
-            tasks: row.count(tasks)?,
-            submit: row.time(submit, &mut submit_clock)?,
+            tasks: row.count(tasks)?.max(nodes),
+            submit,
             run,
             demand: amounts(demand),
             ..Job::default()

@@ -2,10 +2,13 @@
 
 mod alibaba;
 mod draw;
+mod events;
+mod fitting;
 mod jobs;
 mod profile;
 mod recording;
 mod sacct;
+mod sampling;
 mod scenario;
 mod swf;
 #[cfg(test)]
@@ -17,12 +20,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use events::{Change, Role};
 use proffer_allocator::{Name, Quantities};
 pub(crate) use profile::{Coarse, Fine, Model, Profile, Volume};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
+pub(crate) use scenario::Scenario;
 pub use scenario::built_in_scenarios;
-pub(crate) use scenario::{Role, Scenario};
-pub use trace::FrameworksBy;
+pub use trace::{FrameworksBy, Reading};
 
 use crate::cluster::Cluster;
 use proffer_input::Notes;
@@ -32,16 +36,37 @@ use proffer_input::{Input, InputError};
 /// The most tasks in a simulation.
 pub const MAX_TASKS: usize = 5_000_000;
 
-/// One task, and the job that it is part of.
+/// One task, or a gang of them that start together and count as one.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Task {
     pub job: u32,
     pub framework: u32,
-    /// An index into [`Workload::shapes`].
+    /// Indexes into [`Workload::shapes`]: what its largest part needs, and what all parts do.
     pub shape: u32,
+    pub whole: u32,
+    pub parts: u32,
+    /// Whether its framework tells the master how many offers it needs.
+    pub is_gang: bool,
     pub submit: Duration,
     /// `None` for a service, which runs to the end.
     pub run: Option<Duration>,
+}
+
+impl Task {
+    /// Of one part, and of framework zero.
+    fn new(job: usize, shape: u32, submit: Duration, run: Option<Duration>) -> Self {
+        let (job, whole) = (job as u32, shape);
+        Self { job, framework: 0, shape, whole, parts: 1, is_gang: false, submit, run }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Job {
+    pub name: Box<str>,
+    /// The run time that it asked for.
+    pub time_limit: Option<Duration>,
+    /// How long it waited where it really ran.
+    pub recorded_wait: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,21 +78,60 @@ pub(crate) struct Framework {
 }
 
 /// Exactly what a simulation meets.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Workload {
     pub frameworks: Vec<Framework>,
-    pub jobs: Vec<Box<str>>,
+    pub jobs: Vec<Job>,
     /// In order of submission, once the workload is built.
     pub tasks: Vec<Task>,
     /// The distinct amounts that tasks ask for.
     pub shapes: Vec<Quantities>,
     pub roles: BTreeMap<String, Role>,
+    /// What happens to the cluster, in order.
+    pub events: Vec<(Duration, Change)>,
+    /// The master's clock at time zero, since the epoch.
+    pub origin: Duration,
+    /// When averages over time begin.
+    pub window: Duration,
+    /// What a trace's frameworks stand for.
+    pub grouping: Option<FrameworksBy>,
+    /// Whether a job is so many processors, which may lie on any agents.
+    pub is_divisible: bool,
+    /// How long a task waits before it is given up, if it ever is.
+    pub patience: Option<Duration>,
     shape_index: FxHashMap<Vec<(Name, i64)>, u32>,
 }
 
 impl Workload {
+    /// What all of its parts need.
     pub fn demand(&self, task: &Task) -> &Quantities {
-        &self.shapes[task.shape as usize]
+        &self.shapes[task.whole as usize]
+    }
+
+    /// What one part needs. Where GPUs do not divide evenly, the last parts have one fewer.
+    pub fn part(&self, task: &Task, part: u32) -> Quantities {
+        let (mut demand, gpus) = (self.shapes[task.shape as usize].clone(), Name::from("gpus"));
+        let each = demand.get(&gpus);
+        let lacking = each.saturating_mul(task.parts.into()) - self.demand(task).get(&gpus);
+        if i64::from(task.parts - part) * 1000 <= lacking {
+            demand.set(&gpus, each - 1000);
+        }
+        demand
+    }
+
+    /// Makes a task a gang of this many of its shape, of which some may have one GPU more.
+    fn gang(&mut self, task: Task, parts: u32, odd_gpus: u32) -> Task {
+        let (mut each, gpus) = (self.shapes[task.shape as usize].clone(), Name::from("gpus"));
+        let times = |(name, amount): (Name, i64)| (name, amount.saturating_mul(parts.into()));
+        let mut whole: Quantities = each.iter().map(times).collect();
+        whole.set(&gpus, whole.get(&gpus).saturating_add(1000 * i64::from(odd_gpus)));
+        each.set(&gpus, each.get(&gpus).saturating_add(1000 * i64::from(odd_gpus.min(1))));
+        Task { shape: self.shape(each), whole: self.shape(whole), parts, is_gang: true, ..task }
+    }
+
+    /// Whether any task needs part of a GPU.
+    pub fn shares_gpus(&self) -> bool {
+        self.shapes.iter().any(|shape| shape.amount("gpus").fract() > 0.0)
     }
 
     /// How many tasks each framework has.
@@ -94,35 +158,10 @@ impl Workload {
     /// Makes work arrive `load` times as fast.
     pub fn speed_up(&mut self, load: f64) {
         let arrivals = self.frameworks.iter_mut().map(|framework| &mut framework.arrives);
-        for time in arrivals.chain(self.tasks.iter_mut().map(|task| &mut task.submit)) {
+        let submissions = self.tasks.iter_mut().map(|task| &mut task.submit);
+        for time in arrivals.chain(submissions).chain(self.events.iter_mut().map(|it| &mut it.0)) {
             *time = time.div_f64(load);
         }
-    }
-
-    /// Leaves out the jobs that could never run, since they would only blur a comparison.
-    pub fn fit_to(&mut self, cluster: &Cluster, notes: &mut Notes) {
-        let mem = Name::from("mem");
-        if cluster.total().get(&mem) == 0 && self.shapes.iter().any(|it| it.get(&mem) > 0) {
-            notes.adjust("resource that the cluster lacks, so demand for it is ignored", &mem);
-            self.shapes.iter_mut().for_each(|shape| shape.set(&mem, 0));
-        }
-        let (mut sizes, mut fitting) = (FxHashMap::default(), FxHashMap::default());
-        let mut too_large = FxHashSet::default();
-        for task in &self.tasks {
-            let profile = &self.frameworks[task.framework as usize].profile;
-            let demand = &self.shapes[task.shape as usize];
-            let fits = *fitting.entry((Arc::as_ptr(profile), task.shape)).or_insert_with(|| {
-                let role = &profile.role;
-                let sizes = sizes.entry(role).or_insert_with(|| cluster.sizes_for(role));
-                let need = profile.model.need(demand).filter(|need| !need.is_empty());
-                need.is_some_and(|need| sizes.iter().any(|size| size.contains(&need)))
-            });
-            if !fits && too_large.insert(task.job) {
-                let name = &self.jobs[task.job as usize];
-                notes.skip("job that fits no agent", format_args!("{name} needs {demand}"));
-            }
-        }
-        self.tasks.retain(|task| !too_large.contains(&task.job));
     }
 }
 
@@ -144,27 +183,22 @@ pub(crate) enum Kind {
 
 impl Source {
     /// Reads a file of any supported format, or a built-in scenario by its name.
-    pub fn read(name: &str, by: Option<FrameworksBy>) -> Result<Self, InputError> {
+    pub fn read(name: &str, reading: Reading) -> Result<Self, InputError> {
         match built_in_scenarios().find(|(built_in, _)| *built_in == name) {
-            Some((_, text)) => Self::from_input(Input::new(name, text.as_bytes())?, by),
+            Some((_, text)) => Self::from_input(Input::new(name, text.as_bytes())?, reading),
             None if !Path::new(name).exists() => {
                 let names: Vec<&str> = built_in_scenarios().map(|(name, _)| name).collect();
                 let problem = format!("no such file. Built-in scenarios: {}", names.join(", "));
                 Err(InputError::of(name, problem))
             }
-            None => Self::from_input(Input::open(Path::new(name))?, by),
+            None => Self::from_input(Input::open(Path::new(name))?, reading),
         }
     }
 
-    /// Whether each seed draws a workload of its own.
-    pub fn varies(&self) -> bool {
-        matches!(&self.kind, Kind::Scenario(scenario) if scenario.varies())
-    }
-
-    pub(crate) fn from_input(input: Input, by: Option<FrameworksBy>) -> Result<Self, InputError> {
-        let mut trace = trace::Builder::new(&input.name, by);
+    pub(crate) fn from_input(input: Input, reading: Reading) -> Result<Self, InputError> {
+        let mut trace = trace::Builder::new(&input.name, reading);
         if scenario::is_one(&input) {
-            if by.is_some() {
+            if reading.by.is_some() {
                 let problem = "a scenario lists its own frameworks: leave out --frameworks-by";
                 return Err(InputError::of(&input.name, problem));
             }

@@ -11,6 +11,8 @@ pub(crate) struct Profile {
     pub role: String,
     pub labels: BTreeMap<String, String>,
     pub gpu_capability: bool,
+    /// The kinds of GPU that will do. Empty means any.
+    pub gpu_models: Vec<String>,
     /// Whether it stays subscribed once its work is done.
     pub stays: bool,
     /// How long it refuses what it does not use.
@@ -28,6 +30,7 @@ impl Profile {
             role: role.into(),
             labels: BTreeMap::new(),
             gpu_capability: true,
+            gpu_models: Vec::new(),
             stays: false,
             refuse,
             tasks_per_offer: if model == Model::Service { 1 } else { usize::MAX },

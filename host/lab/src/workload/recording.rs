@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use proffer_allocator::GANG_LABEL;
 use proffer_master::recording::{Entry, Event, Task, VERSION};
 use proffer_mesos::{Encoding, v1};
 
+use super::Change;
 use super::trace::{Builder, Job};
 use crate::cluster::{Cluster, amounts};
 use proffer_input::{Input, InputError, Tally, values};
@@ -31,6 +33,8 @@ struct Replay {
     agents: BTreeMap<String, v1::AgentInfo>,
     /// The agents when there were the most.
     peak: Vec<v1::AgentInfo>,
+    /// Each change of a role's weight or quota.
+    roles: Vec<(Duration, Change)>,
 }
 
 pub(super) fn read(input: Input, trace: &mut Builder) -> Result<(), InputError> {
@@ -59,6 +63,7 @@ pub(super) fn read(input: Input, trace: &mut Builder) -> Result<(), InputError> 
     })?;
     trace.notes.append(tally.finish()?);
     replay.note_peak();
+    replay.roles.into_iter().for_each(|(at, change)| trace.add_event(at, change));
     for (id, open) in replay.tasks {
         let cause = "task whose end was not recorded, and which ends when it was last known to run";
         trace.notes.adjust_line(cause, open.line);
@@ -104,6 +109,7 @@ impl Replay {
             Event::TaskEnded { id } => {
                 return Ok(self.tasks.remove(&id).map(|it| it.into_job(id, self.now)));
             }
+            Event::RoleSet { id, role } => self.roles.push((self.now, Change::Role(id, role))),
             Event::Unknown => {}
         }
         Ok(None)
@@ -125,12 +131,11 @@ impl Open {
             user: Some(user),
             group: Some(framework),
             role: Some(role),
-            labels,
+            labels: labels.into_iter().filter(|(key, _)| key != GANG_LABEL).collect(),
             submit: Some(self.start),
             run: self.lost.unwrap_or(end).checked_sub(self.start),
-            tasks: None,
-            odd_gpus: 0,
             demand: amounts(resources.iter().map(|(name, amount)| (name.as_str(), *amount))),
+            ..Job::default()
         }
     }
 }

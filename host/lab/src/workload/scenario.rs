@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use proffer_allocator::Quantities;
+use proffer_allocator::data::check_name;
 use proffer_mesos::mistyped;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -14,10 +15,11 @@ use toml::Spanned;
 
 use super::draw::{Count, Exact, Time};
 use super::{
-    Coarse, Fine, Framework, Kind, MAX_TASKS, Model, Profile, Source, Task, Volume, Workload,
+    Change, Coarse, Fine, Framework, Job, Kind, MAX_TASKS, Model, Profile, Role, Source, Task,
+    Volume, Workload,
 };
 use crate::cluster::{Cluster, amounts, quantities};
-use proffer_input::{Input, InputError, values};
+use proffer_input::{Input, InputError, data, values};
 
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 4 << 20;
@@ -40,19 +42,68 @@ struct File {
     _version: Option<u32>,
     cluster: Option<Spanned<String>>,
     #[serde(default)]
-    roles: BTreeMap<RoleName, Role>,
+    roles: BTreeMap<RoleName, RoleEntry>,
     framework: Vec<Spanned<Entry>>,
+    date: Option<Spanned<toml::Value>>,
+    #[serde(default)]
+    event: Vec<Spanned<EventEntry>>,
 }
 
-/// What an operator has set for a role.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Role {
-    pub weight: Option<f64>,
+struct RoleEntry {
+    weight: Option<f64>,
     #[serde(default)]
-    pub guarantee: Amounts,
+    guarantee: Amounts,
     #[serde(default)]
-    pub limit: Amounts,
+    limit: Amounts,
+}
+
+impl From<RoleEntry> for Role {
+    fn from(RoleEntry { weight, guarantee, limit }: RoleEntry) -> Self {
+        let [guarantees, limits] = [guarantee.0, limit.0].map(|all| {
+            all.iter().map(|(it, _)| (it.to_string(), all.amount(it.as_str()))).collect()
+        });
+        Self { weight: weight.unwrap_or(1.0), guarantees, limits }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct EventEntry {
+    at: Time,
+    lose: Option<String>,
+    returns_after: Option<Time>,
+    table: Option<String>,
+    rows: Option<toml::Value>,
+}
+
+#[derive(Debug)]
+struct Event {
+    at: Time,
+    change: Change,
+    returns_after: Option<Time>,
+}
+
+impl EventEntry {
+    fn into_event(self) -> Result<Event, String> {
+        let Self { at, returns_after, .. } = self;
+        let change = match (self.lose, self.table, self.rows) {
+            (Some(agents), None, None) => Change::Lose(agents),
+            (None, Some(name), Some(rows)) if returns_after.is_none() => {
+                let text = match rows {
+                    toml::Value::String(csv) => csv,
+                    rows @ toml::Value::Table(_) => serde_json::json!(rows).to_string(),
+                    _ => return Err("write rows as CSV, or as in { north = { price = 1 } }".into()),
+                };
+                check_name(&name).map_err(|why| why.to_string())?;
+                let read = Input::new(&name, std::io::Cursor::new(text)).and_then(data::read);
+                Change::Table(name, read.map_err(|why| why.to_string())?.0.into())
+            }
+            _ => return Err("an event has either lose, or both table and rows".into()),
+        };
+        Ok(Event { at, change, returns_after })
+    }
 }
 
 /// Checked while it is parsed, so that an error has a line and a column.
@@ -71,14 +122,21 @@ impl TryFrom<String> for RoleName {
 /// Scalars, written as `cpus:1;mem:512`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Amounts(pub Quantities);
+struct Amounts(Quantities);
 
 impl TryFrom<String> for Amounts {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let all = proffer_mesos::text::parse_resources(&text).map_err(|error| error.to_string())?;
-        let amounts = quantities(&all);
+        // An agent has whole GPUs, and so that is all that its flag's parser takes.
+        let part = |item: &str| {
+            let amount = item.trim().strip_prefix("gpus:")?.trim().parse().ok();
+            amount.filter(|amount| (0.001..1.0).contains(amount))
+        };
+        let rest = Vec::from_iter(text.split(';').filter(|item| part(item).is_none())).join(";");
+        let all = proffer_mesos::text::parse_resources(&rest).map_err(|error| error.to_string())?;
+        let amounts =
+            quantities(&all) + &amounts(text.split(';').filter_map(|it| Some(("gpus", part(it)?))));
         if amounts.is_empty()
             || all.iter().any(|it| it.scalar.is_none() || it.reserved_role().is_some())
         {
@@ -116,6 +174,8 @@ struct Entry {
     labels: BTreeMap<String, String>,
     gpu_capability: Option<bool>,
     #[serde(default)]
+    gpu_models: Vec<String>,
+    #[serde(default)]
     stays: bool,
     refuse: Option<Exact>,
     tasks_per_offer: Option<usize>,
@@ -149,6 +209,8 @@ struct Jobs {
     tasks: Count,
     resources: Amounts,
     run: Option<Time>,
+    #[serde(default)]
+    together: bool,
 }
 
 impl Entry {
@@ -215,6 +277,8 @@ impl Entry {
             return Err(format!("{option} is not an option of this framework's model"));
         } else if model != Model::Service && self.jobs.iter().any(|jobs| jobs.run.is_none()) {
             return Err("only a service's jobs may lack a run time, as in run = \"30s\"".into());
+        } else if model != Model::Batch && self.jobs.iter().any(|jobs| jobs.together) {
+            return Err("only the tasks of the model batch can start together".into());
         } else if self.tasks_per_offer == Some(0) {
             return Err("tasks_per_offer must be at least 1".into());
         }
@@ -223,6 +287,7 @@ impl Entry {
         let needs_gpus = needs.map(|need| need.amount("gpus")).sum::<f64>() > 0.0;
         let profile = Profile {
             labels: self.labels,
+            gpu_models: self.gpu_models,
             gpu_capability: self.gpu_capability.unwrap_or(needs_gpus),
             stays: self.stays || self.jobs.is_empty(),
             refuse: self.refuse.map_or(defaults.refuse, |refuse| refuse.0),
@@ -256,6 +321,8 @@ struct Group {
 pub(crate) struct Scenario {
     roles: BTreeMap<String, Role>,
     groups: Vec<Group>,
+    events: Vec<Event>,
+    origin: Duration,
 }
 
 pub(super) fn is_one(input: &Input) -> bool {
@@ -305,8 +372,22 @@ pub(super) fn read(input: Input) -> Result<Source, InputError> {
         let start = entry.span().start;
         entry.into_inner().into_group().map_err(|problem| at(start, &problem))
     });
-    let roles = file.roles.into_iter().map(|(name, role)| (name.0, role)).collect();
-    let scenario = Scenario { roles, groups: groups.collect::<Result<_, _>>()? };
+    let roles = file.roles.into_iter().map(|(name, role)| (name.0, role.into())).collect();
+    let events = file.event.into_iter().map(|entry| {
+        let start = entry.span().start;
+        entry.into_inner().into_event().map_err(|problem| at(start, &problem))
+    });
+    let origin = file.date.map(|date| {
+        let (start, date) = (date.span().start, date.into_inner());
+        let text = date.as_str().map_or_else(|| date.to_string(), String::from);
+        values::date(&text).ok_or_else(|| at(start, "write the date as in 2024-01-31T09:30:00"))
+    });
+    let scenario = Scenario {
+        roles,
+        groups: groups.collect::<Result<_, _>>()?,
+        events: events.collect::<Result<_, _>>()?,
+        origin: origin.transpose()?.unwrap_or_default(),
+    };
     scenario.check_size().map_err(|problem| InputError::of(&name, problem))?;
     Ok(Source {
         cluster: cluster.transpose()?,
@@ -346,13 +427,17 @@ impl Scenario {
             let times = [jobs.after, jobs.apart, jobs.run.unwrap_or_default()];
             jobs.count.varies() || jobs.tasks.varies() || times.iter().any(|time| time.varies())
         };
-        (self.groups.iter())
-            .any(|it| it.arrives.varies() || it.apart.varies() || it.jobs.iter().any(varies))
+        let mut times =
+            self.events.iter().flat_map(|it| it.returns_after.into_iter().chain([it.at]));
+        times.any(Time::varies)
+            || (self.groups.iter())
+                .any(|it| it.arrives.varies() || it.apart.varies() || it.jobs.iter().any(varies))
     }
 
     pub fn draw(&self, seed: u64) -> Workload {
         let random = &mut StdRng::seed_from_u64(seed);
-        let mut workload = Workload { roles: self.roles.clone(), ..Workload::default() };
+        let mut workload =
+            Workload { roles: self.roles.clone(), origin: self.origin, ..Workload::default() };
         for group in &self.groups {
             let mut arrives = group.arrives.draw(random);
             for copy in 1..=group.copies {
@@ -368,6 +453,14 @@ impl Scenario {
                 arrives += group.apart.draw(random);
             }
         }
+        for Event { at, change, returns_after } in &self.events {
+            let at = at.draw(random);
+            workload.events.push((at, change.clone()));
+            if let (Change::Lose(agents), Some(after)) = (change, returns_after) {
+                workload.events.push((at + after.draw(random), Change::Return(agents.clone())));
+            }
+        }
+        workload.events.sort_by_key(|event| event.0);
         workload.tasks.sort_by_key(|task| task.submit);
         workload
     }
@@ -381,10 +474,15 @@ fn draw_jobs(all: &[Jobs], of: &Framework, workload: &mut Workload, random: &mut
         let mut submit = of.arrives + jobs.after.draw(random);
         for _ in 0..jobs.count.draw(random) {
             let job = workload.jobs.len();
-            workload.jobs.push(format!("{}/{}", of.name, job - first_job + 1).into());
-            for _ in 0..jobs.tasks.draw(random) {
-                let run = jobs.run.map(|run| run.draw(random));
-                workload.tasks.push(Task { job: job as u32, framework, shape, submit, run });
+            let name = format!("{}/{}", of.name, job - first_job + 1).into();
+            workload.jobs.push(Job { name, ..Job::default() });
+            let (count, task) = (jobs.tasks.draw(random), Task::new(job, shape, submit, None));
+            for _ in 0..if jobs.together { count.min(1) } else { count } {
+                let mut task = Task { framework, run: jobs.run.map(|it| it.draw(random)), ..task };
+                if jobs.together {
+                    task = workload.gang(task, count as u32, 0);
+                }
+                workload.tasks.push(task);
             }
             submit += jobs.apart.draw(random);
         }

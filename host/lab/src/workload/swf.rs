@@ -1,6 +1,7 @@
 //! Standard Workload Format, from the Parallel Workloads Archive.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
@@ -15,10 +16,12 @@ const SAMPLED_ROWS: usize = 20;
 // Fields, counted from 1 as the format's description does.
 const JOB: usize = 1;
 const SUBMIT: usize = 2;
+const WAIT: usize = 3;
 const RUN: usize = 4;
 const PROCESSORS: usize = 5;
 const KILOBYTES_USED: usize = 7;
 const PROCESSORS_ASKED: usize = 8;
+const TIME_ASKED: usize = 9;
 const KILOBYTES_ASKED: usize = 10;
 const STATUS: usize = 11;
 const USER: usize = 12;
@@ -64,12 +67,17 @@ pub(super) fn read(input: Input, trace: &mut Builder) -> Result<(), InputError> 
 struct Machine {
     processors: Option<Cluster>,
     nodes: Option<(Cluster, u64)>,
+    origin: Duration,
 }
 
 impl Machine {
     fn hear(&mut self, comment: &str, line: u64, trace: &mut Builder) {
         let Some((key, value)) = comment.split_once(':') else { return };
         let key = key.trim().to_ascii_lowercase();
+        if key == "unixstarttime" {
+            let seconds = value.trim().parse().ok().and_then(|it| values::seconds(it).ok());
+            self.origin = seconds.unwrap_or_default();
+        }
         if key != "maxprocs" && key != "maxnodes" {
             return;
         }
@@ -83,6 +91,7 @@ impl Machine {
     }
 
     fn finish(self, trace: &mut Builder) {
+        trace.count_processors_from(self.origin);
         trace.cluster = self.processors.or_else(|| {
             let (mut pool, line) = self.nodes?;
             pool.notes.adjust_line("MaxNodes without MaxProcs, so a node is one cpu", line);
@@ -164,6 +173,8 @@ fn row(line: u64, text: &str) -> Result<Row, (usize, String)> {
         group: name(GROUP, "group")?,
         submit: time(SUBMIT)?,
         run: time(RUN)?,
+        wait: time(WAIT)?,
+        time_limit: time(TIME_ASKED)?,
         demand: amounts([("cpus", cpus), ("mem", cpus * kilobytes_each / 1024.0)]),
         ..Job::default()
     };

@@ -4,21 +4,33 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use proffer_allocator::{Name, Quantities, to_thousandths};
+use proffer_allocator::{Name, Quantities};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Framework, Kind, Model, Profile, Source, Task, Workload};
+use super::{Change, Framework, Kind, Model, Profile, Source, Task, Workload};
 use crate::cluster::Cluster;
 use proffer_input::InputError;
 use proffer_input::Notes;
 
 /// What counts as one framework in a trace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 #[allow(missing_docs)]
 pub enum FrameworksBy {
     Job,
     User,
     Group,
+}
+
+/// How to read a trace.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading {
+    /// By default a job, or in a recording the framework that was recorded.
+    pub by: Option<FrameworksBy>,
+    /// Gives a whole GPU to a job that wants part of one.
+    pub whole_gpus: bool,
+    /// Keeps the jobs that never ran, for a use that needs no run times.
+    pub keeps_unrun: bool,
 }
 
 /// One row of a trace.
@@ -32,6 +44,12 @@ pub(super) struct Job {
     pub labels: BTreeMap<String, String>,
     pub submit: Option<Duration>,
     pub run: Option<Duration>,
+    pub time_limit: Option<Duration>,
+    pub wait: Option<Duration>,
+    /// Names, with commas or bars between them.
+    pub gpu_models: Option<String>,
+    /// Whether its tasks must start together.
+    pub is_gang: bool,
     /// One, unless given.
     pub tasks: Option<usize>,
     /// For each task.
@@ -48,23 +66,26 @@ struct Owner {
     profile: Arc<Profile>,
 }
 
+/// A role, labels, and GPU models.
+type ProfileKey = (String, BTreeMap<String, String>, Vec<String>);
+
 pub(super) struct Builder {
     file: String,
-    by: Option<FrameworksBy>,
+    pub reading: Reading,
     workload: Workload,
     /// For each of the workload's jobs.
     owners: Vec<Owner>,
     names: FxHashSet<Arc<str>>,
-    profiles: FxHashMap<(String, BTreeMap<String, String>), Arc<Profile>>,
+    profiles: FxHashMap<ProfileKey, Arc<Profile>>,
     pub cluster: Option<Cluster>,
     pub notes: Notes,
 }
 
 impl Builder {
-    pub fn new(file: &str, by: Option<FrameworksBy>) -> Self {
+    pub fn new(file: &str, reading: Reading) -> Self {
         Self {
             file: file.into(),
-            by,
+            reading,
             workload: Workload::default(),
             owners: Vec::new(),
             names: FxHashSet::default(),
@@ -76,21 +97,31 @@ impl Builder {
 
     /// Has each framework stand for a group, unless the user chose otherwise.
     pub fn prefer_groups(&mut self) {
-        self.by.get_or_insert(FrameworksBy::Group);
+        self.reading.by.get_or_insert(FrameworksBy::Group);
+    }
+
+    /// Says that a job's processors may lie on any agents, and when the log's time zero was.
+    pub fn count_processors_from(&mut self, origin: Duration) {
+        (self.workload.is_divisible, self.workload.origin) = (true, origin);
+    }
+
+    /// The time is the trace's own, like a job's.
+    pub fn add_event(&mut self, at: Duration, change: Change) {
+        self.workload.events.push((at, change));
     }
 
     pub fn add(&mut self, job: Job) -> Result<(), InputError> {
         let cause = match (job.submit, job.run.filter(|run| !run.is_zero())) {
             (None, _) => "job with no submit time",
-            (_, None) => "job with no run time",
+            (_, None) if !self.reading.keeps_unrun => "job with no run time",
             _ if job.demand.is_empty() || job.tasks == Some(0) => "job that needs no resources",
-            (Some(submit), Some(_)) => return self.add_usable(job, submit),
+            (Some(submit), _) => return self.add_usable(job, submit),
         };
         self.notes.skip_line(cause, job.line);
         Ok(())
     }
 
-    fn add_usable(&mut self, job: Job, submit: Duration) -> Result<(), InputError> {
+    fn add_usable(&mut self, mut job: Job, submit: Duration) -> Result<(), InputError> {
         let (tasks, index) = (job.tasks.unwrap_or(1), self.workload.jobs.len());
         let room = self.workload.check_room(tasks);
         room.map_err(|problem| InputError::at(&self.file, job.line, 1, problem))?;
@@ -98,23 +129,32 @@ impl Builder {
         if job.demand.amount("cpus") == 0.0 {
             self.notes.adjust_line("job that gives no cpus, and runs without any", job.line);
         }
-        let mut add_tasks = |count: usize, demand: Quantities| {
-            let shape = self.workload.shape(demand);
-            let task = Task { job: index as u32, framework: 0, shape, submit, run: job.run };
-            self.workload.tasks.extend(std::iter::repeat_n(task, count));
-        };
-        if job.odd_gpus > 0 {
-            let (mut more, gpus) = (job.demand.clone(), Name::from("gpus"));
-            more.set(&gpus, more.get(&gpus).saturating_add(to_thousandths(1.0)));
-            add_tasks(job.odd_gpus, more);
+        let gpus = job.demand.amount("gpus");
+        if self.reading.whole_gpus && gpus.fract() > 0.0 {
+            self.notes.adjust_line("job that wants part of a GPU, and gets a whole one", job.line);
+            job.demand.set(&Name::from("gpus"), 1000);
         }
-        add_tasks(tasks - job.odd_gpus, job.demand);
-        self.workload.jobs.push(job.name.unwrap_or_else(|| format!("job-{}", index + 1)).into());
+        let task = Task::new(index, self.workload.shape(job.demand), submit, job.run);
+        if job.is_gang && tasks > 1 {
+            let gang = self.workload.gang(task, tasks as u32, job.odd_gpus as u32);
+            self.workload.tasks.push(gang);
+        } else {
+            self.workload.tasks.extend(std::iter::repeat_n(task, tasks));
+        }
+        self.workload.jobs.push(super::Job {
+            name: job.name.unwrap_or_else(|| format!("job-{}", index + 1)).into(),
+            time_limit: job.time_limit.filter(|limit| !limit.is_zero()),
+            recorded_wait: job.wait,
+        });
 
         let [user, group] = [job.user, job.group].map(|name| Some(self.shared(&name?)));
-        let key = (job.role.unwrap_or_else(|| "*".into()), job.labels);
-        let profile = self.profiles.entry(key).or_insert_with_key(|(role, labels)| {
-            Arc::new(Profile { labels: labels.clone(), ..Profile::new(role, Model::Batch) })
+        let models =
+            job.gpu_models.iter().filter(|_| gpus > 0.0).flat_map(|it| it.split(['|', ',']));
+        let models = models.map(str::trim).filter(|it| !it.is_empty()).map(String::from).collect();
+        let key = (job.role.unwrap_or_else(|| "*".into()), job.labels, models);
+        let profile = self.profiles.entry(key).or_insert_with_key(|(role, labels, models)| {
+            let (labels, gpu_models) = (labels.clone(), models.clone());
+            Arc::new(Profile { labels, gpu_models, ..Profile::new(role, Model::Batch) })
         });
         self.owners.push(Owner { line: job.line, user, group, profile: profile.clone() });
         Ok(())
@@ -132,8 +172,7 @@ impl Builder {
     fn grouping(&self) -> Result<FrameworksBy, InputError> {
         let has_users = self.owners.iter().any(|owner| owner.user.is_some());
         let has_groups = self.owners.iter().any(|owner| owner.group.is_some());
-        let lacking = match self.by {
-            None if has_users => return Ok(FrameworksBy::User),
+        let lacking = match self.reading.by {
             None => return Ok(FrameworksBy::Job),
             Some(FrameworksBy::User) if !has_users => "user",
             Some(FrameworksBy::Group) if !has_groups => "group",
@@ -163,19 +202,26 @@ impl Builder {
             };
             let mut index = frameworks.len() as u32;
             if let Some(name) = &shared {
-                index = *known.entry((name.clone(), &owner.profile.role)).or_insert(index);
+                let Profile { role, gpu_models, .. } = &*owner.profile;
+                index = *known.entry((name.clone(), role, gpu_models)).or_insert(index);
             }
             if let Some(framework) = frameworks.get_mut(index as usize) {
                 framework.arrives = framework.arrives.min(tasks[0].submit);
             } else {
                 frameworks.push(Framework {
-                    name: shared.as_deref().unwrap_or(job).into(),
-                    user: shared.or_else(|| owner.user.clone()).unwrap_or_else(|| job[..].into()),
+                    name: shared.as_deref().unwrap_or(&job.name).into(),
+                    user: shared
+                        .or_else(|| owner.user.clone())
+                        .unwrap_or_else(|| job.name[..].into()),
                     arrives: tasks[0].submit,
                     profile: owner.profile.clone(),
                 });
             }
             tasks.iter_mut().for_each(|task| task.framework = index);
+            // Told that one offer is enough, the master does not offer it every idle agent.
+            if let (FrameworksBy::Job, [only]) = (by, tasks) {
+                only.is_gang = true;
+            }
         }
     }
 
@@ -184,7 +230,11 @@ impl Builder {
             return Err(InputError::of(&self.file, "it has no usable job").with(&self.notes.0));
         };
         self.workload.tasks.iter_mut().for_each(|task| task.submit -= start);
-        self.sort_into_frameworks(self.grouping()?);
+        self.workload.events.iter_mut().for_each(|(at, _)| *at = at.saturating_sub(start));
+        self.workload.origin += start;
+        let by = self.grouping()?;
+        self.sort_into_frameworks(by);
+        self.workload.grouping = Some(by);
         let Self { file, mut workload, cluster, notes, .. } = self;
         workload.tasks.sort_by_key(|task| task.submit);
         Ok(Source { name: file, kind: Kind::Trace(workload), cluster, notes })

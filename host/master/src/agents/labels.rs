@@ -65,6 +65,14 @@ impl KnownAgent {
 
 /// As an agent reads its `--attributes`, so that constraints see a number as a number.
 fn parse(name: &str, value: &str) -> Result<v1::Attribute, RefusedCall> {
+    if value.is_empty() {
+        let name = printable(name);
+        return Err(RefusedCall::bad_request(format!("give {name:.100} a value, or remove it")));
+    } else if value.parse::<f64>().is_ok_and(|number| number.to_string() != value) {
+        // As a number, the version 1.10 would become 1.1.
+        let text = Some(v1::value::Text { value: value.into() });
+        return Ok(v1::Attribute { text, ..parse(name, "text")? });
+    }
     let parsed = text::parse_attributes(&format!("{name}:{value}"));
     match parsed.map_err(|why| RefusedCall::bad_request(why.to_string()))?.as_slice() {
         [attribute] if attribute.name == name => Ok(attribute.clone()),
@@ -76,6 +84,11 @@ fn parse(name: &str, value: &str) -> Result<v1::Attribute, RefusedCall> {
 }
 
 impl Master {
+    /// The books of the registered agent that has this id.
+    pub fn agent_books(&self, id: &v1::AgentId) -> Option<&proffer_allocator::Agent> {
+        Some(self.allocator.agent(self.agents.key(id)?))
+    }
+
     /// The registered agent that has this id or host name.
     pub fn find_agent(&self, id_or_name: &str) -> Result<&AgentAddress, RefusedCall> {
         if let Some(key) = self.agents.key(&id_or_name.into()) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use proffer_allocator::{FrameworkSpec, Quantities, RoleSpec};
+use proffer_allocator::{FrameworkSpec, GANG_LABEL, Quantities, RoleSpec};
 use proffer_mesos::scheduler::OfferConstraints;
 use proffer_mesos::v1::{self, framework_info::capability::Type as Capability};
 use proffer_mesos::validate_id;
@@ -12,6 +12,8 @@ use crate::refusal::ensure;
 use crate::{resources, role};
 
 const MAX_ROLES: usize = 10_000;
+/// The most tasks that may have to start together.
+const MAX_GANG: u32 = 1_000_000;
 
 /// The most that the APIs can carry in their 64 bits of nanoseconds.
 const MAX_SECONDS: f64 = i64::MAX as f64 / 1e9;
@@ -65,8 +67,23 @@ impl FrameworkTerms {
             capabilities: capabilities(&info),
             roles: roles_of(&info).map(role_spec).collect::<Result<_, String>>()?,
         };
+        check_gang(&spec)?;
         Ok(Self { info, constraints, spec })
     }
+}
+
+fn check_gang(spec: &FrameworkSpec) -> Result<(), String> {
+    let Some((_, size)) = spec.labels.iter().find(|it| it.0 == GANG_LABEL) else { return Ok(()) };
+    ensure!(
+        size.parse().is_ok_and(|size| (1..=MAX_GANG).contains(&size)),
+        "The label {GANG_LABEL} must be a number of tasks from 1 to {MAX_GANG}"
+    );
+    ensure!(
+        spec.roles.iter().all(|it| it.minimums.as_ref().is_some_and(|all| all.len() == 1)),
+        "With the label {GANG_LABEL}, declare one task's size as the only \
+         'min_allocatable_resources' of each role"
+    );
+    Ok(())
 }
 
 /// The roles that a framework subscribes to, whichever field names them.

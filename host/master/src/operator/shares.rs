@@ -1,6 +1,6 @@
 //! Weights and quota.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use proffer_allocator::{Quantities, is_within};
@@ -12,7 +12,7 @@ use crate::durable::{Fact, Quota};
 use crate::frameworks::roles_of;
 use crate::refusal::ensure;
 use crate::resources::{self, amount, quantities};
-use crate::{Master, RefusedCall, Time, role};
+use crate::{Master, Observation, RefusedCall, Time, recording, role};
 
 const FORCE_HINT: &str = "(use 'force' flag to bypass this check)";
 
@@ -66,6 +66,23 @@ fn list_quantities(amounts: &Quantities) -> String {
 }
 
 impl Master {
+    /// Tells a recording what has been restored.
+    pub(crate) fn observe_roles(&mut self, now: Time) {
+        let roles = BTreeSet::from_iter(self.weights.keys().chain(self.quotas.keys()).cloned());
+        roles.iter().for_each(|role| self.observe_role(role, now));
+    }
+
+    fn observe_role(&mut self, name: &str, at: Time) {
+        self.observe(|master| {
+            let quota = master.quotas.get(name).cloned().unwrap_or_default();
+            let [guarantees, limits] = [quota.guarantees, quota.limits]
+                .map(|all| all.into_iter().map(|(name, it)| (name, amount(it))).collect());
+            let weight = master.weights.get(name).copied().unwrap_or(1.0);
+            let role = recording::Role { weight, guarantees, limits };
+            Observation::RoleSet { name: name.into(), role, at }
+        });
+    }
+
     pub(crate) fn set_weight(&mut self, role: String, weight: f64) {
         self.allocator.set_weight(&role, weight);
         Arc::make_mut(&mut self.weights).insert(role, weight);
@@ -77,7 +94,10 @@ impl Master {
             let mut roles = roles_of(&framework.info).flat_map(role::with_ancestors);
             roles.any(|role| named.contains_key(role))
         });
-        named.into_iter().for_each(|(role, weight)| self.set_weight(role, weight));
+        for (role, weight) in named {
+            self.set_weight(role.clone(), weight);
+            self.observe_role(&role, now);
+        }
         if affects_offers {
             self.rescind(self.offers_by_age(|_| true), now);
         }
@@ -176,6 +196,7 @@ impl Master {
 
     pub(super) fn apply_quotas(&mut self, quotas: Vec<(String, Quota)>, now: Time) {
         quotas.iter().cloned().for_each(|(role, quota)| self.set_quota(role, quota));
+        quotas.iter().for_each(|(role, _)| self.observe_role(role, now));
         quotas.iter().for_each(|(role, quota)| self.rescind_for_quota(role, quota, now));
         self.schedule.all_agents();
     }

@@ -29,10 +29,10 @@ impl Master {
         let Offer { framework, agent, .. } = acceptance.offer;
         match self.check_launch(acceptance, &mut task) {
             Ok((resources, executor)) => {
-                let executor_id = task.executor.as_ref().map(|it| &it.executor_id);
-                let reuses_executor = executor_id.map(|_| executor.is_none());
+                let executor_id = task.executor.as_ref().map(|it| it.executor_id.clone());
+                let reuses_executor = executor_id.as_ref().map(|_| executor.is_none());
                 self.start_executor(acceptance, executor, now);
-                self.start_task(acceptance, &task, executor_id, resources, now);
+                self.start_task(acceptance, &mut task, executor_id.as_ref(), resources, now);
                 let framework = (*self.frameworks[framework].info).clone();
                 let launch = link::Launch { framework, task, reuses_executor };
                 self.outbox.tell_agent(self.agents[agent].link, launch);
@@ -53,12 +53,12 @@ impl Master {
     ) {
         let Offer { framework, agent, .. } = acceptance.offer;
         let checked = self.check_group(acceptance, &mut group);
-        let LaunchGroup { executor, task_group } = group;
+        let LaunchGroup { executor, mut task_group } = group;
         match checked {
             Ok((each, new_executor)) => {
                 let reuses_executor = Some(new_executor.is_none());
                 self.start_executor(acceptance, new_executor, now);
-                for (task, resources) in task_group.tasks.iter().zip(each) {
+                for (task, resources) in task_group.tasks.iter_mut().zip(each) {
                     self.start_task(acceptance, task, Some(&executor.executor_id), resources, now);
                 }
                 let framework = (*self.frameworks[framework].info).clone();
@@ -96,7 +96,8 @@ impl Master {
         }
         let available = acceptance.remainder.non_shared() + &acceptance.shared;
         let parts = executor.iter().map(|it| &it.resources).chain([&resources]);
-        check_fit(parts, &available, "task and its executor is")?;
+        check_fit(parts.clone(), &available, "task and its executor is")?;
+        self.check_gpus(offer.agent, parts)?;
         self.check_launch_fits(offer, std::slice::from_ref(task), executor.as_ref())?;
         Ok((resources, executor))
     }
@@ -148,7 +149,8 @@ impl Master {
         });
         let each = each.collect::<Result<Vec<_>, _>>()?;
         let parts = new_executor.iter().map(|it| &it.resources).chain(&each);
-        check_fit(parts, &acceptance.remainder, "task group and its executor are")?;
+        check_fit(parts.clone(), &acceptance.remainder, "task group and its executor are")?;
+        self.check_gpus(offer.agent, parts)?;
         self.check_launch_fits(offer, &task_group.tasks, new_executor.as_ref())?;
         Ok((each, new_executor))
     }
@@ -175,6 +177,7 @@ impl Master {
         let command = task.command.iter().try_for_each(check_command);
         command.map_err(|why| format!("Task's `CommandInfo` is invalid: {why}"))?;
         let resources = normalize(&mut task.resources, &offer.role)
+            .and_then(|it| self.check_gpu_sharing(offer.agent, &it).map(|()| it))
             .map_err(|why| format!("Task uses invalid resources: {why}"))?;
         // As in Mesos, amounts of zero will do: a task may live on what its executor has.
         ensure!(!task.resources.is_empty(), "Task uses no resources");
@@ -221,6 +224,7 @@ impl Master {
         let command = info.command.iter().try_for_each(check_command);
         command.map_err(|why| format!("Executor's `CommandInfo` is invalid: {why}"))?;
         let resources = normalize(&mut info.resources, &offer.role)
+            .and_then(|it| resources::check_whole_gpus(&Vec::from_iter(it.iter())).map(|()| it))
             .map_err(|why| format!("Executor uses invalid resources: {why}"))?;
         ensure!(
             !resources.has_shared(),
@@ -254,12 +258,13 @@ impl Master {
     fn start_task(
         &mut self,
         acceptance: &mut Acceptance,
-        task: &v1::TaskInfo,
+        task: &mut v1::TaskInfo,
         executor_id: Option<&v1::ExecutorId>,
         resources: Resources,
         now: Time,
     ) {
         let Offer { framework, agent, ref role, .. } = acceptance.offer;
+        self.assign_gpus(agent, task, &resources);
         let command = task.command.as_ref().or_else(|| task.executor.as_ref()?.command.as_ref());
         let message = v1::Task {
             name: task.name.clone(),
@@ -288,7 +293,6 @@ impl Master {
 fn normalize(messages: &mut Vec<v1::Resource>, role: &str) -> Result<Resources, String> {
     let list = resources::read(messages, Some(role))?;
     resources::check_unique_volumes(&list)?;
-    resources::check_whole_gpus(&list)?;
     let write = |it: &Resource| resources::write_resource(it, Some(role), Format::Refined);
     *messages = list.iter().map(write).collect();
     Ok(list.into_iter().collect())

@@ -42,7 +42,14 @@ fn a_policy_replaced_under_guard_covers_no_fault_of_an_experiment() {
     rig.activate("starves", GUARD);
     rig.activate("loops", None);
     let [period, washout] = [10, 2].map(Duration::from_secs);
-    rig.rollout.start_experiment(["loops"; 2].map(policy), period, washout, 7, rig.now).unwrap();
+    rig.rollout
+        .start_experiment(
+            ["loops"; 2].map(policy),
+            ExperimentTerms::new(period, washout),
+            7,
+            rig.now,
+        )
+        .unwrap();
     assert_eq!(rig.run(1, Ending::Accepted), 1);
 }
 

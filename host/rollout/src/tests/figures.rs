@@ -33,7 +33,9 @@ fn a_shadow_follows_a_guards_trip_and_an_experiments_turns() {
     assert_eq!(shadow(&rig), serde_json::json!(["good", 6, 0]));
 
     let [period, washout] = [10, 2].map(Duration::from_secs);
-    rig.rollout.start_experiment(["a", "b"].map(policy), period, washout, 7, rig.now).unwrap();
+    rig.rollout
+        .start_experiment(["a", "b"].map(policy), ExperimentTerms::new(period, washout), 7, rig.now)
+        .unwrap();
     rig.run(15, Ending::Accepted);
     assert_eq!(shadow(&rig), serde_json::json!([rig.deciding(), 5, 0]));
 }

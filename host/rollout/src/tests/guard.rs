@@ -146,7 +146,7 @@ fn a_guard_does_not_pass_before_its_comparisons_are_back() {
 fn a_guard_whose_comparisons_are_too_slow_to_show_a_stall_does_not_pass() {
     let mut rig = Rig::new("good");
     let [lasts, stall_after] = [60, 30].map(Duration::from_secs);
-    rig.activate("starves", Some(GuardTerms { lasts, stall_after }));
+    rig.activate("starves", Some(GuardTerms { lasts, stall_after, goal: None }));
     let mut waiting = std::collections::VecDeque::new();
     for second in 1..=120 {
         rig.plan();

@@ -54,8 +54,11 @@ fn tuned(name: &str) -> LoadedPolicy {
     policy
 }
 
-const GUARD: Option<GuardTerms> =
-    Some(GuardTerms { lasts: Duration::from_secs(300), stall_after: Duration::from_secs(3) });
+const GUARD: Option<GuardTerms> = Some(GuardTerms {
+    lasts: Duration::from_secs(300),
+    stall_after: Duration::from_secs(3),
+    goal: None,
+});
 
 /// One agent, one framework, and a round each second.
 struct Rig {
@@ -241,7 +244,9 @@ fn a_fault_of_the_host_is_not_counted_against_a_shadow() {
 fn experiment(a: &str, b: &str, seconds: usize) -> Rig {
     let mut rig = Rig::new("home");
     let [period, washout] = [10, 2].map(Duration::from_secs);
-    rig.rollout.start_experiment([policy(a), policy(b)], period, washout, 7, rig.now).unwrap();
+    rig.rollout
+        .start_experiment([policy(a), policy(b)], ExperimentTerms::new(period, washout), 7, rig.now)
+        .unwrap();
     rig.run(seconds / 2, Ending::Accepted);
     rig.restart();
     rig.run(seconds / 2, Ending::Accepted);
@@ -281,7 +286,9 @@ fn a_fault_ends_an_experiment() {
 fn an_experiment_measures_no_returning_cluster_and_pairs_no_periods_across_an_outage() {
     let mut rig = Rig::new("home");
     let [period, washout] = [10, 2].map(Duration::from_secs);
-    rig.rollout.start_experiment(["a", "b"].map(policy), period, washout, 7, rig.now).unwrap();
+    rig.rollout
+        .start_experiment(["a", "b"].map(policy), ExperimentTerms::new(period, washout), 7, rig.now)
+        .unwrap();
     let first = rig.deciding().to_owned();
     rig.run(15, Ending::Accepted);
     assert_ne!(rig.deciding(), first);

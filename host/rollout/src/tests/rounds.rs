@@ -96,7 +96,9 @@ fn a_change_cancels_the_round_in_flight_whether_or_not_it_has_been_planned() {
 fn a_shadow_a_look_at_the_store_or_an_experiments_turn_cancels_nothing() {
     let mut rig = Rig::new("good");
     let [period, washout] = [2, 1].map(Duration::from_secs);
-    rig.rollout.start_experiment(["a", "b"].map(policy), period, washout, 7, rig.now).unwrap();
+    rig.rollout
+        .start_experiment(["a", "b"].map(policy), ExperimentTerms::new(period, washout), 7, rig.now)
+        .unwrap();
     let (job, first) = (start(&mut rig), rig.deciding().to_owned());
     rig.rollout.start_shadow(policy("other"), rig.now);
     rig.rollout.take_unsaved();

@@ -64,7 +64,14 @@ fn a_store_that_keeps_failing_delays_a_trip_but_loses_none_of_it() {
 fn a_fault_ends_an_experiment_once_that_is_stored() {
     let mut rig = rig_with_store("fine", None);
     let [period, washout] = [2, 1].map(Duration::from_secs);
-    rig.rollout.start_experiment(["loops"; 2].map(policy), period, washout, 7, rig.now).unwrap();
+    rig.rollout
+        .start_experiment(
+            ["loops"; 2].map(policy),
+            ExperimentTerms::new(period, washout),
+            7,
+            rig.now,
+        )
+        .unwrap();
     assert_eq!((rig.run(20, Ending::Accepted), results(&rig).pairs), (20, 0));
     assert_eq!(rig.actions(), [Action::ExperimentStarted, Action::ExperimentStopped]);
     rig.rollout.confirm_saved();

@@ -24,7 +24,14 @@ fn an_untrusted_module_leaves_every_place_that_it_had() {
     rig.activate("bad", None);
     rig.rollout.start_shadow(tuned("bad"), rig.now);
     let [period, washout] = [10, 2].map(Duration::from_secs);
-    rig.rollout.start_experiment(["fine", "bad"].map(policy), period, washout, 7, rig.now).unwrap();
+    rig.rollout
+        .start_experiment(
+            ["fine", "bad"].map(policy),
+            ExperimentTerms::new(period, washout),
+            7,
+            rig.now,
+        )
+        .unwrap();
     distrust(&mut rig, "bad");
     assert_eq!(rig.actions(), [Action::ShadowStopped, Action::ExperimentStopped, Action::Eject]);
     assert_eq!(Vec::from_iter(rig.rollout.state().policies()), [&policy("good").id]);

@@ -72,11 +72,13 @@ impl Setting {
         match (names("seconds"), names("MB")) {
             (true, false) => Unit::Seconds,
             (false, true) => Unit::Megabytes,
+            (false, false) if names("cpus") || names("GPUs") => Unit::Count,
             _ => Unit::Unknown,
         }
     }
 
-    pub(super) fn coerce(&self, value: &Value) -> Result<Value, AdmissionError> {
+    /// A value as it was typed, with the type and in the unit of this setting.
+    pub fn coerce(&self, value: &Value) -> Result<Value, AdmissionError> {
         typed::coerce(value, self.kind, self.items, self.unit()).ok_or_else(|| {
             let mut expected = self.kind.expectation().to_owned();
             if !self.items.is_any() {
@@ -89,7 +91,7 @@ impl Setting {
                     Unit::Unknown if value.as_str().is_some_and(|it| it.ends_with('m')) => {
                         ", with `min` for minutes or `MB` for megabytes"
                     }
-                    Unit::Unknown => "",
+                    Unit::Count | Unit::Unknown => "",
                 };
             }
             let value = sanitize_guest_text(value.to_string().as_bytes());

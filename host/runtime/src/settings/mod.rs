@@ -106,7 +106,7 @@ fn depth(value: &Value) -> usize {
     }
 }
 
-fn find<'a>(
+pub(crate) fn find<'a>(
     policy: &str,
     declared: &'a [Setting],
     name: &str,

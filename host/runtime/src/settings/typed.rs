@@ -10,6 +10,8 @@ use super::Kind;
 pub(super) enum Unit {
     Seconds,
     Megabytes,
+    /// Cpus or GPUs, which take no suffix.
+    Count,
     /// Either, so long as the suffix tells which.
     Unknown,
 }
@@ -113,6 +115,7 @@ fn number(text: &str, unit: Unit) -> Option<Number> {
             // To the reader of durations, `M` is months.
             Unit::Seconds => seconds.filter(|_| !text.ends_with('M')),
             Unit::Megabytes => megabytes,
+            Unit::Count => None,
             Unit::Unknown if text.ends_with('M') => megabytes,
             Unit::Unknown => seconds.xor(megabytes),
         }?)?;

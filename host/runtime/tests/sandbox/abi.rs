@@ -35,7 +35,7 @@ fn the_documented_offsets_are_the_real_ones() {
         }
         Agent {
             size open_offers key id name region zone attributes total free used last_offer
-            last_release last_failure
+            last_release last_failure gpus
         }
         Role {
             size parent key path weight guarantees limits allocated used times_offered last_offer

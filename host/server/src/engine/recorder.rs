@@ -66,6 +66,14 @@ impl Recorder {
     }
 }
 
+/// In the order in which a part lists them.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Agent,
+    Role,
+    Task,
+}
+
 struct Writer {
     path: PathBuf,
     file: BufWriter<File>,
@@ -76,8 +84,8 @@ struct Writer {
     parts: Vec<u64>,
     /// Where the last part's opening list ends.
     listed: u64,
-    /// The events that added what exists, by whether it is a task and its id.
-    live: BTreeMap<(bool, String), Event>,
+    /// The events that added what exists, by kind and id.
+    live: BTreeMap<(Kind, String), Event>,
 }
 
 impl Writer {
@@ -133,10 +141,15 @@ impl Writer {
         }
         self.write(&entry)?;
         match &entry.event {
-            Event::AgentAdded { id, .. } => self.live.insert((false, id.clone()), entry.event),
-            Event::TaskStarted { id, .. } => self.live.insert((true, id.clone()), entry.event),
-            Event::AgentRemoved { id } => self.live.remove(&(false, id.clone())),
-            Event::TaskEnded { id } => self.live.remove(&(true, id.clone())),
+            Event::AgentAdded { id, .. } => {
+                self.live.insert((Kind::Agent, id.clone()), entry.event)
+            }
+            Event::TaskStarted { id, .. } => {
+                self.live.insert((Kind::Task, id.clone()), entry.event)
+            }
+            Event::RoleSet { id, .. } => self.live.insert((Kind::Role, id.clone()), entry.event),
+            Event::AgentRemoved { id } => self.live.remove(&(Kind::Agent, id.clone())),
+            Event::TaskEnded { id } => self.live.remove(&(Kind::Task, id.clone())),
             Event::Recording { .. } | Event::Unknown => None,
         };
         Ok(())

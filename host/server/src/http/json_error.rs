@@ -94,7 +94,7 @@ impl From<proffer_runtime::AdmissionError> for JsonError {
 impl From<ChangeError> for JsonError {
     fn from(error: ChangeError) -> Self {
         let status = match error {
-            ChangeError::Terms(_) => StatusCode::BAD_REQUEST,
+            ChangeError::Terms(_) | ChangeError::Goal(_) => StatusCode::BAD_REQUEST,
             ChangeError::NoTable(_) => StatusCode::NOT_FOUND,
             ChangeError::FirstRound { ref fault, .. }
             | ChangeError::FailsOnTables { ref fault, .. }

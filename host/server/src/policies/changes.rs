@@ -8,7 +8,10 @@ use axum::Json;
 use axum::http::StatusCode;
 use proffer_access::Caller;
 use proffer_master::Time;
-use proffer_rollout::{ChangeError, Entry, GuardTerms, LoadedPolicy, Operator, Rollout};
+use proffer_rollout::{
+    ChangeError, Entry, ExperimentTerms, GuardTerms, LiveGoal, LoadedPolicy, Operator, Rollout,
+    Threshold,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::task::JoinHandle;
@@ -77,15 +80,22 @@ pub(super) async fn activate(
     caller: Caller,
     Document(body): Document<Activate>,
 ) -> Answer {
+    let goal = body.goal.map(Threshold::try_from).transpose().map_err(ChangeError::Goal)?;
+    check_goal(&term, goal.as_ref().map(|it| it.goal.clone())).await?;
     let guard = match (time(body.guard_seconds)?, time(body.stall_after_seconds)?) {
         (Some(_), _) if body.no_guard => {
             return Err(ChangeError::Terms("ask for a guard or for none, not for both").into());
         }
-        (Some(lasts), stall) => {
-            Some(GuardTerms { lasts, stall_after: stall.unwrap_or(DEFAULT_STALL.min(lasts / 2)) })
-        }
+        (Some(lasts), stall) => Some(GuardTerms {
+            lasts,
+            stall_after: stall.unwrap_or(DEFAULT_STALL.min(lasts / 2)),
+            goal,
+        }),
         (None, Some(_)) => {
             return Err(ChangeError::Terms("a stall is only watched for by a guard").into());
+        }
+        (None, None) if goal.is_some() => {
+            return Err(ChangeError::Terms("a goal is only watched by a guard").into());
         }
         (None, None) => None,
     };
@@ -136,11 +146,14 @@ pub(super) async fn start_experiment(
 ) -> Answer {
     let period = time(Some(body.period_seconds))?.unwrap_or_default();
     let washout = time(body.washout_seconds)?.unwrap_or(period / 5);
+    let goal = body.goal.map(LiveGoal::try_from).transpose().map_err(ChangeError::Goal)?;
+    check_goal(&term, goal.clone()).await?;
+    let (duration, until_decided) = (time(body.duration_seconds)?, body.until_decided);
+    let terms = ExperimentTerms { period, washout, goal, duration, until_decided };
     let (a, b) = (admit(&term, body.a).await?, admit(&term, body.b).await?);
     let seed = uuid::Uuid::new_v4().as_u64_pair().1;
-    let act = move |rollout: &mut Rollout, now| {
-        rollout.start_experiment([a.1, b.1], period, washout, seed, now)
-    };
+    let act =
+        move |rollout: &mut Rollout, now| rollout.start_experiment([a.1, b.1], terms, seed, now);
     change(
         term,
         caller,
@@ -168,6 +181,12 @@ pub(super) async fn promote(
         it.promote(body.arm, now)
     })
     .await
+}
+
+async fn check_goal(term: &Term, goal: Option<LiveGoal>) -> Result<(), JsonError> {
+    let Some(goal) = goal else { return Ok(()) };
+    let checked = term.engine.with_rollout(move |_, master, _| goal.check(master.allocator()));
+    Ok(checked.await?.map_err(ChangeError::Goal)?)
 }
 
 async fn admit(term: &Term, choice: Choice) -> Result<(Vec<Loaded>, LoadedPolicy), JsonError> {

@@ -190,6 +190,13 @@ pub struct ExperimentStatus {
     pub period_seconds: f64,
     /// How much of that is not measured.
     pub washout_seconds: f64,
+    /// The metric that picks the winner, if one was named.
+    pub goal: Option<String>,
+    /// When it ends by itself, at the end of the period that is then under way.
+    pub until: Option<f64>,
+    /// Whether it ends as soon as it has a winner.
+    #[serde(default)]
+    pub until_decided: bool,
     /// What it has found.
     #[serde(flatten)]
     pub results: Results,
@@ -207,6 +214,9 @@ impl Status {
             since: experiment.since,
             period_seconds: experiment.period_seconds,
             washout_seconds: experiment.washout_seconds,
+            goal: experiment.goal.as_ref().map(proffer_rollout::LiveGoal::name),
+            until: experiment.until,
+            until_decided: experiment.until_decided,
             results: experiment.results(),
         };
         let links = state.deciding().modules().iter().zip(&turn.links).enumerate();
@@ -307,6 +317,9 @@ pub struct Activate {
     pub guard_seconds: Option<f64>,
     /// What counts as starving. 30, or half the guard if that is less.
     pub stall_after_seconds: Option<f64>,
+    /// Also roll back if this fails over any such time, as in `prod.offer_wait_seconds<10`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub goal: Option<String>,
     /// End a guard that is watching. Otherwise it goes on over a policy of the same name.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub no_guard: bool,
@@ -342,6 +355,15 @@ pub struct StartExperiment {
     pub period_seconds: f64,
     /// How much of that is not measured. A fifth by default.
     pub washout_seconds: Option<f64>,
+    /// The metric that picks the winner, as in `prod.offer_wait_seconds`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub goal: Option<String>,
+    /// End after this long, and return to the active policy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub duration_seconds: Option<f64>,
+    /// End as soon as there is a winner, and return to the active policy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub until_decided: bool,
     /// Refuse with 409 unless this is still the revision.
     pub if_revision: Option<u64>,
 }

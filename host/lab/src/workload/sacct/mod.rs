@@ -75,7 +75,7 @@ pub(super) fn read(
     mut header: Header,
     trace: &mut Builder,
 ) -> Result<(), InputError> {
-    let names: [Names; 13] = [
+    let names: [Names; 15] = [
         &["jobid"],
         &["jobidraw"],
         SUBMIT,
@@ -84,6 +84,8 @@ pub(super) fn read(
         &["elapsed"],
         START,
         END,
+        &["timelimit"],
+        &["timelimitraw"],
         &["user"],
         &["uid"],
         &["account"],
@@ -91,8 +93,21 @@ pub(super) fn read(
         &["gid"],
     ];
     let columns = names.map(|names| header.column(names));
-    let [id, raw_id, submit, eligible, seconds, elapsed, start, end, user, uid, groups @ ..] =
-        columns;
+    let [
+        id,
+        raw_id,
+        submit,
+        eligible,
+        seconds,
+        elapsed,
+        start,
+        end,
+        limit,
+        minutes,
+        user,
+        uid,
+        groups @ ..,
+    ] = columns;
     let sizes = Sizes::of(&header);
     let used = [&columns[..], &sizes.columns()].concat();
     header.free_text = free_text(&header, &used);
@@ -121,12 +136,19 @@ pub(super) fn read(
         };
         let (submitted, user, group) =
             (filled(&[submit, eligible]), filled(&[user, uid]), filled(&groups));
+        let submit = time(row, submitted, &mut clock)?;
+        // These say only what to show and to tell a policy, so `UNLIMITED` or the like costs no row.
+        let started = time(row, start, &mut clock).ok().flatten();
+        let minutes = row.duration(minutes).ok().flatten().map(|it| it * 60);
         let job = Job {
+            time_limit: row.parse(limit, duration).ok().flatten().or(minutes),
+            wait: started.zip(submit).and_then(|(start, submit)| start.checked_sub(submit)),
+            is_gang: true,
             line: row.line,
             name,
             user: row.text(user),
             group: row.text(group),
-            submit: time(row, submitted, &mut clock)?,
+            submit,
             run,
             tasks: Some(size.nodes as usize),
             demand: amounts([
@@ -139,7 +161,6 @@ pub(super) fn read(
             ..Job::default()
         };
         let adjustments = [
-            (size.nodes > 1.0, "job on several nodes, run as that many independent tasks"),
             (
                 job.submit.is_some() && submitted == eligible,
                 "job that arrives when it became eligible",

@@ -75,7 +75,8 @@ fn an_ambiguous_value_stops_the_file_however_rare_it_is() {
 fn a_cell_in_quotes_may_hold_separators_quotes_and_lines() {
     let source = read("job,submit,run,cpus\n\"a,\n\n\"\"b\"\"\nc\",0,9,1\n6\" d,0,9,1\ne,0,9,x\n");
     let Kind::Trace(workload) = &source.kind else { panic!() };
-    assert_eq!(workload.jobs, ["a,\n\n\"b\"\nc".into(), "6\" d".into()]);
+    let names = Vec::from_iter(workload.jobs.iter().map(|job| &*job.name));
+    assert_eq!(names, ["a,\n\n\"b\"\nc", "6\" d"]);
     assert!(notes(&source).contains("line 7: cpus"));
 }
 

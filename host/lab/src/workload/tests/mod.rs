@@ -5,11 +5,16 @@ use std::io::{Cursor, Write};
 use super::*;
 
 fn read_by(bytes: impl Into<Vec<u8>>, by: Option<FrameworksBy>) -> Result<Source, InputError> {
-    Source::from_input(Input::new("w", Cursor::new(bytes.into()))?, by)
+    Source::from_input(
+        Input::new("w", Cursor::new(bytes.into()))?,
+        Reading { by, ..Reading::default() },
+    )
 }
 
+/// By user where it has users, so that each task shows whose it is.
 fn read(bytes: impl Into<Vec<u8>>) -> Source {
-    read_by(bytes, None).unwrap()
+    let bytes = bytes.into();
+    read_by(bytes.clone(), Some(FrameworksBy::User)).or_else(|_| read_by(bytes, None)).unwrap()
 }
 
 fn error(text: &str) -> String {
@@ -23,8 +28,10 @@ fn tasks(source: &Source) -> Vec<String> {
         Kind::Scenario(scenario) => &scenario.draw(1),
     };
     let describe = |task: &Task| {
-        let (job, framework) =
-            (&workload.jobs[task.job as usize], &workload.frameworks[task.framework as usize].name);
+        let (job, framework) = (
+            &workload.jobs[task.job as usize].name,
+            &workload.frameworks[task.framework as usize].name,
+        );
         format!(
             "{job} {framework} {:?}+{:?} {}",
             task.submit,
@@ -185,9 +192,11 @@ fn a_job_that_fits_no_agent_is_named_once() {
 #[test]
 fn each_seed_draws_its_own_workload_from_a_built_in_scenario() {
     for (name, _) in built_in_scenarios() {
-        let Kind::Scenario(scenario) = Source::read(name, None).unwrap().kind else { panic!() };
+        let Kind::Scenario(scenario) = Source::read(name, Reading::default()).unwrap().kind else {
+            panic!()
+        };
         assert!(scenario.varies());
-        assert_eq!(scenario.draw(1), scenario.draw(1));
-        assert_ne!(scenario.draw(1), scenario.draw(2));
+        assert_eq!(scenario.draw(1).tasks, scenario.draw(1).tasks);
+        assert_ne!(scenario.draw(1).tasks, scenario.draw(2).tasks);
     }
 }

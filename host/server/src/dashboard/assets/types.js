@@ -14,7 +14,7 @@
  *   replaced: PolicyId | null, by: string | null, detail: string | null }} Entry
  * @typedef {{ at: number, policy: PolicyId, kind: string, message: string }} Fault
  * @typedef {{ kind: string, id: string, name: string, fault: string }} SetAside
- * @typedef {{ previous: PolicyId, until: number, stall_after_seconds: number,
+ * @typedef {{ previous: PolicyId, until: number, stall_after_seconds: number, goal?: string,
  *   cannot_compare: string | null }} Guard
  * @typedef {{ at: number, agent: string, framework: string, framework_id: string, role: string,
  *   active: string, shadow: string }} Difference
@@ -25,7 +25,7 @@
  * @typedef {{ name: string, baseline: number, candidate: number, difference: number,
  *   interval: { low: number, high: number } | null, verdict: string }} Finding
  * @typedef {{ a: PolicyId, b: PolicyId, turn: Arm | null, since: number, period_seconds: number,
- *   washout_seconds: number, pairs: number, metrics: Finding[], winner: Arm | null,
+ *   washout_seconds: number, goal: string | null, pairs: number, metrics: Finding[], winner: Arm | null,
  *   summary: string }} Experiment
  * @typedef {{ now: number, revision: number, active: PolicyId, activation: Entry | null,
  *   previous: PolicyId | null, ejected: PolicyId[], untrusted: PolicyId[], faults: Fault[],

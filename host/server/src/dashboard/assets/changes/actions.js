@@ -5,7 +5,7 @@ import { counted, policyText, shortDigest } from "../format.js";
 import { h } from "../view.js";
 import { name, policyName } from "../widgets.js";
 import { ask } from "./dialog.js";
-import { field, readTime, timeField } from "./fields.js";
+import { field, goalField, readTime, timeField } from "./fields.js";
 import { PolicyPicker } from "./picker.js";
 
 /** @import { Child } from "../view.js" */
@@ -76,12 +76,14 @@ export function activate(status, candidate) {
           [30, "seconds"],
           "How long a framework may go without offers that the previous policy would have made.",
         ),
+        goalField("Optional: what must hold over any such time, as in prod.offer_wait_seconds<10."),
       ],
     ],
     act: async (form, revision) => {
       const terms = {
         guard_seconds: readTime(form, "guard"),
         stall_after_seconds: readTime(form, "stall"),
+        goal: form.get("goal") || undefined,
         no_guard: form.has("no_guard"),
         on_fault: form.has("withhold") ? "withhold" : "fallback",
       };
@@ -148,7 +150,7 @@ export function startExperiment(status) {
     verb: "Start experiment",
     body: () => [
       note(
-        "The two take turns at making real offers, in a random order, until you stop or promote.",
+        "The two take turns at making real offers, in a random order.",
       ),
       a.describe(),
       b.describe(),
@@ -164,13 +166,24 @@ export function startExperiment(status) {
         [null, "seconds"],
         "The start of each turn is not measured. A fifth of the period if empty.",
       ),
+      goalField("Optional: the metric that picks the winner, as in prod.offer_wait_seconds."),
+      timeField("duration", "End after", [null, "minutes"], "If empty, it runs until you end it."),
+      h(
+        "label.check",
+        {},
+        h("input", { type: "checkbox", name: "until_decided" }),
+        "End as soon as there is a winner",
+      ),
     ],
     act: async (form, revision) => {
-      const times = {
+      const terms = {
+        goal: form.get("goal") || undefined,
+        duration_seconds: readTime(form, "duration"),
+        until_decided: form.has("until_decided"),
         period_seconds: readTime(form, "period"),
         washout_seconds: readTime(form, "washout"),
       };
-      await change("experiment/start", revision, { a: a.read(form), b: b.read(form), ...times });
+      await change("experiment/start", revision, { a: a.read(form), b: b.read(form), ...terms });
       return "The experiment has started.";
     },
   });

@@ -55,3 +55,8 @@ export function timeField(id, label, [value, unit], help) {
 export function readTime(form, id) {
   return form.get(id) ? Number(form.get(id)) * Number(form.get(`${id}-unit`)) : undefined;
 }
+
+/** @param {string} help */
+export function goalField(help) {
+  return field("goal", "Goal", (attributes) => h("input", { ...attributes, type: "text" }), help);
+}

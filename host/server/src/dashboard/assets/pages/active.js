@@ -142,7 +142,8 @@ function trials({ guard, shadow, experiment, now }) {
           guard.cannot_compare
             ? "Until it can compare"
             : `For another ${span(Math.max(guard.until - now, 0))}`,
-          `. A fault, or a stall of ${span(guard.stall_after_seconds)}, brings back `,
+          guard.goal ? `. A miss of ${guard.goal}, a fault,` : ". A fault,",
+          ` or a stall of ${span(guard.stall_after_seconds)}, brings back `,
           policyName(guard.previous),
           ".",
         ),

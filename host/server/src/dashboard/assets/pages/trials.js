@@ -250,6 +250,7 @@ function experimentResults(context, experiment) {
     ["Started", ago(experiment.since, status.now)],
     ["Period", `${rough(experiment.period_seconds)} s`],
     ["Washout", `${rough(experiment.washout_seconds)} s`],
+    ["Goal", experiment.goal ?? "The first three metrics"],
     [
       "Pairs of periods",
       [

@@ -130,7 +130,6 @@ impl Args {
         };
         let first: [Option<Vec<f64>>; 2] =
             [within(|it| it.start), within(|it| number(it.setting.default.as_ref()?))];
-        let first = first.into_iter().flatten().collect();
         let found = study::simulate("searching", |bar| {
             tuner.search(&spans, first, self.trials.into(), make, bar)
         })??;

@@ -116,3 +116,20 @@ fn a_run_that_its_roles_quota_holds_up_says_so_with_the_figures() {
     let said = run.wait_for_output("waiting: it needs 3 cpus and 32 MB, and ");
     assert_eq!(said, "the quota limit of role ml leaves 0 of 2 cpus (2 on offer)");
 }
+
+#[test]
+fn tasks_are_told_their_gpus_and_find_the_model_and_the_sharing_that_they_need() {
+    let master = master(&[]);
+    let _plain = agent(&master, "cpus:2;mem:256;gpus:2", &["--attributes", "gpu_model:V100"]);
+    let attributes = ["--attributes", "gpu_model:T4;gpu_sharing:true"];
+    let _sharing = agent(&master, "cpus:2;mem:256;gpus:3", &attributes);
+    let devices = |flags: &[&str]| {
+        master.run(&[&["run"], flags, &["echo $CUDA_VISIBLE_DEVICES"]].concat()).success()
+    };
+    assert_eq!(devices(&["--gpus", "2", "--gpu-model", "V100,A100"]), "0,1\n");
+    master.run(&["run", "--gpus", "0.6", "--detach", "sleep 600"]).success();
+    assert_eq!(devices(&["--gpus", "0.4"]), "0\n");
+    assert_eq!(devices(&["--gpus", "0.5"]), "1\n");
+    assert_eq!(devices(&["--gpus", "2", "--gpu-model", "T4"]), "1,2\n");
+    assert_eq!(devices(&["--gpus", "1", "--count", "4", "--together"]).lines().count(), 4);
+}

@@ -12,10 +12,6 @@ use crate::{Master, Task};
 const LABEL: &str = "proffer.gpus";
 const VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
 
-fn gpus_in(resources: &Resources) -> i64 {
-    resources.quantities().get(&"gpus".into())
-}
-
 impl Master {
     /// Refuses the executor and the tasks of one launch unless each finds its devices.
     pub(crate) fn check_gpus<'a>(
@@ -23,7 +19,7 @@ impl Master {
         agent: AgentKey,
         parts: impl Iterator<Item = &'a Resources>,
     ) -> Result<(), String> {
-        let mut amounts = parts.map(gpus_in).filter(|amount| *amount > 0).peekable();
+        let mut amounts = parts.map(Resources::gpus).filter(|amount| *amount > 0).peekable();
         let agent = self.allocator.agent(agent);
         let mut picker = amounts.peek().and_then(|_| agent.gpu_picker(0));
         for wanted in amounts {
@@ -49,7 +45,7 @@ impl Master {
         task: &Resources,
     ) -> Result<(), String> {
         ensure!(
-            gpus_in(task) % 1000 == 0 || self.allocator.agent(agent).shares_gpus(),
+            task.gpus() % 1000 == 0 || self.allocator.agent(agent).shares_gpus(),
             "The 'gpus' resource must be an unsigned integer, unless the agent has the attribute \
              {GPU_SHARING}:true"
         );
@@ -74,24 +70,24 @@ impl Master {
 
     /// Enters the devices that a new task's label names, or else any that have room.
     pub(crate) fn take_gpus(&mut self, agent: AgentKey, task: &mut Task) {
-        if gpus_in(&task.resources) > 0 {
+        if task.resources.gpus() > 0 {
             let labels = task.details().labels.unwrap_or_default().labels;
             let named = labels.iter().filter(|label| label.key == LABEL);
             let named =
                 Vec::from_iter(named.flat_map(|it| it.value().split(',')).flat_map(str::parse));
             task.gpus = self.choose_gpus(agent, &task.resources, &named).unwrap_or_default().into();
-            self.allocator.use_gpus(agent, &task.gpus, gpus_in(&task.resources), true);
+            self.allocator.use_gpus(agent, &task.gpus, task.resources.gpus(), true);
         }
     }
 
     pub(crate) fn free_gpus(&mut self, agent: AgentKey, task: &Task) {
         if !task.gpus.is_empty() {
-            self.allocator.use_gpus(agent, &task.gpus, gpus_in(&task.resources), false);
+            self.allocator.use_gpus(agent, &task.gpus, task.resources.gpus(), false);
         }
     }
 
     fn choose_gpus(&self, agent: AgentKey, task: &Resources, named: &[u16]) -> Option<Vec<u16>> {
-        let wanted = Some(gpus_in(task)).filter(|wanted| *wanted > 0)?;
+        let wanted = Some(task.gpus()).filter(|wanted| *wanted > 0)?;
         let mut picker = self.allocator.agent(agent).gpu_picker(0)?;
         if picker.has_room_on(named, wanted) { Some(named.into()) } else { picker.pick(wanted) }
     }

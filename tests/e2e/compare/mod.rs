@@ -1,12 +1,15 @@
 //! `proffer compare`: the real master and modules, on a virtual clock.
 
 mod chains;
+mod goals;
 mod host;
+mod jobs;
 mod models;
 mod readers;
 mod recording;
 mod text;
 mod traces;
+mod tune;
 
 use tempfile::{NamedTempFile, TempDir};
 
@@ -197,7 +200,7 @@ fn names_stay_text_in_the_page_the_spreadsheet_and_the_terminal() {
     let rows = std::fs::read_to_string(rows).unwrap();
     assert_eq!(
         rows.lines().nth(1),
-        Some("drf,1,'=<script>x,'=<script>x,1,0,0.0,0.0,9.0,0.0,agent-1")
+        Some("drf,1,'=<script>x,'=<script>x,1,0,0.0,0.0,9.0,0.0,agent-1,*,1.0,0.0,0.0,0.0,")
     );
 }
 

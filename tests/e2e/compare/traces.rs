@@ -15,7 +15,7 @@ fn trace(name: &str) -> Option<String> {
 #[test]
 fn fifo_on_the_kth_trace_waits_as_long_as_independent_models_say() {
     let Some(kth) = trace("KTH-SP2-1996-2.1-cln.swf") else { return };
-    let words = "compare fifo drf --frameworks-by job --instant --seeds 1 --json --workload";
+    let words = "compare fifo drf --instant --seeds 1 --json --workload";
     // An unoptimised build takes longer than the harness waits.
     let output = proffer(&words.split(' ').collect::<Vec<_>>())
         .args([&kth, "--cluster", "1x cpus:100"])

@@ -101,3 +101,28 @@ fn a_rollback_says_so_when_it_ends_an_experiment() {
     let said = master.run(&["policy", "rollback"]).success();
     assert!(said.starts_with("drf ("), "{said}");
 }
+
+#[test]
+fn goals_are_checked_before_anything_changes_and_outlast_a_restart() {
+    let mut master = master(&[]);
+    let start =
+        |more: &[&str]| master.run(&[&["experiment", "start", "drf", "pack"], more].concat());
+    start(&["--goal", "web.wait_seconds"]).fails_with("web.offer_wait_seconds");
+    start(&["--goal", "web.utilisation"]).fails_with("write role:web");
+    start(&["--duration", "10m"]).fails_with("eight periods");
+    start(&["--goal", "role:web.utilisation", "--duration", "1h", "--until-decided"]).success();
+    master.restart();
+    let said = master.run(&["experiment", "status"]).success();
+    assert_says(&said, &["role:web.utilisation picks the winner", "once it has a winner, or at"]);
+    master.run(&["experiment", "stop"]).success();
+
+    let _agent = FakeAgent::start(&master, "cpus:1;mem:64");
+    let guard = ["policy", "activate", "pack", "--guard", "1h", "--stall-after", "100ms", "--goal"];
+    master.run(&[&guard[..], &["utilisation"]].concat()).fails_with("a threshold");
+    master.run(&[&guard[..], &["utilisation>0.5"]].concat()).success();
+    wait_until("the guard to trip", || status(&master)["active"]["name"] == "drf");
+    assert_says(
+        &master.run(&["policy", "history"]).success(),
+        &["missed the goal utilisation>0.5"],
+    );
+}

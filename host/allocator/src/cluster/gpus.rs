@@ -6,8 +6,10 @@
 
 use std::sync::Arc;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::Agent;
-use crate::{Name, Resources};
+use crate::Resources;
 
 /// The thousandths in one device.
 const WHOLE: u16 = 1000;
@@ -18,17 +20,15 @@ pub const GPU_SHARING: &str = "gpu_sharing";
 /// The attribute that names an agent's kind of GPU.
 pub const GPU_MODEL: &str = "gpu_model";
 
+type Devices = SmallVec<[u16; 8]>;
+
 /// Chooses devices for the tasks of one launch.
 #[derive(Clone, Debug)]
 pub struct GpuPicker {
     /// The thousandths that are left of each device.
-    free: Vec<u16>,
+    free: Devices,
     /// How many whole devices no open offer has been promised.
     spare: i64,
-}
-
-fn gpus_in(resources: &Resources) -> i64 {
-    resources.quantities().get(&Name::from("gpus"))
 }
 
 impl GpuPicker {
@@ -86,7 +86,7 @@ impl Agent {
         let mut free = self.free.clone();
         if self.has_shared_gpu() {
             let devices = self.free_gpus();
-            let is_offered = self.offers.iter().any(|it| gpus_in(&it.resources) % 1000 != 0);
+            let is_offered = self.offers.iter().any(|it| it.resources.gpus() % 1000 != 0);
             let part = devices.iter().filter(|it| **it < WHOLE && !is_offered).max().unwrap_or(&0);
             free.cap(&"gpus".into(), self.spare_gpus(&devices).max(0) * 1000 + i64::from(*part));
         }
@@ -96,7 +96,7 @@ impl Agent {
     /// Whether the whole GPUs of an offer that was planned a while ago are still whole.
     #[inline]
     pub(crate) fn has_whole_gpus_for(&self, offer: &Resources) -> bool {
-        !self.has_shared_gpu() || gpus_in(offer) / 1000 <= self.spare_gpus(&self.free_gpus()).max(0)
+        !self.has_shared_gpu() || offer.gpus() / 1000 <= self.spare_gpus(&self.free_gpus()).max(0)
     }
 
     #[inline]
@@ -106,10 +106,14 @@ impl Agent {
 
     /// The thousandths that tasks leave of each device. Executors are given no particular devices, so
     /// theirs are counted from the end.
-    pub(crate) fn free_gpus(&self) -> Vec<u16> {
-        let count = usize::try_from(gpus_in(&self.total) / 1000).unwrap_or(0);
-        let mut free = vec![WHOLE; if count > MAX_GPU_DEVICES { 0 } else { count }];
-        let mut unassigned = gpus_in(&self.used);
+    #[inline]
+    pub(crate) fn free_gpus(&self) -> Devices {
+        let count = usize::try_from(self.total.gpus() / 1000).unwrap_or(0);
+        let mut free: Devices = smallvec![WHOLE; if count > MAX_GPU_DEVICES { 0 } else { count }];
+        let mut unassigned = self.used.gpus();
+        if unassigned == 0 {
+            return free;
+        }
         for (free, used) in free.iter_mut().zip(self.gpus_used.iter().flat_map(|it| &***it)) {
             *free = free.saturating_sub(*used);
             unassigned -= i64::from(*used);
@@ -120,7 +124,7 @@ impl Agent {
     }
 
     fn spare_gpus(&self, free: &[u16]) -> i64 {
-        let promised: i64 = self.offers.iter().map(|it| gpus_in(&it.resources) / 1000).sum();
+        let promised: i64 = self.offers.iter().map(|it| it.resources.gpus() / 1000).sum();
         free.iter().filter(|free| **free == WHOLE).count() as i64 - promised
     }
 

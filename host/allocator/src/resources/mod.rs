@@ -75,6 +75,14 @@ impl Resources {
         self.plain_and(|items| &items.quantities)
     }
 
+    /// The thousandths of `gpus`, across reservations.
+    #[inline]
+    pub fn gpus(&self) -> i64 {
+        const GPUS: usize = 3;
+        let reserved = self.items.as_ref().map_or(0, |items| items.quantities.common[GPUS]);
+        self.plain[GPUS].saturating_add(reserved)
+    }
+
     /// The amounts of the scalars alone.
     pub fn scalars(&self) -> Quantities {
         self.filter(Resource::is_scalar).quantities()

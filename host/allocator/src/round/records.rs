@@ -72,7 +72,7 @@ impl GuestArena<'_> {
         };
         let gpus = match total.common {
             [_, _, _, 0, _] => Span::default(),
-            _ => self.put(&agent.free_gpus())?,
+            _ => self.put(&agent.free_gpus()[..])?,
         };
         Ok(abi::Agent {
             size: size_of::<abi::Agent>() as u32,

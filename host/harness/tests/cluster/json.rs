@@ -359,6 +359,7 @@ impl Cluster {
                         agent_id: task.agent_id,
                         state: TaskState::TaskRunning.into(),
                         resources: task.resources,
+                        labels: task.labels,
                         ..Default::default()
                     });
                     report

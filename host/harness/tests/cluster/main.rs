@@ -2,6 +2,8 @@
 
 mod agents;
 mod frameworks;
+mod gangs;
+mod gpus;
 mod json;
 mod labels;
 mod limits;

@@ -10,8 +10,10 @@ use crate::comparison::{Comparison, Metric, Outcome};
 
 /// How many of a policy's other effects a sentence names.
 const EFFECTS_NAMED: usize = 2;
+/// A gain of this share is worth a mention even where it is not clear.
+const NOTABLE: f64 = 0.1;
 
-/// Such as "the mean wait of prod".
+/// Such as "the mean wait for prod".
 pub(crate) fn phrase(metric: &str) -> String {
     let goal = Goal::parse(metric);
     let (kind, resource) = goal.metric.split_once('_').unwrap_or_default();
@@ -35,6 +37,9 @@ pub(crate) fn phrase(metric: &str) -> String {
         (other, ..) => format!("the number of {}", other.replace('_', " ")),
     };
     match goal.scope {
+        Some(scope) if words.contains(" for ") || words.contains(" whose ") => {
+            format!("{}'s {}", scope.name(), &words["the ".len()..])
+        }
         Some(scope) => format!("{words} for {}", scope.name()),
         None => words,
     }
@@ -47,6 +52,9 @@ pub(crate) fn amount(metric: &str, value: f64) -> String {
     match Duration::try_from_secs_f64(value) {
         _ if shares.iter().any(|it| metric.starts_with(it)) => format!("{:.1}%", value * 100.0),
         Ok(Duration::ZERO) if metric.ends_with("_seconds") => "0s".into(),
+        Ok(_) if metric.ends_with("_seconds") && (10.0..60.0).contains(&value) => {
+            format!("{value:.1}s")
+        }
         Ok(time) if metric.ends_with("_seconds") => span(time),
         _ => figure(value),
     }
@@ -91,6 +99,14 @@ impl Comparison {
             (Some(trouble), _) => format!("Keep {kept}: {name} {trouble}."),
             (_, Some(Conclusion::Worse)) => {
                 format!("Keep {kept}: {name} is worse, and takes {}{gains}.", self.movement(after))
+            }
+            (_, Some(Conclusion::NoClearDifference))
+                if after.loss() < before.loss() - NOTABLE * before.mean =>
+            {
+                format!(
+                    "Keep {kept} for now: {name} takes {}, but chance could explain that{gains}.",
+                    self.movement(after)
+                )
             }
             (_, Some(Conclusion::NoClearDifference)) => format!(
                 "Keep {kept}: {name} makes no clear difference to {goal} ({to} against {from}){gains}."

@@ -84,7 +84,7 @@ impl Answer {
     /// `earlier` are those that are answered with it.
     pub fn new(offer: Offer, earlier: &[Self], world: &World) -> Self {
         let (agent, left) = (world.agent_index(&offer.agent.id), offer.resources.clone());
-        let own = left.quantities().get(&"gpus".into());
+        let own = left.gpus();
         let shares = world.shares_gpus && own > 0 && earlier.iter().all(|it| it.agent != agent);
         let books = shares.then(|| world.harness.master.agent_books(&offer.agent.id)).flatten();
         let room = Room { left, gpus: books.and_then(|agent| agent.gpu_picker(own)) };

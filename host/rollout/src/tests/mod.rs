@@ -1,6 +1,7 @@
 mod confinement;
 mod fallback;
 mod figures;
+mod goals;
 mod guard;
 mod rounds;
 mod storing;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use proffer_mesos::duration;
-use proffer_rollout::{Arm, Finding, MIN_PAIRS};
+use proffer_rollout::{Arm, Finding};
 use proffer_server::documents::{ExperimentStatus, Plain, Promote, StartExperiment, Status};
 
 use crate::output::{self, span};
@@ -72,7 +72,7 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
                 status.experiment.iter().for_each(print_terms);
                 output::line(format!(
                     "`proffer experiment status` has a first answer in {}.",
-                    span(2.0 * MIN_PAIRS as f64 * request.period_seconds)
+                    span(6.0 * request.period_seconds)
                 ));
             })
         }

@@ -336,7 +336,10 @@ impl Outcome {
                 resamples: resamples.iter().map(|it| it.runs[at].1.overall[index].value).collect(),
             });
             let risk = if first.name == study.goal { goal_risk } else { risk };
-            let less = |baseline: &Sampled| own.less(baseline, over).at_risk(risk);
+            let less = |baseline: &Sampled| match (own.less(baseline, over).at_risk(risk), over) {
+                (found, Samples::Seeds) => found,
+                (found, _) => found.allowing_for_skew(),
+            };
             Metric {
                 by_seed: own.values(),
                 better: first.better,

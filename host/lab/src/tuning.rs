@@ -19,8 +19,6 @@ use crate::study::{Contender, Progress, Study};
 const BATCH: usize = 8;
 /// The seeds that each setting is tried on: where they draw workloads, and where they do not.
 const SEARCH_SEEDS: [usize; 2] = [4, 2];
-/// The share of the best result, and of the gain over the start, that may be luck.
-const LUCK: f64 = 0.15;
 /// How much of a trace is searched on.
 const SEARCHED_SHARE: f64 = 0.6;
 
@@ -91,12 +89,9 @@ impl Tuner {
         Ok(Self { search: search.of(early), held_out: held_out.of(late), judged_on })
     }
 
-    /// Tries the `start`, then a batch at random, and then what a tree-structured Parzen
+    /// Tries the `start` and the `defaults`, then a batch at random, and then what a tree-structured Parzen
     /// estimator proposes. `make` gives `None` for settings that the policy refuses. Returns the best
     /// that ran without a fault or a deadlock, the earliest of equals.
-    ///
-    /// The `defaults` are tried too. The best of many tries owes something to luck, so they win if
-    /// they come close to it.
     pub fn search(
         &self,
         spans: &[Span],
@@ -141,14 +136,7 @@ impl Tuner {
             batch.clear();
         }
         let best = tried.iter().filter(|it| it.1.is_finite()).min_by(|a, b| a.1.total_cmp(&b.1));
-        let find =
-            |values: &Option<Vec<f64>>| tried.iter().find(|it| Some(&it.0) == values.as_ref());
-        let is_close = |it: &&(Vec<f64>, f64)| {
-            best.zip(find(&start)).is_some_and(|(best, start)| {
-                it.1 - best.1 <= LUCK * best.1.abs().min(start.1 - it.1)
-            })
-        };
-        Ok(find(&defaults).filter(is_close).or(best).and_then(|it| make(&it.0)))
+        Ok(best.and_then(|it| make(&it.0)))
     }
 
     /// Compares the start with what the search found, on what was held out.

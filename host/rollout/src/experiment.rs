@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use proffer_allocator::Cluster;
-use proffer_stats::{Conclusion, Difference, share_risk};
+use proffer_stats::{Conclusion, Difference, MIN_SAMPLES, share_risk};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -18,8 +18,6 @@ use crate::{Counters, Time};
 
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 const SAMPLES_PER_PERIOD: f64 = 100.0;
-/// With fewer pairs, no interval holds at every look.
-pub const MIN_PAIRS: usize = 4;
 /// An experiment ends with this many.
 const MAX_PAIRS: usize = 1_000;
 
@@ -144,9 +142,9 @@ impl Experiment {
         if washout >= period {
             return Err(ChangeError::Terms("the washout must be shorter than the period"));
         }
-        if duration.is_some_and(|it| it < period * 2 * MIN_PAIRS as u32) {
+        if duration.is_some_and(|it| it < period * 2 * MIN_SAMPLES as u32) {
             return Err(ChangeError::Terms(
-                "a result takes eight periods, so it must last that long",
+                "a result takes six periods, so it must last that long",
             ));
         }
         Ok(Self {
@@ -206,7 +204,7 @@ impl Experiment {
             let risk = if chosen == Some(index) { goal_risk } else { risk };
             let difference = Difference::at_every_look(&a, &b, risk);
             let verdict = match a.len() {
-                ..MIN_PAIRS => Conclusion::TooLittleData,
+                ..MIN_SAMPLES => Conclusion::TooLittleData,
                 _ => difference.verdict(goal.better()),
             };
             Finding { name: goal.name(), verdict, difference }
@@ -219,9 +217,10 @@ impl Experiment {
         });
         let Self { a, b, .. } = self;
         let (winner, summary) = match (better.is_empty(), worse.is_empty()) {
-            _ if pairs < MIN_PAIRS => {
-                (None, format!("too little data: {pairs} of at least {MIN_PAIRS} pairs of periods"))
-            }
+            _ if pairs < MIN_SAMPLES => (
+                None,
+                format!("too little data: {pairs} of at least {MIN_SAMPLES} pairs of periods"),
+            ),
             (true, true) => (None, format!("no clear difference between {a} and {b}")),
             (false, true) => (Some(Arm::B), format!("{b} is better than {a} in {better}")),
             (true, false) => (Some(Arm::A), format!("{a} is better than {b} in {worse}")),

@@ -33,7 +33,7 @@ pub use capture::RoundRecord;
 pub use changes::{ChangeError, Operator};
 pub use comparison::{Compared, Comparison, Difference};
 pub use confinement::MAX_SET_ASIDE;
-pub use experiment::{Arm, Experiment, ExperimentTerms, Finding, MIN_PAIRS, Results};
+pub use experiment::{Arm, Experiment, ExperimentTerms, Finding, Results};
 pub use faults::{EJECTION_FAULTS, EJECTION_WINDOW, FaultRecord};
 pub use goal::{GoalError, LiveGoal, Threshold};
 pub use guard::{Guard, GuardTerms};

@@ -27,17 +27,24 @@ pub const BLOCKS: usize = 10;
 /// How many resamples of a workload to play, when its blocks are not independent.
 pub const RESAMPLES: usize = 10;
 
-/// The chance that any interval of one comparison misses the truth.
+/// The chance that one interval misses the truth.
 const RISK: f64 = 0.05;
 
+/// What is shared out among the intervals of a comparison. The rest of 5% allows for samples that
+/// are not quite normal.
+const SHARED_RISK: f64 = 0.04;
+
+/// This many workloads that differ are not all changed alike by chance.
+const SAMPLES_TO_BE_EXACT: usize = 10;
+
 /// The precision of the prior in [`Difference::at_every_look`]. A low one bounds a large difference
-/// after four pairs, and costs a small one little.
-const PRIOR_PRECISION: f64 = 0.1;
+/// after three pairs, and costs a small one little.
+const PRIOR_PRECISION: f64 = 0.01;
 
 /// Shares the risk out among intervals (Bonferroni's rule). Those of the goal get half of it, since
 /// they decide. Gives the risk for each of the `goals`, and for each of the `others`.
 pub fn share_risk(goals: usize, others: usize) -> [f64; 2] {
-    let half = if goals == 0 || others == 0 { RISK } else { RISK / 2.0 };
+    let half = if goals == 0 || others == 0 { SHARED_RISK } else { SHARED_RISK / 2.0 };
     [goals, others].map(|count| half / count.max(1) as f64)
 }
 
@@ -191,6 +198,22 @@ impl Difference {
         }))
     }
 
+    /// Lengthens the interval on the side away from zero, by up to as much again. A workload that
+    /// happened to be calm shows both a small difference and a small spread.
+    #[must_use]
+    pub fn allowing_for_skew(self) -> Self {
+        let interval = self.interval.map(|Interval { low, high }| {
+            let margin = high - self.difference;
+            let more = margin * (margin / self.difference.abs()).min(1.0);
+            let on = |is_outer: bool| if is_outer { more } else { 0.0 };
+            Interval {
+                low: low - on(self.difference <= 0.0),
+                high: high + on(self.difference >= 0.0),
+            }
+        });
+        Self { interval, ..self }
+    }
+
     /// From one run of each, cut at the same places into about [`BLOCKS`] blocks (batch means).
     ///
     /// Neighbouring tasks share a queue, so they are no independent samples. Long blocks nearly are.
@@ -201,8 +224,12 @@ impl Difference {
         let gaps: Vec<f64> =
             Block::influences(&a).zip(Block::influences(&b)).map(|(a, b)| b - a).collect();
         let means = Self::of(Block::ratio(&a), Block::ratio(&b), gaps.len());
-        let identical = !a.is_empty() && a == b;
-        Self { identical, ..means.with_spread(variance_of_mean(&gaps), gaps.len() as f64 - 1.0) }
+        let (identical, freedom) = (!a.is_empty() && a == b, gaps.len() as f64 - 1.0);
+        let found = Self { identical, ..means.with_spread(variance_of_mean(&gaps), freedom) };
+        let is_exact = found.difference != 0.0
+            && a.len() >= SAMPLES_TO_BE_EXACT
+            && a.iter().any(|block| *block != a[0]);
+        Self { spread: found.spread.or(is_exact.then_some((0.0, freedom))), ..found }.at_risk(RISK)
     }
 
     /// Like [`Self::over_blocks`], for a percentile: its value in each whole run, and in each block.

@@ -50,7 +50,7 @@ fn an_experiment_may_be_looked_at_after_every_pair() {
     });
     assert!(wrong <= 0.05);
     assert!(share("the same with t intervals", |it| watch(it, 0.0, 50, Difference::paired)) > 0.2);
-    assert!(share("1 deviation found in 25 pairs", |it| watch(it, 1.0, 25, always(goal))) >= 0.8);
+    assert!(share("1 deviation found in 30 pairs", |it| watch(it, 1.0, 30, always(goal))) >= 0.8);
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn resamples_cover_the_truth_whether_or_not_the_queue_drains() {
             };
             let gaps = Vec::from_iter((0..RESAMPLES).map(resample));
             let found = Difference::over_resamples(0.0, saving(&jobs), &gaps);
-            found.at_risk(share_risk(1, 1)[0]).interval.unwrap().contains(truth)
+            found.at_risk(share_risk(1, 1)[0]).allowing_for_skew().interval.unwrap().contains(truth)
         });
         assert!(covered >= 0.93);
     }

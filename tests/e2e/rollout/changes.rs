@@ -77,7 +77,8 @@ fn status_counts_the_active_policys_own_rounds_and_no_metric_falls_at_a_swap() {
     let after = master.run(&["policy", "activate", "pack", "--json"]).json();
     assert_eq!(after["rounds"], 1);
     assert!(after["fuel"].as_u64() < fuel, "{after}");
-    assert_eq!(after["shadow"]["rounds"], 0);
+    // The shadow has started again, and may or may not have caught up with that one round.
+    assert!(after["shadow"]["rounds"].as_u64().unwrap() <= 1, "{after}");
     assert_says(&master.run(&["policy", "status"]).success(), &["baseline  pack"]);
     let now = counters();
     assert!(before.iter().all(|(name, value)| now[name] >= *value), "{before:#?} {now:#?}");

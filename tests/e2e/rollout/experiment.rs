@@ -109,7 +109,7 @@ fn goals_are_checked_before_anything_changes_and_outlast_a_restart() {
         |more: &[&str]| master.run(&[&["experiment", "start", "drf", "pack"], more].concat());
     start(&["--goal", "web.wait_seconds"]).fails_with("web.offer_wait_seconds");
     start(&["--goal", "web.utilisation"]).fails_with("write role:web");
-    start(&["--duration", "10m"]).fails_with("eight periods");
+    start(&["--duration", "10m"]).fails_with("six periods");
     start(&["--goal", "role:web.utilisation", "--duration", "1h", "--until-decided"]).success();
     master.restart();
     let said = master.run(&["experiment", "status"]).success();

@@ -241,9 +241,9 @@ impl Cluster {
         self.takers().next().is_some()
     }
 
-    /// Whether a gang waits that may need more agents than an event has freed.
+    /// Whether a gang waits that may need other agents than those that an event has freed.
     pub fn has_gang_to_place(&self) -> bool {
-        self.takers().any(|it| it.profile.gang > 1)
+        self.takers().any(|it| it.profile.gang > 0)
     }
 
     fn takers(&self) -> impl Iterator<Item = &Membership> {

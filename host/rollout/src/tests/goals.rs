@@ -49,7 +49,8 @@ fn an_experiment_ends_once_its_goal_is_decided_or_its_time_is_up() {
         let ended = experiment(["starves", "fine"], |terms| {
             (terms.goal, terms.until_decided) = (goal(text).ok(), true);
         });
-        assert_eq!((ended.results().winner, ended.results().pairs), (Some(winner), MIN_PAIRS));
+        assert_eq!(ended.results().winner, Some(winner));
+        assert!(ended.results().pairs < 6);
     }
     let ended = experiment(["a", "b"], |terms| terms.duration = Some(Duration::from_secs(200)));
     assert_eq!((ended.results().winner, ended.results().pairs), (None, 10));

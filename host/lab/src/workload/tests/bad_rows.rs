@@ -145,7 +145,7 @@ fn resources_are_read_under_common_names_or_else_named() {
     ] {
         assert!(notes(&source).contains(named), "{}", notes(&source));
     }
-    assert_eq!(tasks(&read(format!("{PODS}\np,1000,,500,0,9,0"))), ["p p 0ns+9s cpus:1;gpus:1"]);
+    assert_eq!(tasks(&read(format!("{PODS}\np,1000,,500,0,9,0"))), ["p p 0ns+9s cpus:1;gpus:0.5"]);
 }
 
 #[test]

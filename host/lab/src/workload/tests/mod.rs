@@ -21,13 +21,13 @@ fn error(text: &str) -> String {
     read_by(text, None).unwrap_err().to_string()
 }
 
-/// Each task as `job framework submit+run demand`.
+/// Each task, or part of a gang, as `job framework submit+run demand`.
 fn tasks(source: &Source) -> Vec<String> {
     let workload = match &source.kind {
         Kind::Trace(workload) => workload,
         Kind::Scenario(scenario) => &scenario.draw(1),
     };
-    let describe = |task: &Task| {
+    let describe = |(task, part): (&Task, u32)| {
         let (job, framework) = (
             &workload.jobs[task.job as usize].name,
             &workload.frameworks[task.framework as usize].name,
@@ -36,10 +36,11 @@ fn tasks(source: &Source) -> Vec<String> {
             "{job} {framework} {:?}+{:?} {}",
             task.submit,
             task.run.unwrap(),
-            workload.demand(task)
+            workload.part(task, part)
         )
     };
-    workload.tasks.iter().map(describe).collect()
+    let parts = workload.tasks.iter().flat_map(|task| (0..task.parts).map(move |it| (task, it)));
+    parts.map(describe).collect()
 }
 
 const SWF: &str = "; MaxProcs: 16
@@ -143,15 +144,15 @@ fn sacct_jobs_are_split_by_node_and_steps_are_skipped() {
 }
 
 #[test]
-fn alibaba_pods_run_from_scheduling_to_deletion_on_whole_gpus() {
+fn alibaba_pods_run_from_scheduling_to_deletion() {
     let text =
         "name,cpu_milli,memory_mib,num_gpu,gpu_milli,qos,creation_time,deletion_time,scheduled_time
 p,1500,64,1,460,LS,10,100,30
 q,1000,64,0,0,BE,20,100,
 ";
     let source = read(text);
-    assert_eq!(tasks(&source), ["p p 0ns+70s cpus:1.5;mem:64;gpus:1"]);
-    assert_eq!(source.notes.0.len(), 2);
+    assert_eq!(tasks(&source), ["p p 0ns+70s cpus:1.5;mem:64;gpus:0.46"]);
+    assert_eq!(source.notes.0.len(), 1);
     let by_user = read_by(text, Some(FrameworksBy::User)).unwrap_err();
     assert!(by_user.to_string().contains("no user column"));
 }
@@ -169,7 +170,7 @@ const RECORDING: &str = r#"{"event":"proffer_recording","version":1,"at":100.0}
 
 #[test]
 fn a_recording_spans_a_restart_of_the_master() {
-    let source = read(RECORDING);
+    let source = read_by(RECORDING, None).unwrap();
     assert_eq!(tasks(&source), ["F/kept etl 0ns+110s cpus:1", "F/lost etl 1s+3s cpus:2"]);
     assert_eq!(source.notes.0.len(), 2);
     assert_eq!(source.cluster.unwrap().total().to_string(), "cpus:4");

@@ -149,9 +149,7 @@ export function startExperiment(status) {
     title: "Start an experiment",
     verb: "Start experiment",
     body: () => [
-      note(
-        "The two take turns at making real offers, in a random order.",
-      ),
+      note("The two take turns at making real offers, in a random order."),
       a.describe(),
       b.describe(),
       timeField(

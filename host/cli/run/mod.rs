@@ -131,6 +131,10 @@ impl Args {
         };
         let mut labels = self.label.iter().map(label).collect::<anyhow::Result<Vec<_>>>()?;
         labels.extend(self.detach.then(|| v1::Label { key: DETACHED_LABEL.into(), value: None }));
+        ensure!(
+            !self.together || self.gpus.fract() == 0.0,
+            "copies that start together need whole GPUs: round --gpus up, or leave out --together"
+        );
         let gang = v1::Label { key: GANG_LABEL.into(), value: Some(self.count.to_string()) };
         labels.extend(self.together.then_some(gang));
         let failover_timeout = if self.detach { DETACHED_TIMEOUT } else { FAILOVER_TIMEOUT };

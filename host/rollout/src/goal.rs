@@ -34,6 +34,8 @@ pub enum GoalError {
     NoScope(String),
     #[error("no agent has {0}, so the goal could not be measured")]
     NoAgent(String),
+    #[error("the agent {0:?} has no number in its attribute price, so it would seem free")]
+    Unpriced(String),
 }
 
 /// A goal that has been found measurable.
@@ -136,6 +138,11 @@ impl LiveGoal {
             Metric::Utilisation(Some(name)) if cluster.total().amount(name) == 0.0 => name.clone(),
             Metric::Cost if !any(&|it| price(it).is_some()) => {
                 "a number in the attribute price".into()
+            }
+            Metric::Cost => {
+                let unpriced = cluster.agents().find(|it| price(it.1).is_none());
+                let name = unpriced.and_then(|it| it.1.attribute("hostname"));
+                return name.map_or(Ok(()), |name| Err(GoalError::Unpriced(name.into())));
             }
             Metric::Skew(key) if !any(&|it| it.attribute(key).is_some()) => key.clone(),
             Metric::ShareOn(key, value) if !any(&|it| it.attribute(key) == Some(value)) => {

@@ -48,6 +48,11 @@ fn a_goal_that_is_not_there_is_refused_with_the_nearest() {
     refused("web.rounds").fails_with("there is no metric rounds");
     refused("offers_made").fails_with("write min:offers_made or max:offers_made");
     refused("cost").fails_with("no agent has a price");
+    let partly = file("hostname,cpus,mem,price\na,64,65536,1\nb,64,65536,\n");
+    compare("drf --goal cost --workload", &[path(&scenario), "--cluster", path(&partly)])
+        .fails_with("the agent \"b\" has no price");
+    compare("drf pack --goal min:rounds --fail-if-worse max:rounds --workload", &[path(&scenario)])
+        .fails_with("rounds is to be both lower and higher");
     refused("share_on:type=spot").fails_with("no agent has the attribute type=spot");
 }
 

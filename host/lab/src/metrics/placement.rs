@@ -25,18 +25,26 @@ fn price(agent: &AgentInfo, table: Option<&Table>) -> Option<f64> {
     own.or_else(|| number(PRICED_BY.iter().find_map(listed)?))
 }
 
-/// Each table of prices, with the time from which it holds.
+/// Each table of prices, with the time from which it holds. The first holds from the start.
 fn tables<'a>(workload: &'a Workload, data: &'a Data) -> Vec<(Duration, Option<&'a Table>)> {
     let later = workload.events.iter().filter_map(|(at, change)| match change {
         Change::Table(name, table) if name == PRICES => Some((*at, Some(&**table))),
         _ => None,
     });
-    [(Duration::ZERO, data.get(PRICES).map(|it| &**it))].into_iter().chain(later).collect()
+    let later = Vec::from_iter(later);
+    let first = data.get(PRICES).map(|it| &**it).or_else(|| later.first()?.1);
+    [(Duration::ZERO, first)].into_iter().chain(later).collect()
 }
 
-pub(super) fn has_prices(workload: &Workload, cluster: &Cluster, data: &Data) -> bool {
+/// The agents that lack a price at some time. Work on them would seem to be free.
+pub(super) fn unpriced<'a>(
+    workload: &Workload,
+    cluster: &'a Cluster,
+    data: &Data,
+) -> Vec<&'a AgentInfo> {
     let tables = tables(workload, data);
-    tables.iter().any(|it| cluster.agents.iter().any(|agent| price(agent, it.1).is_some()))
+    let lacks = |agent: &&AgentInfo| tables.iter().any(|it| price(agent, it.1).is_none());
+    cluster.agents.iter().filter(lacks).collect()
 }
 
 impl Judge<'_> {

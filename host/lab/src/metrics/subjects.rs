@@ -31,6 +31,10 @@ pub enum GoalError {
     NoDirection(String),
     #[error("no agent has {0}")]
     NoAgent(String),
+    #[error("the agent {0:?} has no price, so it would seem free: give each agent a plain number")]
+    Unpriced(String),
+    #[error("{0} is to be both lower and higher: write the same min: or max: each time")]
+    BothDirections(String),
 }
 
 #[derive(Clone)]
@@ -74,7 +78,7 @@ impl Subjects {
             BTreeSet::from_iter(cluster.agents.iter().filter_map(|it| attribute(it, "zone")));
         let usual = [
             ("lost_tasks", workload.events.iter().any(|it| matches!(it.1, Change::Lose(_)))),
-            ("cost", placement::has_prices(workload, cluster, data)),
+            ("cost", placement::unpriced(workload, cluster, data).is_empty()),
             ("skew:zone", zones.len() > 1),
         ];
         let mut more = Vec::from_iter(usual.iter().filter(|it| it.1).map(|it| Goal::parse(it.0)));
@@ -108,9 +112,14 @@ impl Subjects {
             (_, Some(key)) if values(key).next().is_none() => {
                 return Err(GoalError::NoAgent(format!("the attribute {key}")));
             }
-            _ if goal.metric == "cost" && !placement::has_prices(workload, cluster, data) => {
+            _ if goal.metric == "cost" => {
+                let unpriced = placement::unpriced(workload, cluster, data);
                 let cure = "a price: give the cluster a column price, or give --data prices=FILE";
-                return Err(GoalError::NoAgent(cure.into()));
+                if unpriced.len() == cluster.agents.len() {
+                    return Err(GoalError::NoAgent(cure.into()));
+                } else if let Some(agent) = unpriced.first() {
+                    return Err(GoalError::Unpriced(agent.hostname.clone()));
+                }
             }
             _ => {}
         }
@@ -126,6 +135,10 @@ impl Subjects {
             return Err(GoalError::UnknownMetric { metric: goal.metric, known });
         };
         goal.better.or(found.better).ok_or_else(|| GoalError::NoDirection(goal.name()))?;
+        let mut stated = self.more.iter().filter(|it| it.name() == goal.name());
+        if stated.any(|it| it.better.zip(goal.better).is_some_and(|(a, b)| a != b)) {
+            return Err(GoalError::BothDirections(goal.name()));
+        }
         Ok(self.more.push_mut(goal).name())
     }
 }

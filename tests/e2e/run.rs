@@ -132,4 +132,7 @@ fn tasks_are_told_their_gpus_and_find_the_model_and_the_sharing_that_they_need()
     assert_eq!(devices(&["--gpus", "0.5"]), "1\n");
     assert_eq!(devices(&["--gpus", "2", "--gpu-model", "T4"]), "1,2\n");
     assert_eq!(devices(&["--gpus", "1", "--count", "4", "--together"]).lines().count(), 4);
+    master
+        .run(&["run", "--gpus", "0.6", "--count", "2", "--together", "true"])
+        .fails_with("need whole GPUs");
 }

@@ -227,9 +227,10 @@ fn heading(cause: &Cause, framework: FrameworkKey, policy: &PolicyId) -> (&'stat
             ("region", "in another region, and the framework lacks REGION_AWARE")
         }
         Cause::Gang(GangBar::Served) => ("gang", "its gang has had its offers"),
-        Cause::Gang(GangBar::NoRoom) => {
-            ("gang", "its tasks must start together, and there is no room for them all")
-        }
+        Cause::Gang(GangBar::NoRoom) => (
+            "gang",
+            "its tasks must start together, and there is no room for them all on the agents or in its quota",
+        ),
         Cause::Filter { .. } => ("filter", "under the framework's own decline filter"),
         Cause::OnOffer { to, .. } => return ("on_offer", format!("on offer to {}", rival(to))),
         Cause::Outranked(by) => return ("outranked", format!("outranked by {}", rival(by))),

@@ -19,6 +19,13 @@ fn the_nodes_of_a_job_start_together_however_its_jobs_are_grouped() {
     }
 }
 
+#[test]
+fn the_tasks_of_a_gang_need_whole_gpus() {
+    // The second job would fit beside the first, if the first held only 0.4 of each GPU.
+    let jobs = "submit,run,cpus,gpus,nodes\n0,100,1,0.4,2\n10,10,1,0.4,1\n";
+    assert_eq!(means(&play("fifo", jobs, "2x cpus:2;gpus:1"), "wait_seconds"), [45.0]);
+}
+
 /// On 4 cpus: job 1 holds 3 until 100 s, and job 2 needs all. Job 3 would delay it, and job 4 not.
 const LOG: &str = "; MaxProcs: 4
 1 0 0 100 3 -1 -1 3 100 -1 1 1 1 -1 -1 -1 -1 -1

@@ -11,16 +11,20 @@ fn trace(name: &str) -> Option<String> {
     Some(path.to_str().unwrap().into())
 }
 
+/// An unoptimised build takes longer over a real trace than the harness waits.
+fn play_at_length(words: &str, workload: &str, cluster: &str) -> Value {
+    let output = proffer(&["compare", "--instant", "--json"])
+        .args(words.split(' '))
+        .args(["--workload", workload, "--cluster", cluster])
+        .output();
+    serde_json::from_slice(&output.unwrap().stdout).unwrap()
+}
+
 /// The figure comes from two models that share no code with this one.
 #[test]
 fn fifo_on_the_kth_trace_waits_as_long_as_independent_models_say() {
     let Some(kth) = trace("KTH-SP2-1996-2.1-cln.swf") else { return };
-    let words = "compare fifo drf --instant --seeds 1 --json --workload";
-    // An unoptimised build takes longer than the harness waits.
-    let output = proffer(&words.split(' ').collect::<Vec<_>>())
-        .args([&kth, "--cluster", "1x cpus:100"])
-        .output();
-    let result: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+    let result = play_at_length("fifo drf --seeds 1", &kth, "1x cpus:100");
     assert_eq!(result["workload"]["tasks"], 28_467);
     assert_eq!(format!("{:.1}", means(&result, "wait_seconds")[0]), "5763.7");
     assert_eq!(result["method"]["samples"], 10);
@@ -33,8 +37,8 @@ fn the_start_of_the_alibaba_trace_runs_on_a_sample_of_its_nodes() {
     let Some(nodes) = trace("openb_node_list_gpu_node.csv") else { return };
     let pods = std::fs::read_to_string(pods).unwrap();
     let pods = file(pods.split_inclusive('\n').take(301).collect::<String>());
-    let words = "drf pack spread --agents 6 --frameworks-by group --instant --json --workload";
-    let result = compare(words, &[path(&pods), "--cluster", &nodes]).json();
+    let words = "drf pack spread --agents 6 --seeds 1 --frameworks-by group";
+    let result = play_at_length(words, path(&pods), &nodes);
     let notes = result["workload"]["notes"].as_array().unwrap().iter();
     let skipped: u64 =
         notes.filter(|it| it["skipped"] == true).map(|it| it["count"].as_u64().unwrap()).sum();

@@ -66,7 +66,14 @@ fn gangs_that_cannot_all_start_do_not_split_the_agents_and_take_only_what_they_n
 fn a_gang_must_say_how_many_tasks_of_what_size() {
     let mut cluster = Cluster::new();
     let unsized_gang = json!({"labels": gang("2")["labels"]});
-    for (info, cause) in [(gang("many"), "a number of tasks"), (unsized_gang, "one task's size")] {
+    let mut sharing = gang("2");
+    sharing["offer_filters"]["*"]["min_allocatable_resources"]["quantities"][0]["quantities"]["gpus"] =
+        json!({"value": 0.6});
+    for (info, cause) in [
+        (gang("many"), "a number of tasks"),
+        (unsized_gang, "one task's size"),
+        (sharing, "whole GPUs"),
+    ] {
         let stream = cluster.try_subscribe(info, json!({}));
         assert_says(&cluster.events(stream, "ERROR")[0], cause);
     }

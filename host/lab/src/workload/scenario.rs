@@ -279,6 +279,12 @@ impl Entry {
             return Err("only a service's jobs may lack a run time, as in run = \"30s\"".into());
         } else if model != Model::Batch && self.jobs.iter().any(|jobs| jobs.together) {
             return Err("only the tasks of the model batch can start together".into());
+        } else if self
+            .jobs
+            .iter()
+            .any(|it| it.together && it.resources.0.amount("gpus").fract() > 0.0)
+        {
+            return Err("tasks that start together need whole GPUs".into());
         } else if self.tasks_per_offer == Some(0) {
             return Err("tasks_per_offer must be at least 1".into());
         }

@@ -130,7 +130,7 @@ impl Builder {
             self.notes.adjust_line("job that gives no cpus, and runs without any", job.line);
         }
         let gpus = job.demand.amount("gpus");
-        if self.reading.whole_gpus && gpus.fract() > 0.0 {
+        if (self.reading.whole_gpus || (job.is_gang && tasks > 1)) && gpus.fract() > 0.0 {
             self.notes.adjust_line("job that wants part of a GPU, and gets a whole one", job.line);
             job.demand.set(&Name::from("gpus"), 1000);
         }

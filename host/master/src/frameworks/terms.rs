@@ -83,6 +83,12 @@ fn check_gang(spec: &FrameworkSpec) -> Result<(), String> {
         "With the label {GANG_LABEL}, declare one task's size as the only \
          'min_allocatable_resources' of each role"
     );
+    // Room for a gang is counted in sums, which says nothing of what is left on each device.
+    let mut tasks = spec.roles.iter().flat_map(|it| it.minimums.iter().flatten());
+    ensure!(
+        size.parse() == Ok(1) || tasks.all(|task| task.amount("gpus").fract() == 0.0),
+        "With the label {GANG_LABEL}, each task must need whole GPUs"
+    );
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use proffer_sdk::prelude::*;
 proffer_sdk::settings! {
     /// It can also hold back the slivers that ending tasks leave, until they have merged.
     pub struct Pack {
-        /// The resource to order agents by. Unset, all count, each as a share of the cluster.
+        /// The resources to order agents by, each as a share of the cluster. Unset, all count.
         by: Option<String> = None,
         /// An offer of fewer cpus is a sliver.
         min_cpus: f64 = 0.0,
@@ -41,15 +41,21 @@ impl Policy for Pack {
 
     fn rank_agent(&self, round: &Round, agent: &Agent) -> Rank {
         let room = match &self.by {
-            Some(name) => agent.free().get(name),
+            Some(names) => {
+                let share =
+                    |name| agent.free().get(name) / round.total().get(name).max(f64::MIN_POSITIVE);
+                names.split(',').map(share).sum()
+            }
             None => round.summed_share(&agent.free()),
         };
         Rank::new(room)
     }
 
     fn validate(&self) -> Result<(), String> {
-        require(self.by.as_deref() != Some(""), "by must name a resource, such as cpus")?;
-        self.by.iter().for_each(|name| expect::resource(name));
+        for name in self.by.iter().flat_map(|names| names.split(',')) {
+            require(!name.is_empty(), "by must name a resource, such as cpus")?;
+            expect::resource(name);
+        }
         require(self.min_cpus >= 0.0, "min_cpus cannot be negative")?;
         require(self.min_mem >= 0.0, "min_mem cannot be negative")?;
         require(self.patience >= 0.0, "patience cannot be negative")

@@ -14,6 +14,16 @@ fn the_agent_with_least_room_goes_first() {
 }
 
 #[test]
+fn several_resources_count_as_shares_of_the_cluster() {
+    let cluster = Cluster::new()
+        .agent(agent("few-cpus", "cpus:2;gpus:3;mem:1024"))
+        .agent(agent("few-gpus", "cpus:8;gpus:1;mem:1024"))
+        .agent(agent("little-of-both", "cpus:4;gpus:1;mem:65536"));
+    let policy = Pack { by: Some("cpus,gpus".into()), ..Pack::default() };
+    assert_eq!(cluster.agent_order(&policy), ["little-of-both", "few-cpus", "few-gpus"]);
+}
+
+#[test]
 fn a_sliver_waits_only_while_it_may_grow() {
     let policy = Pack { min_cpus: 3.0, min_mem: 512.0, ..Pack::default() };
     let passes = |agent| {

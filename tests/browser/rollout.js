@@ -2,34 +2,46 @@
 // and builds a chain that reads a table.
 
 import assert from "node:assert/strict";
-import { asBen, confirm, given, master, press, visit, withDashboard } from "./browser.js";
+import {
+  asBen,
+  confirm,
+  file,
+  fill,
+  follow,
+  given,
+  master,
+  pick,
+  press,
+  refuse,
+  region,
+  row,
+  visit,
+  withDashboard,
+} from "./browser.js";
 
 const [modulePath, reason] = given;
 
 await withDashboard("ana", async (page) => {
   await visit(page, "Policies");
   let dialog = await press(page, "Upload a module");
-  const file = dialog.getByLabel("Module", { exact: true });
-  await file.setInputFiles({
-    name: "a.wasm",
-    mimeType: "application/wasm",
-    buffer: Buffer.from("text"),
-  });
-  await press(dialog, "Upload");
-  await dialog.getByRole("alert").getByText("WebAssembly").waitFor();
-  await file.setInputFiles(modulePath);
+  const module = dialog.getByLabel("Module", { exact: true });
+  await module.setInputFiles(file("a.wasm", "text"));
+  await refuse(dialog, "Upload", "WebAssembly");
+  await module.setInputFiles(modulePath);
   await confirm(dialog, "Upload", "Stored patient");
 
   dialog = await press(page, "Activate patient");
   await dialog.getByLabel("max_open_offers").fill("many");
-  await press(dialog, "Activate");
-  await dialog.getByRole("alert").getByText("a whole number").waitFor();
+  await refuse(dialog, "Activate", "a whole number");
   await dialog.getByLabel("max_open_offers").fill("1");
   await dialog.getByLabel("Guard").check();
   await dialog.getByLabel("Watch for: unit").selectOption("hours");
   await dialog.getByLabel("Stall after: unit").selectOption("minutes");
+  await fill(dialog, { "Exempt roles": "batch, test" });
   await confirm(dialog, "Activate", "patient:max_open_offers=1 now decides");
-  assert.equal((await asBen("policy")).guard.stall_after_seconds, 1800);
+  const { guard } = await asBen("policy");
+  assert.deepEqual([guard.stall_after_seconds, guard.exempt_roles], [1800, ["batch", "test"]]);
+  await page.getByText("These roles may stall: batch test").waitFor();
   console.log("activated");
 
   await visit(page, "Frameworks");
@@ -47,24 +59,52 @@ await withDashboard("ana", async (page) => {
   await visit(page, "Overview");
   await confirm(await press(page, "Roll back"), "Roll back", "drf now decides");
   await page.getByRole("region", { name: "Latest changes" }).getByText("rolled back").waitFor();
-  await page.locator('.swap[title$="activate: patient:max_open_offers=1"]').waitFor();
+  const stretches = page.locator(".stretch");
+  await stretches.first().waitFor({ state: "attached" });
+  assert.deepEqual(await stretches.allTextContents(), ["drf", "patient:max_open_offers=1", "drf"]);
+  const edges = await stretches.evaluateAll((all) =>
+    all.map((it) => it.firstChild.getBoundingClientRect()).flatMap((box) => [box.left, box.right]),
+  );
+  assert.deepEqual(
+    edges.slice(1, -1),
+    edges.slice(1, -1).toSorted((a, b) => a - b),
+    "no label lies over another's stretch",
+  );
   console.log("rolled back");
 
   await visit(page, "Shadow");
   dialog = await press(page, "Start a shadow");
-  const { digest } = await asBen("modules/patient");
-  await dialog.getByLabel("Policy", { exact: true }).selectOption(digest);
+  await dialog
+    .getByRole("option", { name: "Choose a module", selected: true })
+    .waitFor({ state: "attached" });
+  await pick(dialog, "Policy", "drf");
+  await dialog.getByText("This is an A/A test").waitFor();
+  await pick(dialog, "Policy", "patient");
+  await dialog.getByText("This is an A/A test").waitFor({ state: "hidden" });
   await confirm(dialog, "Start shadow", "patient is in shadow");
   await page.getByRole("region", { name: "In shadow" }).waitFor();
   await visit(page, "Experiment");
   await confirm(await press(page, "Start an experiment"), "Start experiment", "has started");
   await page.getByRole("region", { name: "Results" }).getByText("too little data").waitFor();
   await confirm(await press(page, "Promote B"), "Promote", "patient now decides");
+  await region(page, "The last experiment")
+    .getByText(/by ana\. patient became the active policy/)
+    .waitFor();
+
+  dialog = await press(page, "Start an experiment");
+  await dialog
+    .getByRole("option", { name: "Choose a module", selected: true })
+    .waitFor({ state: "attached" });
+  await pick(dialog, "B, the candidate", "patient");
+  await dialog.getByText("This is an A/A test").waitFor();
+  await dialog.getByLabel("max_hold").last().fill("7");
+  await dialog.getByText("This is an A/A test").waitFor({ state: "hidden" });
+  await press(dialog, "Cancel");
 
   await visit(page, "Policies");
   dialog = await press(page, "Change policy or settings");
   await press(dialog, "Add a link");
-  await dialog.getByLabel("Then, link 2").selectOption((await asBen("modules/cheapest")).digest);
+  await pick(dialog, "Then, link 2", "cheapest");
   await dialog.getByLabel("max_hold").fill("10s");
   await dialog.getByLabel("table", { exact: true }).fill("costs");
   await confirm(dialog, "Activate", "patient:max_hold=10+cheapest:table=costs now decides");
@@ -74,12 +114,16 @@ await withDashboard("ana", async (page) => {
   await warning.waitFor();
   dialog = await press(page, "Publish a table");
   await dialog.getByLabel("Name").fill("costs");
-  const buffer = Buffer.from("zone,price\na,1\n");
-  await dialog.getByLabel("File").setInputFiles({ name: "a.csv", mimeType: "text/csv", buffer });
+  await dialog.getByLabel("File").setInputFiles(file("a.csv", "zone,price\nnorth,1\n"));
   await confirm(dialog, "Publish", "Published costs");
   await page.getByRole("row", { name: "costs zone, price 1" }).waitFor();
   await warning.waitFor({ state: "hidden" });
   dialog = await press(page, "Change policy or settings");
   await press(dialog, "Remove link 1");
   await confirm(dialog, "Activate", /^cheapest:table=costs now decides/);
+
+  await follow(page, "costs");
+  await row(page, "north 1").waitFor();
+  await confirm(await press(page, "Remove table costs"), "Remove", "Removed costs");
+  await page.getByText("There is no such table").waitFor();
 });

@@ -21,12 +21,26 @@ macro_rules! assets {
 /// Each file's path, media type and text.
 const ASSETS: &[(&str, &str, &str)] = assets! {
     "image/svg+xml": "icon.svg";
-    "text/css; charset=utf-8": "chart.css" "layout.css" "tables.css" "widgets.css";
+    "text/css; charset=utf-8":
+        "chart.css" "controls.css" "layout.css" "tables.css" "widgets.css";
     "text/javascript; charset=utf-8":
-        "address.js" "api.js" "app.js" "chart.js" "format.js" "view.js" "widgets.js"
-        "changes/actions.js" "changes/dialog.js" "changes/fields.js" "changes/picker.js"
-        "pages/active.js" "pages/data.js" "pages/framework.js" "pages/history.js" "pages/listing.js"
-        "pages/overview.js" "pages/policies.js" "pages/tables.js" "pages/trials.js";
+        "address.js" "api.js" "app.js" "chart.js" "download.js" "format.js" "history.js"
+        "storage.js" "stretches.js" "view.js"
+        "changes/activation.js" "changes/agents.js" "changes/apply.js" "changes/conflict.js"
+        "changes/data.js" "changes/dialog.js" "changes/experiment.js" "changes/fields.js"
+        "changes/guard.js" "changes/link.js" "changes/modules.js" "changes/picker.js"
+        "changes/reservations.js" "changes/roles.js" "changes/sender.js" "changes/settings.js"
+        "changes/shadow.js" "changes/work.js"
+        "frame/banners.js" "frame/destinations.js" "frame/scroll.js" "frame/sidebar.js"
+        "pages/active.js" "pages/administration.js" "pages/agent.js" "pages/agents.js"
+        "pages/columns.js" "pages/data.js" "pages/experiment.js" "pages/explanation.js"
+        "pages/files.js" "pages/findings.js" "pages/framework.js" "pages/frameworks.js"
+        "pages/history.js" "pages/listing-controls.js" "pages/listing.js" "pages/modules.js"
+        "pages/offers.js" "pages/output.js" "pages/overview.js" "pages/policies.js"
+        "pages/remarks.js" "pages/reservations.js" "pages/roles.js" "pages/shadow.js"
+        "pages/task.js" "pages/tasks.js"
+        "widgets/buttons.js" "widgets/layout.js" "widgets/meters.js" "widgets/notice.js"
+        "widgets/policy.js" "widgets/table.js" "widgets/text.js";
 };
 
 pub(crate) fn routes() -> Routes<App> {

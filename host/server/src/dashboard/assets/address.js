@@ -30,7 +30,26 @@ export function link(page, query = {}) {
  * @param {Query} changes
  */
 export function choose(changes) {
-  const { page, query } = current();
-  history.replaceState(null, "", link(page, { ...query, ...changes }));
+  history.replaceState(history.state, "", linkHere(changes));
   refresh();
 }
+
+/**
+ * Moves to another part of this page, as a link does, so that Back returns.
+ * @param {Query} changes
+ */
+export function turnTo(changes) {
+  location.hash = linkHere(changes);
+}
+
+/** @param {Query} changes */
+export function linkHere(changes) {
+  const { page, query } = current();
+  return link(page, { ...query, ...changes });
+}
+
+/**
+ * Anyone can edit an address, so what is no such number counts as absent.
+ * @param {string | undefined} text
+ */
+export const wholeNumber = (text) => (/^\d{1,9}$/.test(text ?? "") ? Number(text) : undefined);

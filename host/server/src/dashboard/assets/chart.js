@@ -1,15 +1,14 @@
-// Utilisation over time, with each change of policy marked.
+// Utilisation over time, with the policy that ran in each stretch.
 
 import { redraw } from "./address.js";
-import { clock, percent, policyText, span, words } from "./format.js";
+import { clock, percent, span } from "./format.js";
+import { stretches } from "./stretches.js";
 import { h } from "./view.js";
 
-/** @import { Entry, Point, Series } from "./types.js" */
+/** @import { Context, Point, Series } from "./types.js" */
 
 const RESOURCES = ["cpus", "mem", "disk", "gpus"];
 const LEVELS = [0, 0.25, 0.5, 0.75, 1];
-/** The part of the width that a swap's label needs. */
-const LABEL_ROOM = 0.11;
 /** A line is broken where this many steps are missing. */
 const GAP_STEPS = 5;
 
@@ -18,10 +17,10 @@ let cursor = null;
 
 /**
  * @param {Series} series
- * @param {Entry[]} history
- * @param {number} now
+ * @param {Context} context
  */
-export function chart(series, history, now) {
+export function chart(series, { changes, status }) {
+  const { now } = status;
   const { points, step_seconds: step } = series;
   // A young master's few points get the whole width, from a minute upwards.
   const age = now - (points[0]?.at ?? now);
@@ -30,7 +29,7 @@ export function chart(series, history, now) {
   const shown = RESOURCES.filter((name) => points.some((point) => name in point.used));
   const pointed = cursor === null ? undefined : points.findLast((it) => it.at <= Number(cursor));
   const told = pointed ?? points.at(-1);
-  const swaps = history.filter((it) => isSwap(it) && it.at > now - reach).reverse();
+  const ran = stretches(changes, status, Math.max(now - reach, points[0]?.at ?? now));
 
   const plot = h(
     "div.plot",
@@ -62,10 +61,11 @@ export function chart(series, history, now) {
         .toReversed()
         .map((name) => h("path.line", { key: name, class: name, d: line(series, name, place) })),
     ),
-    swaps.map((swap, index) => mark(swap, place(swap.at), place(swaps[index + 1]?.at ?? Infinity))),
+    ran.map((it) => band(it, place)),
     pointed && h("span.cursor", { style: `left: ${place(pointed.at) * 100}%` }),
   );
   const times = [1, 0.75, 0.5, 0.25].map((part) => h("span", {}, `${span(reach * part)} ago`));
+  const under = pointed && ran.findLast((it) => it.from <= pointed.at);
   const legend = h(
     "p.legend",
     { "aria-live": pointed ? "polite" : "off" },
@@ -78,7 +78,7 @@ export function chart(series, history, now) {
       ),
     ),
     points.some((it) => it.turn === "b") && h("span.key.turn", {}, "B's turns"),
-    pointed && h("span.quiet", {}, `at ${clock(pointed.at)}`),
+    pointed && h("span.quiet", {}, `at ${clock(pointed.at)}`, under && `, under ${under.label}`),
   );
   return h(
     "div.chart",
@@ -95,27 +95,19 @@ function point(at) {
   redraw();
 }
 
-/** @param {Entry} entry */
-const isSwap = (entry) => entry.replaced !== null || entry.action.startsWith("experiment");
-
 /**
- * @param {Entry} swap
- * @param {number} left From 0 to 1.
- * @param {number} next Where the next mark is.
+ * The label lies within its own stretch, and is cut short where that is narrow.
+ * @param {import("./stretches.js").Stretch} stretch
+ * @param {(at: number) => number} place
  */
-function mark(swap, left, next) {
-  const title = `${clock(swap.at)} ${words(swap.action)}: ${policyText(swap.policy)}`;
-  const label = swap.action === "experiment_started" ? "experiment" : swap.policy.name;
-  // A label lies before its mark where there is no room after it, and so gives way sooner.
-  const isFlipped = left > 1 - LABEL_ROOM;
-  const hasRoom = next - left > LABEL_ROOM * (next > 1 - LABEL_ROOM ? 2 : 1);
+function band({ key, from, to, label, cause }, place) {
   const attributes = {
-    key: swap.revision,
-    class: isFlipped && "flipped",
-    title,
-    style: `left: ${left * 100}%`,
+    key,
+    class: cause && "swapped",
+    title: cause ? `${label}: ${cause} at ${clock(from)}` : label,
+    style: `left: ${place(from) * 100}%; right: ${(1 - place(to)) * 100}%`,
   };
-  return h("span.swap", attributes, hasRoom && h("span", {}, label));
+  return h("span.stretch", attributes, h("span", {}, label));
 }
 
 /**

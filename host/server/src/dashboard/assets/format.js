@@ -1,6 +1,6 @@
 // Numbers, amounts and times in words.
 
-/** @import { Amounts, PolicyId } from "./types.js" */
+/** @import { Amounts } from "./types.js" */
 
 const PLAIN = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
 const ROUGH = new Intl.NumberFormat("en", {
@@ -77,6 +77,12 @@ export function amount(resource, value = 0) {
   return `${rough(value / 1024 ** power)} ${["MB", "GB", "TB", "PB"][power]}`;
 }
 
+/** @param {number} count */
+export function bytes(count) {
+  const power = Math.min(Math.floor(Math.log2(Math.max(count, 1)) / 10), 4);
+  return `${rough(count / 1024 ** power)} ${["B", "KB", "MB", "GB", "TB"][power]}`;
+}
+
 /**
  * @param {Amounts} all
  * @param {string[]} [except] Those that have a column of their own.
@@ -90,17 +96,10 @@ export function amounts(all, except = []) {
 export const typed = (value) =>
   value === null ? "none" : typeof value === "string" ? value : JSON.stringify(value);
 
-/**
- * @param {PolicyId} policy
- * @returns {string} As on the command line: `backoff:step=3+pack`.
- */
-export function policyText({ name, settings, links }) {
-  if (links) return links.map(policyText).join("+");
-  const pairs = Object.entries(settings).map(([key, value]) => `${key}=${typed(value)}`);
-  return pairs.length > 0 ? `${name}:${pairs.join(",")}` : name;
-}
-
 /** @param {string} text The master leaves the full stop off most messages. */
 export function sentence(text) {
   return /[.?!]$/.test(text) ? text : `${text}.`;
 }
+
+/** @param {string} text */
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);

@@ -32,7 +32,11 @@ export function h(selector, attributes = {}, ...children) {
  */
 export function draw(parent, content) {
   const focused = document.activeElement;
+  const logs = () => [...parent.querySelectorAll("[data-follows]")];
+  const scrolledBack = logs().filter((it) => it.scrollHeight - it.scrollTop > it.clientHeight + 2);
   updateChildren(parent, [content]);
+  // A log shows its end, unless the reader has scrolled back.
+  for (const log of logs()) if (!scrolledBack.includes(log)) log.scrollTop = log.scrollHeight;
   // A row that moves loses the focus.
   if (focused instanceof HTMLElement && focused !== document.activeElement) {
     focused.focus({ preventScroll: true });

@@ -1,155 +1,156 @@
-// Asks before a change, and makes it only if the policies are still as they were shown.
+// Asks before a change, sends it, and says truly what came of it.
 
 import { refresh } from "../address.js";
-import { Refused, reason, request } from "../api.js";
-import { clock, sentence } from "../format.js";
-import { actionBadge } from "../pages/history.js";
+import { Refused, Unanswered, reason } from "../api.js";
+import { sentence } from "../format.js";
 import { draw, h } from "../view.js";
-import { button, name, policyName } from "../widgets.js";
+import { button } from "../widgets/buttons.js";
+import { banner } from "../widgets/layout.js";
+import { insist, tell } from "../widgets/notice.js";
+import { catchUp, conflict } from "./conflict.js";
+import { checkbox, textField } from "./fields.js";
+import { Sender } from "./sender.js";
 
 /** @import { Child } from "../view.js" */
 /** @import { Entry, Status } from "../types.js" */
 
-const NOTICE_MS = 6000;
-const MISSED_CHANGES_SHOWN = 5;
+/** After this long the operator is told that the master has not answered. */
+const PATIENCE_SECONDS = 10;
+const MAY_HAPPEN = "It may still be made, even if you leave this page. The history will show it.";
 
 const dialog = /** @type {HTMLDialogElement} */ (document.getElementById("dialog"));
-const notice = /** @type {HTMLElement} */ (document.getElementById("notice"));
 
 /**
  * @typedef {object} Question
  * @property {string} title
  * @property {string} verb What the button says.
  * @property {(status: Status) => Child} body
- * @property {(form: FormData, revision: number) => Promise<string>} act Gives the notice to show.
- * @property {boolean} [ignoresRevision] For a change that cannot overwrite another.
+ * @property {(form: FormData, send: Sender) => Promise<string | undefined>} act Gives the notice to
+ *   show, or nothing if the dialog has more to ask.
+ * @property {(status: Status) => Child} [caution] Stays in sight, however the fields are scrolled.
+ * @property {string} [loss] What cannot be had back. The operator must tick it.
+ * @property {boolean} [isHarmless] Whether `act` will change nothing this time.
  */
 
 /**
  * @typedef {object} Asking
- * @property {number} serial
  * @property {Question} question
  * @property {Status} status What the operator has been shown. It never moves on by itself.
  * @property {Entry[]} missed What others did since the dialog opened.
- * @property {boolean} isBusy
+ * @property {"sent" | "late"} [progress] Present while the master has yet to answer.
  * @property {string} [error]
  */
 
-/** @type {Asking | undefined} */
+/** What the open dialog is about. @type {Asking | undefined} */
 let asking;
-/** @type {ReturnType<typeof setTimeout> | undefined} */
-let noticeTimer;
 
 /**
  * @param {Status} status
  * @param {Question} question
  */
 export function ask(status, question) {
-  asking = { serial: (asking?.serial ?? 0) + 1, question, status, missed: [], isBusy: false };
+  draw(dialog, null);
+  asking = { question, status, missed: [] };
   redrawDialog();
   dialog.showModal();
+  // The browser would give the focus to the box around the fields, if that scrolls.
+  const first = dialog.querySelector("input:not([readonly]), select, textarea");
+  if (first instanceof HTMLElement) first.focus();
 }
+
+export function closeDialog() {
+  if (asking?.progress && !asking.question.isHarmless) {
+    insist(`${asking.question.title}: the change was sent, and has no answer yet. ${MAY_HAPPEN}`);
+  }
+  asking = undefined;
+  dialog.close();
+}
+
+// Escape closes it without asking us.
+dialog.addEventListener("close", () => dialog.open || closeDialog());
 
 export function redrawDialog() {
   if (!asking) return;
-  const { serial, question, status, missed, isBusy, error } = asking;
+  const { question, status, progress } = asking;
   const submit = h(
-    "button.primary",
-    { "aria-disabled": isBusy && "true" },
-    isBusy ? "Working…" : question.verb,
+    "button",
+    { class: question.loss ? "danger" : "primary", "aria-disabled": progress && "true" },
+    progress ? { sent: "Working…", late: "No answer yet" }[progress] : question.verb,
   );
+  const fields = [
+    question.body(status),
+    textField("message", "Message", {
+      maxlength: 1000,
+      placeholder: "Optional: why, for the history",
+      spellcheck: null,
+    }),
+    question.loss && checkbox("loss", question.loss, { required: true }),
+  ];
   const form = h(
     "form",
-    { key: serial, autocomplete: "off", onsubmit: send.bind(null, asking), onchange: redrawDialog },
+    {
+      autocomplete: "off",
+      onsubmit: send.bind(null, asking),
+      oninput: redrawDialog,
+      onchange: redrawDialog,
+    },
     h("h2", { id: "dialog-title" }, question.title),
-    h("div.fields", {}, question.body(status)),
-    h(
-      "div.outcome",
-      { role: "alert" },
-      missed.length > 0 && conflict(missed, status),
-      error && h("p.banner.bad", {}, sentence(error)),
-    ),
-    h(
-      "footer.tools",
-      {},
-      button("Cancel", () => dialog.close()),
-      submit,
-    ),
+    h("div.fields", {}, fields),
+    h("div.outcome", { role: "alert" }, outcome(asking)),
+    // What has been sent cannot be cancelled.
+    h("footer.tools", {}, button(progress ? "Close" : "Cancel", closeDialog), submit),
   );
   draw(dialog, form);
 }
 
-/**
- * @param {Entry[]} missed
- * @param {Status} status
- */
-function conflict(missed, { revision }) {
-  const line = (/** @type {Entry} */ { at, action, policy, by }) =>
-    h(
-      "li",
-      {},
-      `${clock(at)} `,
-      actionBadge(action),
-      " ",
-      policyName(policy),
-      by && [" by ", name(by)],
-    );
-  // Unticked again after each conflict, so that no repeated Enter can overwrite anything.
-  const seen = h("input", { type: "checkbox", required: true });
-  return h(
-    "div.banner.warn",
-    { key: revision },
-    h("strong", {}, "Conflict: the policies changed after you opened this."),
-    " Your change was not made.",
-    h("ul", {}, missed.map(line)),
-    h("label.check", {}, seen, "I have seen this, and still want my change"),
-  );
+/** @param {Asking} asked */
+function outcome({ question, status, missed, progress, error }) {
+  const silence = `The master has not answered for ${PATIENCE_SECONDS} seconds.`;
+  return [
+    question.caution?.(status),
+    missed.length > 0 && conflict(missed, status),
+    progress === "late" &&
+      banner("warn", silence, !question.isHarmless && `The change was sent. ${MAY_HAPPEN}`),
+    error && banner("bad", null, error),
+  ];
 }
 
 /**
+ * A request is never abandoned. That would not take it back, and would lose the answer.
  * @param {Asking} asked
  * @param {SubmitEvent} event
  */
 async function send(asked, event) {
   event.preventDefault();
-  if (asked.isBusy) return;
+  if (asked.progress) return;
   const form = new FormData(/** @type {HTMLFormElement} */ (event.target));
-  Object.assign(asked, { isBusy: true, error: undefined });
+  const sender = new Sender(asked.status, String(form.get("message")).trim());
+  Object.assign(asked, { progress: "sent", error: undefined });
   redrawDialog();
-  const isShown = () => asking === asked && dialog.open;
-  try {
-    tell(await asked.question.act(form, asked.status.revision));
-    if (isShown()) dialog.close();
-  } catch (error) {
-    const mayBeStale =
-      error instanceof Refused && error.status === 409 && !asked.question.ignoresRevision;
-    const isStale = mayBeStale && (await catchUp(asked).catch(() => false));
-    const doubt = error instanceof TypeError ? " The change may have been made all the same." : "";
-    if (!isStale) asked.error = reason(error) + doubt;
-    if (!isShown()) tell(`${asked.question.verb} failed: ${reason(error)}`);
-  }
-  asked.isBusy = false;
+  const timer = setTimeout(() => {
+    asked.progress = "late";
+    redrawDialog();
+  }, PATIENCE_SECONDS * 1000);
+  const notice = await asked.question.act(form, sender).catch((it) => fail(asked, sender, it));
+  clearTimeout(timer);
+  asked.progress = undefined;
+  if (notice && asking === asked) closeDialog();
+  if (notice) tell(notice);
   redrawDialog();
   refresh();
 }
 
 /**
- * Learns what others have changed, and says whether there was anything.
  * @param {Asking} asked
+ * @param {Sender} sender
+ * @param {unknown} error
  */
-async function catchUp(asked) {
-  /** @type {Status} */
-  const status = await request("GET", "policy");
-  const limit = Math.min(status.revision - asked.status.revision, MISSED_CHANGES_SHOWN);
-  if (limit <= 0) return false;
-  const query = { limit, before: status.revision + 1 };
-  Object.assign(asked, { status, missed: await request("GET", "policy/history", { query }) });
-  return true;
-}
-
-/** @param {string} text */
-function tell(text) {
-  draw(notice, h("p", {}, text));
-  clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => draw(notice, null), NOTICE_MS);
+async function fail(asked, sender, error) {
+  const mayBeStale = error instanceof Refused && error.status === 409 && sender.hasPinned;
+  const news = mayBeStale && (await catchUp(asked.status).catch(() => null));
+  const isInDoubt = error instanceof Unanswered && !asked.question.isHarmless;
+  const doubt = isInDoubt ? " The change may have been made all the same: see the history." : "";
+  const why = sentence(reason(error)) + doubt;
+  Object.assign(asked, news || { error: why });
+  if (asking !== asked) insist(`${asked.question.title}: ${why}`);
 }

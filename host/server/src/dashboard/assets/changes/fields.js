@@ -4,6 +4,8 @@ import { h } from "../view.js";
 
 /** @import { Attributes, Child } from "../view.js" */
 
+/** @typedef {{ target: HTMLInputElement }} Entered */
+
 const UNITS = { seconds: 1, minutes: 60, hours: 3600 };
 
 /**
@@ -56,7 +58,35 @@ export function readTime(form, id) {
   return form.get(id) ? Number(form.get(id)) * Number(form.get(`${id}-unit`)) : undefined;
 }
 
-/** @param {string} help */
-export function goalField(help) {
-  return field("goal", "Goal", (attributes) => h("input", { ...attributes, type: "text" }), help);
+/**
+ * @param {string} id
+ * @param {string} label
+ * @param {Attributes} [own] Those of the input, which may give it another type.
+ * @param {Child} [help]
+ */
+export function textField(id, label, own, help) {
+  return field(id, label, (it) => h("input", { ...it, spellcheck: "false", ...own }), help);
 }
+
+/**
+ * @param {FormData} form
+ * @param {string} id
+ */
+export const readText = (form, id) => String(form.get(id) ?? "").trim();
+
+/**
+ * @param {FormData} form
+ * @param {string} id That of an input whose type is `file`.
+ */
+export const readFile = (form, id) => /** @type {File} */ (form.get(id));
+
+/**
+ * @param {string} name
+ * @param {string} label
+ * @param {Attributes} [own]
+ */
+export const checkbox = (name, label, own) =>
+  h("label.check", { key: name }, h("input", { type: "checkbox", name, ...own }), label);
+
+/** @param {Child[]} text */
+export const note = (...text) => h("p", {}, text);

@@ -1,25 +1,14 @@
-// Chooses a policy: one module or a chain of them, each with the settings that it declares.
+// Chooses a policy: one module or a chain of them.
 
-import { reason, request } from "../api.js";
-import { sentence, shortDigest, typed } from "../format.js";
 import { h } from "../view.js";
-import { button } from "../widgets.js";
+import { button } from "../widgets/buttons.js";
 import { redrawDialog } from "./dialog.js";
-import { field } from "./fields.js";
+import { LinkPicker } from "./link.js";
 
-/** @import { Attributes, Child } from "../view.js" */
-/** @import { Module, ModuleDetails, Setting, Settings } from "../types.js" */
+/** @import { Settings } from "../types.js" */
 /** @typedef {{ digest: string, settings?: Settings, links?: Candidate[] }} Candidate */
 
 const MAX_LINKS = 8;
-
-/** @type {Record<string, string>} */
-const HINTS = {
-  integer: "whole number",
-  list: "list: a, b",
-  map: "map: a:1, b:2",
-  any: "JSON or text",
-};
 
 export class PolicyPicker {
   /** @type {LinkPicker[]} */
@@ -31,12 +20,12 @@ export class PolicyPicker {
   /**
    * @param {string} id
    * @param {string} label
-   * @param {Candidate} initial
+   * @param {Candidate} [initial] Without one, the operator must choose.
    */
   constructor(id, label, initial) {
     this.#id = id;
     this.#label = label;
-    (initial.links ?? [initial]).forEach((link) => this.#add(link));
+    (initial?.links ?? [initial]).forEach((link) => this.#add(link));
   }
 
   /** @param {Candidate} [initial] */
@@ -73,160 +62,61 @@ export class PolicyPicker {
     );
   }
 
+  /** What is chosen. It throws if that is not yet a policy. */
+  #chosen() {
+    return this.#links.map((link) => link.read());
+  }
+
+  /** @returns {{ policy: string, settings: Settings }} */
+  read() {
+    const links = this.#chosen();
+    return { policy: links.map((link) => link.digest).join("+"), settings: flatten(links) };
+  }
+
   /**
-   * @param {FormData} form
-   * @returns {{ policy: string, settings: Settings }}
+   * What turns `base` into the choice, unless their modules differ.
+   * @param {Candidate} base
    */
-  read(form) {
-    const links = this.#links.map((link) => link.read(form));
-    const pairs = links.flatMap(({ settings }, index) =>
-      Object.entries(settings).map(([key, value]) => [
-        links.length > 1 ? `${index + 1}.${key}` : key,
-        value,
-      ]),
+  changesFrom(base) {
+    const [before, links] = [base.links ?? [base], this.#chosen()];
+    if (String(before.map((it) => it.digest)) !== String(links.map((it) => it.digest))) return null;
+    const [old, chosen] = [flatten(before), flatten(links)];
+    const changed = Object.entries(chosen).filter(
+      ([key, value]) => JSON.stringify(value) !== JSON.stringify(old[key]),
     );
-    return {
-      policy: links.map((link) => link.policy).join("+"),
-      settings: Object.fromEntries(pairs),
-    };
+    const unset = Object.keys(old).filter((key) => !Object.hasOwn(chosen, key));
+    return { settings: Object.fromEntries(changed), unset };
   }
-}
-
-/** The master reads each value as the setting's type. */
-class LinkPicker {
-  /** @type {Module[]} */
-  #modules = [];
-  /** @type {ModuleDetails | undefined} */
-  #details;
-  /** @type {string | undefined} */
-  #error;
-  #id;
-  #initial;
-  #digest;
 
   /**
-   * @param {string} id
-   * @param {Candidate} [initial]
+   * Whether the same modules are chosen with the same settings, counting defaults.
+   * @param {Candidate | PolicyPicker} other
    */
-  constructor(id, initial = { digest: "" }) {
-    this.#id = id;
-    this.#initial = initial;
-    this.#digest = initial.digest;
-    void this.#choose(initial.digest);
-  }
-
-  /** @param {string} digest */
-  async #choose(digest) {
-    [this.#digest, this.#details, this.#error] = [digest, undefined, undefined];
+  isSameAs(other) {
     try {
-      if (this.#modules.length === 0) this.#modules = await request("GET", "modules");
-      redrawDialog();
-      const details = digest ? await request("GET", `modules/${digest}`) : undefined;
-      if (digest === this.#digest) this.#details = details;
-    } catch (error) {
-      if (digest === this.#digest) this.#error = reason(error);
-    }
-    redrawDialog();
-  }
-
-  /**
-   * @param {string} label
-   * @param {Child} tools
-   */
-  describe(label, tools) {
-    const options = this.#modules.map(({ name, version, digest }) =>
-      h(
-        "option",
-        { value: digest, selected: digest === this.#initial.digest },
-        `${name} ${version} · ${shortDigest(digest)}`,
-      ),
-    );
-    const onchange = (/** @type {{ target: HTMLSelectElement }} */ { target }) =>
-      this.#choose(target.value);
-    const chosen = this.#modules.find((module) => module.digest === this.#digest);
-    const prompt = !this.#initial.digest && h("option", { value: "" }, "Choose a module");
-    const control = (/** @type {Attributes} */ it) => [
-      h("select", { ...it, required: true, onchange }, prompt, options),
-      tools,
-    ];
-    return h(
-      "div.link",
-      { key: this.#id },
-      field(this.#id, label, control, chosen?.description),
-      this.#digest && h("div.settings", { key: this.#digest }, this.#settings()),
-    );
-  }
-
-  /** @returns {Child} */
-  #settings() {
-    if (this.#error) return h("p.banner.bad", {}, sentence(this.#error));
-    if (!this.#details) return h("p.help", {}, "Reading its settings…");
-    const given = this.#digest === this.#initial.digest ? (this.#initial.settings ?? {}) : {};
-    const { settings } = this.#details;
-    if (settings === null) {
-      const control = (/** @type {Attributes} */ it) =>
-        h("textarea", { ...it, rows: 3 }, JSON.stringify(given));
-      return field(
-        `${this.#id}-json`,
-        "Settings",
-        control,
-        "A JSON object. This module does not declare its settings.",
+      const links = other instanceof PolicyPicker ? other.#chosen() : (other.links ?? [other]);
+      return (
+        links.length === this.#links.length &&
+        links.every((it, index) => this.#links[index]?.isSameAs(it))
       );
+    } catch {
+      // An unfinished choice is like no other.
+      return false;
     }
-    if (settings.length === 0) return h("p.help", {}, "It has no settings.");
-    return settings.map((it, index) => settingField(`${this.#id}-${index}`, it, given[it.name]));
-  }
-
-  /**
-   * @param {FormData} form
-   * @returns {{ policy: string, settings: Settings }}
-   */
-  read(form) {
-    if (!this.#details)
-      throw new Error(this.#error ?? "The module's settings are still being read");
-    const declared = this.#details.settings;
-    if (declared === null) {
-      return {
-        policy: this.#digest,
-        settings: JSON.parse(String(form.get(`${this.#id}-json`)).trim() || "{}"),
-      };
-    }
-    const pairs = declared.map(({ name }, index) => [
-      name,
-      String(form.get(`${this.#id}-${index}`)),
-    ]);
-    return {
-      policy: this.#digest,
-      settings: Object.fromEntries(pairs.filter(([, text]) => text?.trim())),
-    };
   }
 }
 
 /**
- * An empty field leaves the setting at its default.
- * @param {string} id
- * @param {Setting} setting
- * @param {unknown} given
+ * In a chain, each key starts with the position of its link.
+ * @param {Candidate[]} links
+ * @returns {Settings}
  */
-function settingField(id, { name, type, description, default: usual }, given) {
-  const isUnset = given === undefined || (given === null && type === "text");
-  // Text of no declared type is quoted, or "1" would come back as a number.
-  const value = isUnset ? "" : type === "any" ? JSON.stringify(given) : typed(given);
-  const placeholder = usual === undefined ? "default" : `default: ${typed(usual)}`;
-  const choices = [
-    ["", placeholder],
-    ["true", "true"],
-    ["false", "false"],
-  ];
-  const control = (/** @type {Attributes} */ attributes) => [
-    type === "boolean"
-      ? h(
-          "select",
-          attributes,
-          choices.map(([it, label]) => h("option", { value: it, selected: it === value }, label)),
-        )
-      : h("input", { ...attributes, value, placeholder, spellcheck: "false" }),
-    h("span.type", {}, HINTS[type] ?? type),
-  ];
-  return field(id, h("code", {}, name), control, description);
+function flatten(links) {
+  const pairs = links.flatMap(({ settings = {} }, index) =>
+    Object.entries(settings).map(([key, value]) => [
+      links.length > 1 ? `${index + 1}.${key}` : key,
+      value,
+    ]),
+  );
+  return Object.fromEntries(pairs);
 }

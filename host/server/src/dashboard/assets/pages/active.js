@@ -1,29 +1,26 @@
 // The policy that decides, and what can be done about it.
 
 import { link } from "../address.js";
-import { activate, rollBack } from "../changes/actions.js";
-import { compact, counted, number, span, typed } from "../format.js";
+import { activate, experimentInTheWay, rollBack } from "../changes/activation.js";
+import { compact, number, typed } from "../format.js";
 import { h } from "../view.js";
-import {
-  NOTHING,
-  ago,
-  badge,
-  card,
-  changeButton,
-  digest,
-  facts,
-  name,
-  policyName,
-  quiet,
-  table,
-} from "../widgets.js";
+import { changeButton } from "../widgets/buttons.js";
+import { card, facts } from "../widgets/layout.js";
+import { policyName } from "../widgets/policy.js";
+import { table } from "../widgets/table.js";
+import { NOTHING, ago, badge, chips, digest, name, quiet } from "../widgets/text.js";
+import { remarks } from "./remarks.js";
 
-/** @import { Column } from "../widgets.js" */
 /** @import { Context, PolicyId, Status } from "../types.js" */
+/** @import { Column } from "../widgets/table.js" */
 
-/** @param {Status} status */
-export const experimentInTheWay = (status) =>
-  status.experiment?.turn && "Stop or promote the experiment first";
+/** @type {Record<string, string>} */
+const SINCE = {
+  rollback: "Restored",
+  promote: "Promoted",
+  guard_tripped: "Brought back by a guard",
+  eject: "Took over after an ejection",
+};
 
 /** @param {Context} context */
 export function activeCard(context) {
@@ -36,7 +33,7 @@ export function activeCard(context) {
         ? isUntrusted && "The earlier policy is no longer trusted"
         : "There is no earlier policy",
     }),
-    changeButton(context, "Change policy or settings", () => activate(status, active), {
+    changeButton(context, "Change policy or settings", () => activate(status, active, "active"), {
       style: "primary",
       hindrance: experimentInTheWay(status),
     }),
@@ -59,7 +56,7 @@ export function activeCard(context) {
       identity,
       facts([
         [
-          "Activated",
+          SINCE[activation?.action ?? ""] ?? "Activated",
           activation && !status.experiment?.turn
             ? [ago(activation.at, now), activation.by && [" by ", name(activation.by)]]
             : quiet("for this turn"),
@@ -79,18 +76,13 @@ export function activeCard(context) {
       ]),
     ),
     links(status),
-    status.warnings.map((it) => h("p.trial", { key: it }, badge("warning"), h("bdi", {}, it))),
-    setAside(status),
-    trials(status),
+    remarks(status),
   );
 }
 
 /** @param {PolicyId} policy */
 const settingChips = ({ settings }) =>
-  Object.entries(settings).map(([key, value]) => [
-    h("code.chip", { key }, name(`${key}=${typed(value)}`)),
-    " ",
-  ]);
+  chips(Object.entries(settings).map(([key, value]) => `${key}=${typed(value)}`));
 
 /**
  * One module has a row only if it keeps a state, since the card says the rest.
@@ -112,73 +104,4 @@ function links({ active, links, rounds }) {
     { title: "Remembers", cell: (it) => (it.state ? h("code", {}, name(it.state)) : NOTHING) },
   ];
   return table("Links", columns, rows, (it) => it.index);
-}
-
-/** @param {Status} status */
-function setAside({ set_aside, active }) {
-  const outcome = active.on_fault === "withhold" ? "has no offers" : "is served by the fallback";
-  return set_aside.map((it) =>
-    h(
-      "p.trial",
-      { key: `${it.kind} ${it.id}` },
-      badge("failed", "set aside"),
-      h("span", {}, `The ${it.kind} `, name(it.name), ` ${outcome}: `, h("bdi", {}, it.fault)),
-    ),
-  );
-}
-
-/** @param {Status} status */
-function trials({ guard, shadow, experiment, now }) {
-  const more = (/** @type {string} */ page) => h("a", { href: link(page) }, `See the ${page}`);
-  return [
-    guard &&
-      h(
-        "p.trial",
-        {},
-        badge("guarded"),
-        h(
-          "span",
-          {},
-          guard.cannot_compare
-            ? "Until it can compare"
-            : `For another ${span(Math.max(guard.until - now, 0))}`,
-          guard.goal ? `. A miss of ${guard.goal}, a fault,` : ". A fault,",
-          ` or a stall of ${span(guard.stall_after_seconds)}, brings back `,
-          policyName(guard.previous),
-          ".",
-        ),
-      ),
-    guard?.cannot_compare &&
-      h("p.trial", {}, badge("failed", "cannot compare"), h("span", {}, guard.cannot_compare)),
-    shadow &&
-      h(
-        "p.trial",
-        {},
-        badge("shadow"),
-        h(
-          "span",
-          {},
-          policyName(shadow.policy),
-          " differed",
-          shadow.baseline && [" from ", policyName(shadow.baseline)],
-          ` in ${number(shadow.rounds_differing)} of ${counted(shadow.rounds, "round")}. `,
-          more("shadow"),
-        ),
-      ),
-    experiment?.turn &&
-      h(
-        "p.trial",
-        {},
-        badge("shadow", "experiment"),
-        h(
-          "span",
-          {},
-          policyName(experiment.a),
-          " against ",
-          policyName(experiment.b),
-          `: ${experiment.summary}. `,
-          more("experiment"),
-        ),
-      ),
-  ];
 }

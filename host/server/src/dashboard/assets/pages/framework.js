@@ -1,33 +1,21 @@
 // One framework: why it gets no offers, and what it has declined.
 
 import { link } from "../address.js";
-import { Refused } from "../api.js";
-import { clearFilters } from "../changes/actions.js";
-import { amounts, counted, number, sentence, span } from "../format.js";
+import { keepRefusal } from "../api.js";
+import { clearFilters, tearDown } from "../changes/work.js";
+import { amounts, number, span } from "../format.js";
 import { h } from "../view.js";
-import {
-  NOTHING,
-  agentLink,
-  ago,
-  badge,
-  card,
-  changeButton,
-  countLink,
-  empty,
-  facts,
-  heading,
-  meter,
-  name,
-  policyName,
-  quiet,
-  table,
-} from "../widgets.js";
+import { button, changeButton } from "../widgets/buttons.js";
+import { card, empty, emptyPage, facts, heading } from "../widgets/layout.js";
+import { table } from "../widgets/table.js";
+import { NOTHING, agentLink, ago, badge, chips, countLink, name } from "../widgets/text.js";
+import { explanation } from "./explanation.js";
 
-/** @import { Column } from "../widgets.js" */
-/** @import { AgentReport, Context, Filter, Filters, FrameworkRow, Group, Listing, Page, Report } from "../types.js" */
+/** @import { Refused } from "../api.js" */
+/** @import { Context, Filter, Filters, FrameworkRow, Listing, Page, Report } from "../types.js" */
+/** @import { Column } from "../widgets/table.js" */
 
 const AGENTS_LISTED = 20;
-const CAUSES_LISTED = 50;
 const FILTERS_LISTED = 50;
 
 /** @type {Page} */
@@ -41,28 +29,25 @@ export async function framework(context) {
   });
   const row = rows.find((it) => it.id === query.id);
   if (!row) {
-    return () => [
-      heading("Framework"),
-      h("div.card", {}, empty("The master knows no such framework", "It may have ended long ago.")),
-    ];
+    return () =>
+      emptyPage("Framework", "The master knows no such framework", "It may have ended long ago.");
   }
-  if (row.state === "ended") return () => summary(row, now);
+  if (row.state === "ended") return () => summary(context, row, now);
   /** @type {[Report | Refused, Filters]} */
   const [report, filters] = await Promise.all([
     // A policy that faults cannot be asked, and that is the explanation.
-    get("explanation", { framework: row.id, limit: AGENTS_LISTED }).catch((error) =>
-      error instanceof Refused ? error : Promise.reject(error),
-    ),
+    get("explanation", { framework: row.id, limit: AGENTS_LISTED }).catch(keepRefusal),
     get("filters", { framework: row.id, limit: FILTERS_LISTED }),
   ]);
-  return () => [summary(row, now), explanation(report), filterCard(context, row, filters)];
+  return () => [summary(context, row, now), explanation(report), filterCard(context, row, filters)];
 }
 
 /**
+ * @param {Context} context
  * @param {FrameworkRow} row
  * @param {number} now
  */
-function summary(row, now) {
+function summary(context, row, now) {
   const framework = row.id;
   const figures = facts([
     ["State", badge(row.state)],
@@ -81,65 +66,25 @@ function summary(row, now) {
     ["Open offers", countLink(row.offers, link("offers", { framework }))],
     ["In use", amounts(row.used) || NOTHING],
   ]);
-  const declared = [...row.capabilities, ...row.labels].map((it) => h("code.chip", {}, name(it)));
-  const chips =
+  const declared = [...row.capabilities, ...row.labels];
+  const labels =
     declared.length > 0 &&
-    h("div.tools", { role: "group", "aria-label": "Capabilities and labels" }, declared);
-  return [heading(row.name, null, h("code", {}, row.id)), h("div.card.padded", {}, figures, chips)];
-}
-
-/** @param {Report | Refused} report */
-function explanation(report) {
-  const title = "Why no offers?";
-  if (report instanceof Refused)
-    return card(title, null, empty("The policy could not be asked", sentence(report.message)));
-  const { groups, policy } = report;
-  const total = groups.reduce((sum, it) => sum + it.count, 0);
-  const hasRoles = groups.some((it) => it.role !== groups[0]?.role);
-  const unlisted = groups.length - CAUSES_LISTED;
-  return card(
-    title,
-    quiet("what ", policyName(policy), " would do in a round now"),
-    groups.length === 0 &&
-      empty("Nothing to explain", "There are no agents, or the framework has no role."),
-    groups.slice(0, CAUSES_LISTED).map((group) => cause(group, total, hasRoles)),
-    unlisted > 0 &&
-      h(
-        "p.more",
-        {},
-        `And ${counted(unlisted, "rarer cause")}, which `,
-        h("code", {}, "proffer explain"),
-        " lists.",
-      ),
-  );
+    h("div.tools", { role: "group", "aria-label": "Capabilities and labels" }, chips(declared));
+  return [
+    heading(row.name, row.state !== "ended" && tearDownButton(context, row), h("code", {}, row.id)),
+    h("div.card.padded", {}, figures, labels),
+  ];
 }
 
 /**
- * @param {Group} group
- * @param {number} total
- * @param {boolean} tellsRole
+ * A tenant may tear down its own, without the right to operate.
+ * @param {Context} context
+ * @param {FrameworkRow} row
  */
-function cause({ cause, text, role, count, agents }, total, tellsRole) {
-  /** @type {Column<AgentReport>[]} */
-  const columns = [
-    { title: "Agent", cell: (it) => agentLink(it.id, it.name) },
-    { title: "Free", cell: (it) => (it.free ? h("code", {}, name(it.free)) : NOTHING) },
-    { title: "Detail", style: "prose", cell: (it) => it.detail },
-  ];
-  const line = h(
-    "summary",
-    {},
-    badge(cause),
-    h("bdi.text", {}, text, tellsRole && quiet(` (role ${role})`)),
-    h("span.usage", {}, meter(count / total), h("span", {}, counted(count, "agent"))),
-  );
-  return h(
-    "details.cause",
-    { key: `${role}\n${text}` },
-    line,
-    table("Agents with this cause", columns, agents, (it) => it.id),
-    count > agents.length && h("p.more", {}, `And ${number(count - agents.length)} more.`),
-  );
+function tearDownButton(context, row) {
+  const isOwn = row.principal !== null && row.principal === context.cluster.principal;
+  const act = () => tearDown(context.status, row);
+  return isOwn ? button("Tear down", act) : changeButton(context, "Tear down", act);
 }
 
 /**

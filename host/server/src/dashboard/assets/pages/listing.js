@@ -1,21 +1,19 @@
 // A page that shows one of the cluster's tables. The master searches, sorts and pages it.
 
-import { choose } from "../address.js";
-import { number } from "../format.js";
+import { linkHere, wholeNumber } from "../address.js";
+import { Refused, keepRefusal } from "../api.js";
+import { capital, number, sentence } from "../format.js";
 import { h } from "../view.js";
-import { button, empty, heading, name, plainHeader, quiet, table } from "../widgets.js";
+import { empty, heading } from "../widgets/layout.js";
+import { table } from "../widgets/table.js";
+import { ROWS, controls, lastOffset, pager, sortHeader } from "./listing-controls.js";
 
-/** @import { Child } from "../view.js" */
-/** @import { Column } from "../widgets.js" */
 /** @import { Cluster, Context, Listing, Page } from "../types.js" */
+/** @import { Child } from "../view.js" */
+/** @import { Column } from "../widgets/table.js" */
 
-const ROWS = 50;
-const TYPING_PAUSE_MS = 150;
 /** These read best from A to Z, or from the oldest. Other columns start with the greatest. */
 const ASCENDING = ["name", "state", "framework", "last_offer"];
-
-/** @type {ReturnType<typeof setTimeout> | undefined} */
-let typing;
 
 /**
  * @template Row
@@ -25,7 +23,8 @@ let typing;
  * @property {string} [sort] The column that it is sorted by at first.
  * @property {boolean} [hasEnded] Whether rows that have ended can be asked for.
  * @property {(row: Row) => string} key
- * @property {(cluster: Cluster, now: number) => Column<Row>[]} columns
+ * @property {(context: Context) => Child} [tools]
+ * @property {(context: Context, now: number) => Column<Row>[]} columns
  * @property {(cluster: Cluster) => Child} whenEmpty
  */
 
@@ -35,130 +34,93 @@ let typing;
  * @returns {Page}
  */
 export function listing(layout) {
-  return async ({ cluster, query, get }) => {
-    const sort = query.sort ?? layout.sort ?? "name";
-    const descending = query.descending ? query.descending === "true" : !ASCENDING.includes(sort);
-    const pageAt = (/** @type {number} */ offset) =>
-      get(`cluster/${layout.noun}`, { ...query, sort, descending, offset, limit: ROWS });
-    let offset = Number(query.offset ?? 0);
-    /** @type {Listing<Row>} */
-    let page = await pageAt(offset);
-    if (page.rows.length === 0 && page.count > 0) {
-      // The table has shrunk under the reader.
-      offset = lastOffset(page.count);
-      page = await pageAt(offset);
-    }
-    const isNarrowed = query.search || query.framework || query.agent;
-    const nothing = isNarrowed ? empty(`No ${layout.noun} match`) : layout.whenEmpty(cluster);
-    const header = (/** @type {Column<Row>} */ column) => sortHeader(column, sort, descending);
+  return async (context) => {
+    const selection = select(layout, context);
+    const page = await fetchRows(context, layout.noun, selection).catch(keepRefusal);
+    if (page instanceof Refused && page.status !== 400) throw page;
     return () => [
-      heading(layout.title, controls(layout, query)),
+      heading(layout.title, [controls(layout, selection), layout.tools?.(context)]),
       h(
         "div.card",
         {},
-        page.count === 0
-          ? nothing
-          : [
-              table(layout.title, layout.columns(cluster, page.now), page.rows, layout.key, header),
-              pager(offset, page),
-            ],
+        page instanceof Refused
+          ? empty("That cannot be searched for", capital(sentence(page.message)))
+          : results(layout, context, selection, page),
       ),
     ];
   };
 }
 
-/** @param {number} count */
-const lastOffset = (count) => Math.floor((count - 1) / ROWS) * ROWS;
+/** @typedef {ReturnType<typeof select>} Selection */
 
 /**
- * @param {{ noun: string, hasEnded?: boolean }} layout
- * @param {Context["query"]} query
+ * What the address asks for. Whatever in it makes no sense has its default.
+ * @template Row
+ * @param {Layout<Row>} layout
+ * @param {Context} context
  */
-function controls({ noun, hasEnded }, query) {
-  /** @typedef {{ target: HTMLInputElement }} Entered */
-  const oninput = (/** @type {Entered} */ { target }) => {
-    clearTimeout(typing);
-    typing = setTimeout(
-      () => target.isConnected && choose({ search: target.value, offset: null }),
-      TYPING_PAUSE_MS,
-    );
+function select(layout, context) {
+  const { search, framework, agent, ...query } = context.query;
+  const asked = layout.columns(context, 0).find((it) => it.sort && it.sort === query.sort);
+  const sort = asked?.sort ?? layout.sort ?? "name";
+  /** @type {(text: string | undefined | false, otherwise: boolean) => boolean} */
+  const flag = (text, otherwise) => text === "true" || (text !== "false" && otherwise);
+  return {
+    search,
+    framework,
+    agent,
+    sort,
+    descending: flag(asked && query.descending, !ASCENDING.includes(sort)),
+    // Whoever searches wants the thing found, even if it has ended.
+    ended: layout.hasEnded && flag(query.ended, Boolean(search)),
+    offset: wholeNumber(query.offset) ?? 0,
   };
-  const onchange = (/** @type {Entered} */ { target }) =>
-    choose({ ended: target.checked || null, offset: null });
-  const narrowings = ["framework", "agent"].map((kind) => {
-    const id = query[kind];
-    const lift = {
-      "aria-label": `Show every ${kind}`,
-      onclick: () => choose({ [kind]: null, offset: null }),
-    };
-    return id && h("button.narrowing", lift, quiet(kind), name(id), "×");
+}
+
+/**
+ * @param {Context} context
+ * @param {string} noun
+ * @param {Selection} selection
+ * @returns {Promise<Listing<any> & { offset: number }>}
+ */
+async function fetchRows({ get }, noun, selection) {
+  const from = async (/** @type {number} */ offset) => ({
+    ...(await get(`cluster/${noun}`, { ...selection, offset, limit: ROWS })),
+    offset,
   });
-  const label = `Search ${noun}`;
+  const page = await from(selection.offset);
+  // The table may have shrunk under the reader.
+  return page.rows.length === 0 && page.count > 0 ? from(lastOffset(page.count)) : page;
+}
+
+/**
+ * @template Row
+ * @param {Layout<Row>} layout
+ * @param {Context} context
+ * @param {Selection} selection
+ * @param {Listing<Row> & { offset: number }} page
+ */
+function results(layout, context, { search, framework, agent, sort, descending }, page) {
+  const { title, noun, key } = layout;
+  const leftOut = page.ended_left_out ?? 0;
+  const ended =
+    leftOut > 0 &&
+    h(
+      "p.more",
+      {},
+      `${number(leftOut)} that ${leftOut === 1 ? "has ended is" : "have ended are"} left out. `,
+      h("a", { href: linkHere({ ended: true, offset: null }) }, `Show ended ${noun}`),
+    );
+  if (page.count === 0) {
+    if (ended) return [empty(`No current ${noun}`), ended];
+    return search || framework || agent
+      ? empty(`No ${noun} match`)
+      : layout.whenEmpty(context.cluster);
+  }
+  const header = (/** @type {Column<Row>} */ column) => sortHeader(column, sort, descending);
   return [
-    narrowings,
-    hasEnded &&
-      h(
-        "label.check",
-        {},
-        h("input", { type: "checkbox", checked: query.ended === "true", onchange }),
-        "Include ended",
-      ),
-    h("input", {
-      type: "search",
-      value: query.search,
-      placeholder: label,
-      "aria-label": label,
-      spellcheck: "false",
-      oninput,
-    }),
+    table(title, layout.columns(context, page.now), page.rows, key, header),
+    pager(page.offset, page),
+    ended,
   ];
-}
-
-/**
- * @param {{ title: string, style?: string, sort?: string }} column
- * @param {string} sorted
- * @param {boolean} descending
- */
-function sortHeader(column, sorted, descending) {
-  const { title, style, sort } = column;
-  if (!sort) return plainHeader(column);
-  const onclick = () =>
-    choose({ sort, descending: sort === sorted ? !descending : null, offset: null });
-  const order = sort === sorted && (descending ? "descending" : "ascending");
-  return h(
-    "th",
-    { scope: "col", class: style, "aria-sort": order },
-    h("button", { onclick }, title),
-  );
-}
-
-/**
- * @param {number} offset
- * @param {Listing<unknown>} page
- */
-function pager(offset, { rows, count }) {
-  const end = offset + rows.length;
-  /** @type {(label: string, to: number, hindrance: string | false) => Child} */
-  const step = (label, to, hindrance) =>
-    button(label, () => choose({ offset: to || null }), {
-      style: "small",
-      about: "page",
-      hindrance,
-    });
-  const [atStart, atEnd] = [
-    offset === 0 && "This is the first page",
-    end >= count && "This is the last page",
-  ];
-  const steps = [
-    step("First", 0, atStart),
-    step("Previous", Math.max(offset - ROWS, 0), atStart),
-    step("Next", end, atEnd),
-    step("Last", lastOffset(count), atEnd),
-  ];
-  return h(
-    "footer.pager",
-    {},
-    quiet(`${number(offset + 1)}–${number(end)} of ${number(count)}`),
-    rows.length < count && h("div.tools", {}, steps),
-  );
 }

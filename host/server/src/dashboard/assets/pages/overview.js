@@ -1,51 +1,36 @@
 // The cluster at a glance.
 
-import { choose, link } from "../address.js";
+import { choose, link, wholeNumber } from "../address.js";
 import { chart } from "../chart.js";
-import { amount, number, percent } from "../format.js";
+import { amount, counted, number, percent } from "../format.js";
 import { h } from "../view.js";
-import {
-  ago,
-  badge,
-  card,
-  empty,
-  frameworkLink,
-  heading,
-  meter,
-  quiet,
-  table,
-} from "../widgets.js";
+import { segments } from "../widgets/buttons.js";
+import { banner, card, empty, heading } from "../widgets/layout.js";
+import { meter } from "../widgets/meters.js";
+import { table } from "../widgets/table.js";
+import { ago, badge, frameworkLink, quiet } from "../widgets/text.js";
 import { activeCard } from "./active.js";
-import { historyTable } from "./history.js";
-import { noAgents, noFrameworks, whyLink } from "./tables.js";
+import { noAgents } from "./agents.js";
+import { noFrameworks, whyLink } from "./frameworks.js";
+import { briefHistory } from "./history.js";
 
-/** @import { Column } from "../widgets.js" */
-/** @import { Cluster, Entry, FrameworkRow, Listing, Page, Series } from "../types.js" */
+/** @import { Cluster, FrameworkRow, Listing, Page, Series } from "../types.js" */
+/** @import { Column } from "../widgets/table.js" */
 
 const SPANS = { 300: "5 min", 3600: "1 hour", 86400: "1 day" };
 const ROWS = 6;
-const SWAPS_MARKED = 50;
 
 /** @type {Page} */
 export async function overview(context) {
-  const { cluster, status, query, get } = context;
-  /** @type {[Series, Entry[], Listing<FrameworkRow>]} */
-  const [series, history, waiting] = await Promise.all([
-    get("cluster/utilisation", { seconds: query.seconds }),
-    get("policy/history", { limit: SWAPS_MARKED }),
+  const { cluster, status, changes, query, get } = context;
+  /** @type {[Series, Listing<FrameworkRow>]} */
+  const [series, waiting] = await Promise.all([
+    get("cluster/utilisation", { seconds: wholeNumber(query.seconds) }),
     get("cluster/frameworks", { sort: "last_offer", limit: ROWS }),
   ]);
-  const spans = Object.entries(SPANS).map(([seconds, label]) => {
-    const isChosen = Number(seconds) === series.span_seconds;
-    return h(
-      "button.small",
-      { "aria-pressed": String(isChosen), onclick: () => choose({ seconds }) },
-      label,
-    );
-  });
   /** @type {Column<FrameworkRow>[]} */
   const columns = [
-    { title: "Framework", cell: (it) => frameworkLink(it.id, it.name) },
+    { title: "Framework", style: "fills", cell: (it) => frameworkLink(it.id, it.name) },
     { title: "State", cell: (it) => badge(it.state) },
     { title: "Last offer", cell: (it) => ago(it.last_offer, waiting.now) },
     { title: "Explanation", style: "unlabelled", cell: whyLink },
@@ -53,12 +38,15 @@ export async function overview(context) {
   const hasHadAgents = series.points.some((point) => Object.keys(point.used).length > 0);
   return () => [
     heading("Overview"),
+    disconnection(cluster),
     activeCard(context),
     tiles(cluster),
     card(
       "Utilisation",
-      h("div.segments", { role: "group", "aria-label": "Time shown" }, spans),
-      hasHadAgents ? chart(series, history, status.now) : noAgents(cluster),
+      segments("Time shown", Object.entries(SPANS), String(series.span_seconds), (seconds) =>
+        choose({ seconds }),
+      ),
+      hasHadAgents ? chart(series, context) : noAgents(cluster),
     ),
     h(
       "div.pair",
@@ -71,30 +59,48 @@ export async function overview(context) {
           : noFrameworks(cluster),
       ),
       card(
-        "Latest changes",
-        h("a", { href: link("policies") }, "Whole history"),
-        history.length > 0
-          ? historyTable(history.slice(0, ROWS), status.now, "brief")
-          : empty("No changes"),
+        "Latest changes of policy",
+        h("a", { href: link("history") }, "Whole history"),
+        changes.length > 0 ? briefHistory(changes.slice(0, ROWS), status.now) : empty("No changes"),
       ),
     ),
   ];
 }
 
 /** @param {Cluster} cluster */
+function disconnection({ agents, disconnected }) {
+  const count = disconnected.agents;
+  if (count === 0) return null;
+  return banner(
+    "warn",
+    count === agents
+      ? "No agent is connected."
+      : `${counted(count, "agent")} of ${number(agents)} ${count === 1 ? "is" : "are"} not connected.`,
+    "What a disconnected agent has is not offered, and is not counted as capacity below. ",
+    h("a", { href: link("agents", { search: "disconnected" }) }, "See which"),
+  );
+}
+
+/** @param {Cluster} cluster */
 function tiles(cluster) {
+  const { disconnected } = cluster;
+  const present = { ...cluster, agents: cluster.agents - disconnected.agents };
   const counts = /** @type {const} */ ([
     ["agents", "Agents"],
     ["frameworks", "Frameworks"],
     ["tasks", "Tasks"],
     ["offers", "Open offers"],
   ]).map(([page, title]) =>
-    h("a.tile", { href: link(page) }, quiet(title), h("strong", {}, number(cluster[page]))),
+    h("a.tile", { href: link(page) }, quiet(title), h("strong", {}, number(present[page]))),
   );
   const resources = ["cpus", "mem"].map((name) => {
-    const [used = 0, offered = 0, total = 0] = [cluster.used, cluster.offered, cluster.total].map(
-      (it) => it[name],
-    );
+    const connected = (/** @type {"used" | "total"} */ part) =>
+      Math.max((cluster[part][name] ?? 0) - (disconnected[part][name] ?? 0), 0);
+    const [used, total, offered] = [
+      connected("used"),
+      connected("total"),
+      cluster.offered[name] ?? 0,
+    ];
     const [inUse, onOffer] = [used / total || 0, offered / total || 0];
     return h(
       "div.tile.wide",

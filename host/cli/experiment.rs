@@ -68,7 +68,7 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
                 if_revision,
             };
             let status: Status = client.post("/proffer/v1/experiment/start", &request).await?;
-            change.query.show(&status, |status| {
+            change.edit.query.show(&status, |status| {
                 status.experiment.iter().for_each(print_terms);
                 output::line(format!(
                     "`proffer experiment status` has a first answer in {}.",
@@ -83,7 +83,7 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
         Command::Stop(change) => {
             let (client, if_revision) = change.begin().await?;
             let status = client.post("/proffer/v1/experiment/stop", &Plain { if_revision }).await?;
-            change.query.show(&status, print_end)
+            change.edit.query.show(&status, print_end)
         }
         Command::Promote { policy, change } => {
             let (client, if_revision) = change.begin().await?;
@@ -92,7 +92,7 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
             let status = client
                 .post("/proffer/v1/experiment/promote", &Promote { arm, if_revision })
                 .await?;
-            change.query.show(&status, print_end)
+            change.edit.query.show(&status, print_end)
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::policy::remote::Query;
 #[derive(clap::Args)]
 pub struct Args {
     /// The framework's id or name
+    #[arg(add = crate::complete::frameworks())]
     framework: String,
     /// How many agents to list under each cause
     #[arg(long, default_value_t = 10, value_name = "N")]

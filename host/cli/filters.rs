@@ -3,14 +3,16 @@
 use proffer_client::segment;
 use proffer_server::documents::{Cleared, Filter, Filters};
 
+use crate::complete;
 use crate::output::{self, span};
-use crate::policy::remote::Query;
+use crate::policy::remote::{Edit, Query};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show decline filters, and when each ends
     List {
         /// A framework's id or name [default: all]
+        #[arg(add = complete::frameworks())]
         framework: Option<String>,
         /// How many filters to show
         #[arg(long, default_value_t = 1000, value_name = "N")]
@@ -21,9 +23,10 @@ pub enum Command {
     /// Remove a framework's decline filters, so that it is offered those agents again
     Clear {
         /// The framework's id or name
+        #[arg(add = complete::frameworks())]
         framework: String,
         #[command(flatten)]
-        query: Query,
+        edit: Edit,
     },
 }
 
@@ -35,9 +38,9 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
             let path = format!("/proffer/v1/filters?limit={limit}{only}");
             query.show(&query.connect.client()?.get(&path).await?, print)
         }
-        Command::Clear { framework, query } => {
+        Command::Clear { framework, edit } => {
             let path = format!("/proffer/v1/filters?framework={}", segment(&framework));
-            query.show(&query.connect.client()?.delete(&path).await?, |&Cleared { cleared }| {
+            edit.query.show(&edit.client()?.delete(&path).await?, |&Cleared { cleared }| {
                 output::line(format!(
                     "Cleared {cleared} filter{}.",
                     if cleared == 1 { "" } else { "s" }

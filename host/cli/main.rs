@@ -1,14 +1,15 @@
 //! The one binary: master, agent, and every operator's and author's command.
 
 mod agent;
+mod cluster;
 mod compare;
+mod complete;
 mod connect;
 mod demo;
 mod experiment;
 mod explain;
 mod filters;
 mod flags;
-mod label;
 mod libmesos;
 mod listen;
 mod load;
@@ -21,6 +22,7 @@ mod signals;
 mod stock;
 mod store;
 mod study;
+mod task_file;
 mod tune;
 
 use std::process::ExitCode;
@@ -58,8 +60,10 @@ enum Command {
     /// Write, try out and operate policies
     #[command(subcommand)]
     Policy(policy::Command),
-    /// Set or remove attributes of an agent, while its tasks run on
-    Label(label::Args),
+    #[command(flatten)]
+    Cluster(cluster::Command),
+    /// Show every change to the policies and the cluster: who made it, when and why
+    History(policy::status::HistoryArgs),
     /// Say why a framework has no offer from each agent
     Explain(explain::Args),
     /// List or clear decline filters
@@ -68,7 +72,7 @@ enum Command {
     /// Let two policies take turns on the live cluster, and see which does better
     #[command(subcommand)]
     Experiment(experiment::Command),
-    /// Look after what a master has stored
+    /// Back up, restore or move what a master has stored
     #[command(subcommand)]
     Store(store::Command),
     /// Compare policies on a trace or a scenario, in a simulation
@@ -77,7 +81,7 @@ enum Command {
     Tune(Box<tune::Args>),
     /// Put an empty master on loopback under load from simulated agents and frameworks
     Load(load::Args),
-    /// Print a script that completes these commands in your shell
+    /// Print a script that completes these commands, and the names in your cluster, in your shell
     Completions {
         /// The shell to write it for
         shell: clap_complete::Shell,
@@ -88,6 +92,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    complete::answer_if_asked(Cli::command);
     start().unwrap_or_else(|error| {
         eprintln!("error: {}", output::error(&error));
         ExitCode::FAILURE
@@ -111,7 +116,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::AgentHelper { part } => Ok(proffer_agent::run_helper(&part)),
         Command::Policy(command) => command.run(),
         Command::Load(args) => connect::succeed(load::run(args)),
-        Command::Label(args) => connect::succeed(label::run(args)),
+        Command::Cluster(command) => connect::succeed(command.run()),
+        Command::History(args) => connect::succeed(policy::status::history(args)),
         Command::Explain(args) => connect::succeed(explain::run(args)),
         Command::Filters(command) => connect::succeed(filters::run(command)),
         Command::Experiment(command) => connect::succeed(experiment::run(command)),
@@ -121,12 +127,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Ok(proffer_runtime::compile_for_parent(seconds, bytes)?)
         }
         Command::Store(command) => store::run(command),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "proffer", &mut script);
-            output::verbatim(String::from_utf8_lossy(&script).trim_end());
-            Ok(ExitCode::SUCCESS)
-        }
+        Command::Completions { shell } => complete::print_script(shell),
     }
 }
 

@@ -1,6 +1,7 @@
 //! End-to-end tests: the real binary, on loopback, with real clients. A module per topic.
 
 mod access;
+mod administration;
 mod agent;
 mod authoring;
 mod bench;

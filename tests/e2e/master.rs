@@ -127,9 +127,6 @@ fn what_is_not_supported_is_refused_by_name() {
         ("/master/mesos.scheduler.Call", "`proffer libmesos`"),
         ("/master/maintenance/schedule", "maintenance"),
         ("/machine/down", "maintenance"),
-        ("/master/teardown", "TEARDOWN"),
-        ("/quota", "UPDATE_QUOTA"),
-        ("/weights", "UPDATE_WEIGHTS"),
     ] {
         master.post(path, &json!({})).expect(501, name);
     }

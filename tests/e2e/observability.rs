@@ -26,12 +26,12 @@ pub fn named_agent(master: &Daemon, name: &str, resources: &str, attributes: &st
 }
 
 #[test]
-fn metrics_count_offers_and_hold_nothing_that_users_name() {
+fn metrics_count_offers_and_hold_nothing_that_users_name_but_roles() {
     let master = master(&[]);
     let mut agent = named_agent(&master, "mine", "cpus:2;mem:1024;mine:1", "mine:mine");
     let name = "mine\"} 1\nproffer_up 1";
     let labels = json!({"labels": [{"key": name, "value": name}]});
-    let info = json!({"name": name, "role": "mine", "labels": labels});
+    let info = json!({"name": name, "role": "we\"b\\", "labels": labels});
     let mut framework = Scheduler::subscribe(&master, info);
     let offer = framework.offer();
     assert_eq!(scrape(&master)[r#"resources{resource="cpus",part="offered"}"#], 2.0);
@@ -56,12 +56,61 @@ fn metrics_count_offers_and_hold_nothing_that_users_name() {
         ("tasks", 1.0),
         (r#"resources{resource="cpus",part="used"}"#, 0.1),
         (r#"resources{resource="mem",part="total"}"#, 1024.0),
+        (r#"role_share{role="we\"b\\"}"#, 0.05),
+        (r#"role_resources{role="we\"b\\",resource="cpus",part="consumed"}"#, 0.1),
     ] {
         assert_eq!(metrics[series], value, "{series}");
     }
     assert!(metrics["policy_fuel_total"] > 0.0);
     assert!(metrics[r#"round_duration_seconds_bucket{le="+Inf"}"#] >= 2.0);
     assert!(!master.get("/metrics").text().contains("mine"));
+    assert_promtool_accepts(&master);
+    wait_until("a skip", || scrape(&master)[r#"offer_skips_total{reason="decline_filter"}"#] > 0.0);
+}
+
+fn assert_promtool_accepts(server: &Daemon) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, server.get("/metrics").body).unwrap();
+    let checked =
+        venv("promtool").args(["check", "metrics"]).stdin(file.reopen().unwrap()).output();
+    assert!(checked.as_ref().unwrap().status.success(), "{checked:?}");
+}
+
+#[test]
+fn roles_have_a_bounded_number_of_series_and_those_with_quota_come_first() {
+    let master = master(&["--policy", "cpu-and-mem"]);
+    let _agent = FakeAgent::start(&master, "cpus:2");
+    master.run(&["quota", "set", "zz", "--guarantee", "cpus:1", "--limit", "cpus:2"]).success();
+    let roles = Vec::from_iter((0..300).map(|number| format!("r{number}")));
+    let info = json!({"roles": roles, "capabilities": [{"type": "MULTI_ROLE"}]});
+    let _framework = Scheduler::subscribe(&master, info);
+    wait_until("the policy's skips", || {
+        scrape(&master)[r#"policy_link_skips_total{link="cpu-and-mem"}"#] >= 300.0
+    });
+    let metrics = scrape(&master);
+    assert_eq!(metrics.keys().filter(|series| series.starts_with("role_share")).count(), 100);
+    assert_eq!(metrics["roles_left_out"], 201.0);
+    assert_eq!(metrics[r#"role_resources{role="zz",resource="cpus",part="limit"}"#], 2.0);
+    assert!(metrics[r#"role_offer_wait_seconds{role="r0"}"#] > 0.0);
+    assert_eq!(metrics[r#"offer_skips_total{reason="policy"}"#] % 300.0, 0.0);
+}
+
+#[test]
+fn every_metric_that_an_alert_names_is_served() {
+    let master = master(&[]);
+    let agent = agent(&master, "cpus:1;mem:64", &[]);
+    master.run(&["quota", "set", "web", "--limit", "cpus:1"]).success();
+    assert_promtool_accepts(&agent);
+    let served =
+        BTreeSet::from_iter([&master, &agent].into_iter().flat_map(|it| scrape(it).into_keys()));
+    let rules = std::fs::read_to_string(repository("packaging/alerts.yml")).unwrap();
+    for rest in rules.split("proffer_").skip(1) {
+        let name = rest.split(|char: char| !char.is_ascii_lowercase() && char != '_').next();
+        assert!(served.iter().any(|series| series.split('{').next() == name), "{name:?}");
+    }
+    assert_eq!(scrape(&agent)["agent_connected"], 1.0);
+    drop(master);
+    wait_until("the agent to miss its master", || scrape(&agent)["agent_connected"] == 0.0);
 }
 
 #[test]
@@ -201,7 +250,8 @@ fn the_description_has_each_of_our_routes_and_no_other() {
         assert!(description.pointer(pointer).is_some(), "nothing at {pointer}");
     }
     let schemas = &description["components"]["schemas"];
-    assert_eq!(schemas["Activate"]["required"], json!(["policy"]));
+    assert_eq!(schemas["Activate"]["required"], Value::Null);
+    assert_eq!(schemas["StartShadow"]["required"], json!(["policy"]));
     let status = master.get("/proffer/v1/policy").json();
     let fields = |object: &Value| Vec::from_iter(object.as_object().unwrap().keys().cloned());
     assert_eq!(fields(&schemas["Status"]["properties"]), fields(&status));

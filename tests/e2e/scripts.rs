@@ -10,7 +10,7 @@ use crate::harness::{repository, run};
 fn stock_drf_makes_the_offers_that_mesos_made() {
     let vectors = repository("tests/vectors");
     let report = run(&["policy", "test", "drf", vectors.to_str().unwrap()]).success();
-    assert_eq!(report.lines().last(), Some("86 passed, 0 failed"));
+    assert_eq!(report.lines().last(), Some("85 passed, 0 failed"));
 }
 
 /// Mesos does not apply a role's quota to the roles below it, and Proffer does.
@@ -19,7 +19,10 @@ fn the_other_recordings_agree_until_an_offer_to_a_role_below_a_quota() {
     let folder = repository("tests/vectors/departures");
     let output = run(&["policy", "test", "drf", folder.to_str().unwrap(), "--json"]);
     let report: Value = serde_json::from_str(&output.stdout).unwrap();
-    let scripts = report["scripts"].as_array().unwrap();
+    // Mesos also refuses a quota on a nested role, which is the second step of the first.
+    let (refusal, scripts) = report["scripts"].as_array().unwrap().split_first().unwrap();
+    assert!(refusal["script"].as_str().unwrap().ends_with("quota_invalid.json"));
+    assert_eq!(refusal["failure"]["step"], 2);
     assert_eq!(Vec::from_iter(scripts.iter().map(|it| &it["failure"]["step"])), [4, 4, 18, 10, 9]);
     for script in scripts {
         let text = std::fs::read_to_string(script["script"].as_str().unwrap()).unwrap();
@@ -36,6 +39,17 @@ fn the_other_recordings_agree_until_an_offer_to_a_role_below_a_quota() {
         let differing = &expected ^ &actual;
         assert!(below.any(|role| differing.iter().any(|offer| offer.contains(&role))), "{script}");
     }
+}
+
+#[test]
+fn the_rest_of_the_recording_that_refuses_a_nested_quota_holds() {
+    let recording =
+        std::fs::read(repository("tests/vectors/departures/quota_invalid.json")).unwrap();
+    let mut script: Value = serde_json::from_slice(&recording).unwrap();
+    script["steps"][1].as_object_mut().unwrap().remove("expect_status").unwrap();
+    let file = tempfile::NamedTempFile::with_suffix(".json").unwrap();
+    std::fs::write(&file, script.to_string()).unwrap();
+    run(&["policy", "test", "drf", file.path().to_str().unwrap()]).success();
 }
 
 #[test]

@@ -50,6 +50,16 @@ impl fmt::Display for Right {
 pub struct Caller {
     pub(crate) identity: Identity,
     pub(crate) rights: Arc<[Right]>,
+    pub(crate) tenant: Option<Tenant>,
+}
+
+/// What a principal is confined to. It also has no output but that of its own frameworks.
+#[derive(Clone, Debug)]
+pub struct Tenant {
+    /// Its frameworks may take these roles and those below them. `None` allows any.
+    pub roles: Option<Arc<[String]>>,
+    /// Its tasks may run as these users. `None` allows any.
+    pub users: Option<Arc<[String]>>,
 }
 
 #[derive(Clone, Debug)]
@@ -77,6 +87,11 @@ impl Caller {
         }
     }
 
+    /// What the caller is confined to, if anything.
+    pub fn tenant(&self) -> Option<&Tenant> {
+        self.tenant.as_ref()
+    }
+
     /// The owner of the caller's socket, on a server that tells its callers apart by that.
     pub fn local_user(&self) -> Option<LocalUser> {
         match self.identity {
@@ -90,6 +105,7 @@ impl Caller {
         match self.identity {
             Identity::Forwarded => Err(Denied::Forwarded),
             Identity::Ownerless => Err(Denied::Ownerless),
+            _ if self.tenant.is_some() => Err(Denied::Tenant),
             _ => Ok(self.local_user().filter(|user| !user.controls_this_process())),
         }
     }
@@ -158,6 +174,11 @@ pub enum Denied {
          connect from this machine and wait for the answer, or start this server with --credentials"
     )]
     Ownerless,
+    #[error(
+        "this principal is confined to the output of its own frameworks, \
+         which it reads through the master, as `proffer logs` does"
+    )]
+    Tenant,
     #[error("a page from another site may not change anything here")]
     CrossSite,
     #[error(

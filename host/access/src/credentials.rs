@@ -11,7 +11,7 @@ use std::{fs, io};
 
 use serde_json::{Map, Value, json};
 
-use crate::caller::{Caller, Identity, Right};
+use crate::caller::{Caller, Identity, Right, Tenant};
 use crate::secret::Secret;
 
 /// What a client proves itself with.
@@ -32,7 +32,7 @@ pub struct Credentials {
 
 #[derive(Debug)]
 struct Admitted {
-    principals: HashMap<String, (Secret, Arc<[Right]>)>,
+    principals: HashMap<String, (Secret, Caller)>,
     anonymous: Arc<[Right]>,
 }
 
@@ -76,8 +76,8 @@ impl Credentials {
     fn parse(path: &Path) -> Result<Admitted, CredentialsError> {
         read(path, |file| {
             let mut principals = HashMap::new();
-            for (number, (credential, rights)) in (1..).zip(file.entries) {
-                let entry = (credential.secret, rights);
+            for (number, (credential, caller)) in (1..).zip(file.entries) {
+                let entry = (credential.secret, caller);
                 if principals.insert(credential.principal, entry).is_some() {
                     return Err(format!("credential {number} repeats an earlier principal"));
                 }
@@ -90,23 +90,27 @@ impl Credentials {
     }
 
     pub(crate) fn anonymous(&self) -> Caller {
-        Caller { identity: Identity::Anonymous, rights: self.admitted().anonymous.clone() }
+        let rights = self.admitted().anonymous.clone();
+        Caller { identity: Identity::Anonymous, rights, tenant: None }
+    }
+
+    pub(crate) fn has(&self, principal: &str) -> bool {
+        self.admitted().principals.contains_key(principal)
     }
 
     pub(crate) fn check(&self, principal: &str, guess: &str) -> Option<Caller> {
         let admitted = self.admitted();
-        let Some((secret, rights)) = admitted.principals.get(principal) else {
+        let Some((secret, caller)) = admitted.principals.get(principal) else {
             // The same work as for a known principal, so that timing does not list them.
             std::hint::black_box(Secret::from(String::new()).matches(guess));
             return None;
         };
-        let identity = Identity::Principal(principal.into());
-        secret.matches(guess).then(|| Caller { identity, rights: rights.clone() })
+        secret.matches(guess).then(|| caller.clone())
     }
 }
 
 struct File {
-    entries: Vec<(Credential, Arc<[Right]>)>,
+    entries: Vec<(Credential, Caller)>,
     anonymous: Arc<[Right]>,
 }
 
@@ -161,8 +165,8 @@ fn json(text: &str) -> Result<File, String> {
     })
 }
 
-fn entry(value: &Value) -> Result<(Credential, Arc<[Right]>), String> {
-    let fields = object(value, &["principal", "secret", "rights"])?;
+fn entry(value: &Value) -> Result<(Credential, Caller), String> {
+    let fields = object(value, &["principal", "secret", "rights", "roles", "users"])?;
     let text = |name: &str| match fields.get(name).and_then(Value::as_str) {
         Some(text) if !text.is_empty() => Ok(text.to_owned()),
         _ => Err(format!("needs a \"{name}\", in quotes and not empty")),
@@ -171,7 +175,33 @@ fn entry(value: &Value) -> Result<(Credential, Arc<[Right]>), String> {
     if credential.principal.contains(':') {
         return Err("has a colon in its principal, which HTTP Basic cannot carry".into());
     }
-    Ok((credential, fields.get("rights").map_or(Ok(Right::ALL.into()), rights)?))
+    let (roles, mut users) = (names(fields, "roles")?, names(fields, "users")?);
+    let is_tenant = roles.is_some() || users.is_some();
+    let most: &[Right] = if is_tenant { &[Right::Read, Right::Framework] } else { &Right::ALL };
+    let rights = fields.get("rights").map_or(Ok(most.into()), rights)?;
+    if !rights.iter().all(|right| most.contains(right)) {
+        return Err("is confined, so it can have no rights but \"read\" and \"framework\"".into());
+    } else if is_tenant && users.is_none() {
+        return Err("needs \"users\" beside \"roles\", since a task that runs as root can read \
+                    every sandbox. List them, or write [\"*\"] for any"
+            .into());
+    }
+    users.take_if(|users| users.iter().any(|user| user == "*"));
+    let identity = Identity::Principal(credential.principal.as_str().into());
+    Ok((
+        credential,
+        Caller { identity, rights, tenant: is_tenant.then_some(Tenant { roles, users }) },
+    ))
+}
+
+fn names(fields: &Map<String, Value>, field: &str) -> Result<Option<Arc<[String]>>, String> {
+    let name = |name: &Value| name.as_str().filter(|it| !it.is_empty()).map(String::from);
+    let read = |list: &Value| {
+        let names = list.as_array().filter(|it| !it.is_empty());
+        let names = names.and_then(|names| names.iter().map(name).collect());
+        names.ok_or_else(|| format!("must give \"{field}\" as a list of one name or more"))
+    };
+    fields.get(field).map(read).transpose()
 }
 
 /// Unknown fields are refused, because a misspelt `rights` would grant them all.

@@ -12,6 +12,7 @@ use tokio::net::TcpStream;
 
 use crate::caller::{Caller, Denied, Identity, Right};
 use crate::credentials::Credentials;
+use crate::refusals::RefusalLog;
 use crate::{LocalSocket, LocalUser};
 
 pub(crate) struct Gate {
@@ -20,6 +21,15 @@ pub(crate) struct Gate {
     pub hosts: Vec<String>,
     pub is_loopback: bool,
     pub allow_unauthenticated: bool,
+    pub refusals: RefusalLog,
+}
+
+/// The other end of a connection.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer {
+    pub ip: IpAddr,
+    /// Only where that decides what it may do.
+    pub owner: Option<LocalUser>,
 }
 
 impl Gate {
@@ -30,12 +40,8 @@ impl Gate {
     }
 
     /// Attaches the [`Caller`], for the route to judge.
-    pub fn admit<B>(
-        &self,
-        request: &mut Request<B>,
-        owner: Option<LocalUser>,
-    ) -> Result<(), Denied> {
-        let caller = self.identify(request.headers(), owner);
+    pub fn admit<B>(&self, request: &mut Request<B>, peer: Peer) -> Result<(), Denied> {
+        let caller = self.identify(request.headers(), peer);
         // A browser sends a credential only to the name that it was typed for.
         if caller.principal().is_none() {
             self.check_host(request.headers())?;
@@ -47,20 +53,20 @@ impl Gate {
         Ok(())
     }
 
-    fn identify(&self, headers: &HeaderMap, owner: Option<LocalUser>) -> Caller {
+    fn identify(&self, headers: &HeaderMap, peer: Peer) -> Caller {
         // Several clients send a credential whether or not the cluster wants one.
         let Some(credentials) = &self.credentials else {
-            return self.identify_by_socket(headers, owner);
+            return self.identify_by_socket(headers, peer.owner);
         };
         let Some(authorization) = headers.get(header::AUTHORIZATION) else {
             return credentials.anonymous();
         };
-        basic(authorization)
-            .and_then(|pair| {
-                let (principal, secret) = pair.split_once(':')?;
-                credentials.check(principal, secret)
-            })
-            .unwrap_or(Caller { identity: Identity::Unrecognised, rights: Arc::default() })
+        let pair = basic(authorization).unwrap_or_default();
+        let (principal, secret) = pair.split_once(':').unwrap_or_default();
+        credentials.check(principal, secret).unwrap_or_else(|| {
+            self.refusals.note(peer.ip, Some(principal).filter(|it| credentials.has(it)));
+            Caller { identity: Identity::Unrecognised, rights: Arc::default(), tenant: None }
+        })
     }
 
     fn identify_by_socket(&self, headers: &HeaderMap, owner: Option<LocalUser>) -> Caller {
@@ -71,7 +77,7 @@ impl Gate {
             Some(user) if user.controls_this_process() => (Identity::Local(user), &Right::ALL),
             Some(user) => (Identity::Local(user), &[Right::Read, Right::Framework]),
         };
-        Caller { identity, rights: rights.into() }
+        Caller { identity, rights: rights.into(), tenant: None }
     }
 
     /// Stops DNS rebinding, where a page points its own name at this server's address.
@@ -152,8 +158,9 @@ mod tests {
                 hosts: Vec::new(),
                 is_loopback: true,
                 allow_unauthenticated,
+                refusals: RefusalLog::default(),
             };
-            let caller = gate.identify(headers, owner);
+            let caller = gate.identify(headers, Peer { ip: [127, 0, 0, 1].into(), owner });
             let granted = Right::ALL.into_iter().filter(|right| caller.require(*right).is_ok());
             assert_eq!(Vec::from_iter(granted), rights, "{owner:?} {headers:?}");
             assert_eq!(caller.confined_to().ok(), files, "{owner:?} {headers:?}");

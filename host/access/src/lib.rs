@@ -9,13 +9,14 @@ mod credentials;
 mod gate;
 mod listener;
 mod pipelining;
+mod refusals;
 mod routes;
 mod secret;
 mod socket;
 mod tls;
 mod user;
 
-pub use caller::{Caller, Denied, Right};
+pub use caller::{Caller, Denied, Right, Tenant};
 pub use credentials::{Credential, Credentials, CredentialsError};
 pub use listener::{Answerer, ListenError, ListenOptions, Listener};
 pub use routes::{Need, ROUTE_LIST, Route, Routes};

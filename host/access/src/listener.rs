@@ -21,7 +21,6 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::LocalUser;
 use crate::credentials::Credentials;
 use crate::gate::{self, Gate};
 use crate::pipelining::Batching;
@@ -116,7 +115,13 @@ impl Listener {
             socket,
             address,
             tls,
-            gate: Arc::new(Gate { credentials, hosts, is_loopback, allow_unauthenticated }),
+            gate: Arc::new(Gate {
+                credentials,
+                hosts,
+                is_loopback,
+                allow_unauthenticated,
+                refusals: Default::default(),
+            }),
         })
     }
 
@@ -178,26 +183,27 @@ impl<A: Answerer> Connection<A> {
         socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(probe).with_interval(probe))?;
         #[cfg(target_os = "linux")]
         socket.set_tcp_user_timeout(Some(SILENCE_TIME))?;
-        let owner = self.gate.find_owner(&stream);
+        let peer =
+            gate::Peer { ip: stream.peer_addr()?.ip(), owner: self.gate.find_owner(&stream) };
         match tls {
             Some(tls) => {
-                self.answer(timeout(GREETING_TIME, tls.0.accept(stream)).await??, owner).await
+                self.answer(timeout(GREETING_TIME, tls.0.accept(stream)).await??, peer).await
             }
-            None => self.answer(stream, owner).await,
+            None => self.answer(stream, peer).await,
         }
     }
 
     async fn answer(
         self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-        owner: Option<LocalUser>,
+        peer: gate::Peer,
     ) -> io::Result<()> {
         let Connection { router, gate, mut stopping } = self;
         let router = TowerToHyperService::new(router);
         let greeted = Notify::new();
         let service = service_fn(|mut request: Request<Incoming>| {
             greeted.notify_one();
-            let admitted = gate.admit(&mut request, owner).map(|()| router.call(request));
+            let admitted = gate.admit(&mut request, peer).map(|()| router.call(request));
             async move {
                 Ok::<_, Infallible>(gate::protect(match admitted {
                     Ok(response) => response.await?,

@@ -26,16 +26,22 @@ pub enum Need {
     Framework,
     Agent,
     Operate,
+    /// Either of the two. The handler then asks whose framework it is.
+    #[serde(rename = "read-or-framework")]
+    ReadOrFramework,
 }
 
 impl Need {
-    fn right(self) -> Option<Right> {
+    fn check(self, caller: &Caller) -> Result<(), Denied> {
         match self {
-            Need::Nothing => None,
-            Need::Read => Some(Right::Read),
-            Need::Framework => Some(Right::Framework),
-            Need::Agent => Some(Right::Agent),
-            Need::Operate => Some(Right::Operate),
+            Need::Nothing => Ok(()),
+            Need::Read => caller.require(Right::Read),
+            Need::Framework => caller.require(Right::Framework),
+            Need::Agent => caller.require(Right::Agent),
+            Need::Operate => caller.require(Right::Operate),
+            Need::ReadOrFramework => {
+                caller.require(Right::Framework).or_else(|_| caller.require(Right::Read))
+            }
         }
     }
 }
@@ -62,8 +68,8 @@ impl<H: Handler<T, S>, T, S> Handler<T, S> for Guarded<H> {
     type Future = Either<H::Future, Ready<Response>>;
 
     fn call(self, request: Request, state: S) -> Self::Future {
-        let caller = || request.extensions().get::<Caller>().ok_or(Denied::NoGate);
-        match self.needs.right().map_or(Ok(()), |right| caller()?.require(right)) {
+        let caller = request.extensions().get::<Caller>().ok_or(Denied::NoGate);
+        match caller.and_then(|caller| self.needs.check(caller)) {
             Ok(()) => Either::Left(self.handler.call(request, state)),
             Err(denied) => Either::Right(ready(denied.into_response())),
         }

@@ -88,6 +88,11 @@ impl Agent {
         receiver
     }
 
+    /// The queue of the link that is open. What is sent on it never reaches a later one.
+    pub fn link(&self) -> Option<mpsc::Sender<link::ToMaster>> {
+        self.lock().link.clone().filter(|link| !link.is_closed())
+    }
+
     /// Whether the link, which all tenants share, can take another message of this size.
     pub fn has_room_for(&self, bytes: usize) -> bool {
         let waiting = self.lock().link.as_ref().map_or(0, |link| QUEUE_LENGTH - link.capacity());

@@ -14,6 +14,7 @@ mod http;
 mod link;
 mod machine;
 mod process;
+mod sandbox_reads;
 mod service;
 // Public so that seeded runs can drive it beside a master.
 #[doc(hidden)]

@@ -14,9 +14,9 @@ use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tokio_util::codec::{FramedRead, FramedWrite};
 
-use crate::Error;
 use crate::engine::Agent;
 use crate::state::State;
+use crate::{Error, sandbox_reads};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -171,6 +171,7 @@ impl Link<'_> {
                     return Broken::ForNow(message);
                 }
                 Some(Message::Refused(no)) => return Broken::ForGood(Error::Refused(no.message)),
+                Some(Message::ReadSandbox(read)) => sandbox_reads::start(self.agent.clone(), read),
                 Some(message) => self.agent.apply(|state| state.handle_message(message)),
                 None => {}
             }

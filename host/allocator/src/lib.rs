@@ -32,7 +32,8 @@ pub use resources::{
 };
 pub use round::{
     Cause, Explanation, Hook, LinkState, LinkTraits, NamedSubject, Plan, Planned, Planning,
-    PolicyState, Rival, RoundFault, RoundInput, Subject, Warning, Warnings, plan, roles_explained,
+    PolicyState, Rival, RoundFault, RoundInput, Skips, Subject, Warning, Warnings, plan,
+    roles_explained,
 };
 pub use spec::{AgentSpec, Attribute, Config, FrameworkSpec, Limits, Quota, RoleSpec};
 

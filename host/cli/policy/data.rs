@@ -12,7 +12,7 @@ use proffer_client::{Method, segment};
 use proffer_input::{Input, data};
 use proffer_server::documents::{Status, TableRows, TableSet, TableStatus};
 
-use super::remote::Query;
+use super::remote::{Edit, Query};
 use crate::output;
 
 #[derive(clap::Subcommand)]
@@ -24,7 +24,7 @@ pub enum Command {
         /// CSV whose first column names the rows, or JSON; - reads standard input
         file: PathBuf,
         #[command(flatten)]
-        query: Query,
+        edit: Edit,
     },
     /// Show which tables are published
     List(Query),
@@ -43,7 +43,7 @@ pub enum Command {
         /// Which table
         name: String,
         #[command(flatten)]
-        query: Query,
+        edit: Edit,
     },
 }
 
@@ -79,12 +79,12 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
     let path =
         |name: &str| check_name(name).map(|()| format!("/proffer/v1/data/{}", segment(name)));
     match command {
-        Command::Set { name, file, query } => {
-            let (client, path) = (query.connect.client()?, path(&name)?);
+        Command::Set { name, file, edit } => {
+            let (client, path) = (edit.client()?, path(&name)?);
             let failure = || format!("cannot publish {}", file.display());
             let bytes = bytes::Bytes::from(read(&file).with_context(failure)?);
             let set = client.json(Method::POST, &path, |request| request.body(bytes.clone()));
-            query.show(&set.await.with_context(failure)?, |TableSet { notes, status }| {
+            edit.query.show(&set.await.with_context(failure)?, |TableSet { notes, status }| {
                 notes.iter().for_each(output::line);
                 for table in status.tables.iter().filter(|table| table.name == name) {
                     let (rows, columns) = (count(table.row_count, "row"), table.columns.join(", "));
@@ -107,8 +107,8 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
                 }
             })
         }
-        Command::Remove { name, query } => {
-            query.show(&query.connect.client()?.delete(&path(&name)?).await?, |status: &Status| {
+        Command::Remove { name, edit } => {
+            edit.query.show(&edit.client()?.delete(&path(&name)?).await?, |status: &Status| {
                 output::line(format!("Removed {name}."));
                 status.warnings.iter().for_each(output::warning);
             })

@@ -9,6 +9,7 @@ pub mod data;
 pub mod local;
 mod modules;
 mod new;
+mod registry;
 pub mod remote;
 mod replay;
 pub mod rollout;
@@ -23,18 +24,26 @@ use crate::connect::succeed;
 pub enum Command {
     /// Make a policy the one that decides, from the next round on
     Activate(rollout::ActivateArgs),
-    /// Return to the policy that was active before this one, or end an experiment
-    Rollback(remote::Change),
+    /// Change some settings of the active policy, and keep the rest
+    Set(rollout::SetArgs),
+    /// Activate the policy that is in shadow, with its settings
+    Promote(rollout::Terms),
+    /// Return to the policy that was active before this one or at a revision, or end an experiment
+    Rollback(rollout::RollbackArgs),
     /// Have a policy plan each round beside the active one, and offer nothing
     Shadow(rollout::ShadowArgs),
     /// Show the active policy, its faults, and any guard or shadow
     Status(remote::Query),
-    /// Show who changed the policy, when and why
+    /// Show every change to the policies and the cluster: who made it, when and why
     History(status::HistoryArgs),
     /// Show the stock policies, and those that the master has stored
     List(remote::Query),
     /// Remove a stored module that is not in use
     Remove(modules::RemoveArgs),
+    /// Store a module in an OCI registry
+    Push(registry::PushArgs),
+    /// Fetch a module from an OCI registry, to a file
+    Pull(registry::PullArgs),
     /// Publish tables for policies to read, such as prices
     #[command(subcommand)]
     Data(data::Command),
@@ -58,7 +67,11 @@ impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Activate(args) => succeed(rollout::activate(args)),
-            Self::Rollback(change) => succeed(rollout::rollback(change)),
+            Self::Set(args) => succeed(rollout::set(args)),
+            Self::Promote(terms) => succeed(rollout::promote(terms)),
+            Self::Rollback(args) => succeed(rollout::rollback(args)),
+            Self::Push(args) => registry::push(args).map(|()| ExitCode::SUCCESS),
+            Self::Pull(args) => registry::pull(args).map(|()| ExitCode::SUCCESS),
             Self::Shadow(args) => succeed(rollout::shadow(args)),
             Self::Status(query) => succeed(status::status(query)),
             Self::History(args) => succeed(status::history(args)),

@@ -3,7 +3,7 @@
 use proffer_client::segment;
 use proffer_server::documents::Module;
 
-use super::remote::Query;
+use super::remote::{Edit, Query};
 use crate::{output, stock};
 
 #[derive(clap::Args)]
@@ -11,7 +11,7 @@ pub struct RemoveArgs {
     /// The name or digest of a stored module
     policy: String,
     #[command(flatten)]
-    query: Query,
+    edit: Edit,
 }
 
 pub async fn list(query: Query) -> anyhow::Result<()> {
@@ -45,8 +45,8 @@ pub async fn list(query: Query) -> anyhow::Result<()> {
 
 pub async fn remove(args: RemoveArgs) -> anyhow::Result<()> {
     let path = format!("/proffer/v1/modules/{}", segment(&args.policy));
-    let module: Module = args.query.connect.client()?.delete(&path).await?;
-    args.query.show(&module, |module| {
+    let module: Module = args.edit.client()?.delete(&path).await?;
+    args.edit.query.show(&module, |module| {
         output::line(format!(
             "Removed {} ({}).",
             module.manifest.name,

@@ -1,10 +1,10 @@
-//! What the commands that change a master's policies have in common.
-
-use std::io::ErrorKind;
+//! What the commands that ask or change a master have in common.
 
 use anyhow::Context;
 use proffer_client::Client;
+use proffer_registry::Artifact;
 use proffer_runtime::{Settings, parse_chain};
+use proffer_server::cluster_documents::Done;
 use proffer_server::documents::{Choice, Module, Status};
 use reqwest::Method;
 
@@ -19,7 +19,33 @@ pub struct Change {
     #[arg(long, value_name = "N")]
     if_revision: Option<u64>,
     #[command(flatten)]
+    pub edit: Edit,
+}
+
+/// The flags of any command that changes something.
+#[derive(clap::Args)]
+#[group(id = "edit")]
+pub struct Edit {
+    /// Say why, for the history
+    #[arg(long, short, value_name = "TEXT")]
+    message: Option<String>,
+    #[command(flatten)]
     pub query: Query,
+}
+
+impl Edit {
+    pub fn client(&self) -> anyhow::Result<Client> {
+        Ok(self.query.connect.client()?.with_message(self.message.as_deref()))
+    }
+
+    /// Makes a change under `/proffer/v1/cluster`, and prints what it did.
+    pub async fn post(&self, path: &str, body: &impl serde::Serialize) -> anyhow::Result<()> {
+        let done = self.client()?.post(&format!("/proffer/v1/cluster/{path}"), body).await?;
+        self.query.show(&done, |Done { detail, .. }| {
+            let (first, rest) = detail.split_at(detail.ceil_char_boundary(1));
+            output::line(format!("{}{rest}.", first.to_uppercase()));
+        })
+    }
 }
 
 /// The flags of a command that asks a master something.
@@ -28,7 +54,7 @@ pub struct Change {
 pub struct Query {
     /// Print the master's answer as JSON
     #[arg(long)]
-    json: bool,
+    pub json: bool,
     #[command(flatten)]
     pub connect: connect::Args,
 }
@@ -37,7 +63,7 @@ impl Change {
     /// The revision that the change builds on. It is read before anything is uploaded or compiled,
     /// so that another operator's change in that time is not overwritten.
     pub async fn begin(&self) -> anyhow::Result<(Client, Option<u64>)> {
-        let client = self.query.connect.client()?;
+        let client = self.edit.client()?;
         let revision = match self.if_revision {
             Some(revision) => revision,
             None => status(&client).await?.revision,
@@ -65,7 +91,7 @@ pub async fn status(client: &Client) -> anyhow::Result<Status> {
     Ok(client.get("/proffer/v1/policy").await?)
 }
 
-/// Names a policy or a chain to the master, and first uploads each link that is a file.
+/// Names a policy or a chain to the master, and first uploads each link that is a file or in a registry.
 pub async fn choose(client: &Client, policy: &str, set: &[String]) -> anyhow::Result<Choice> {
     // Only a `+` among settings is in doubt, and the master knows which names it has.
     let stored: Vec<Module> = match policy.split_once(':').is_some_and(|it| it.1.contains('+')) {
@@ -89,18 +115,17 @@ pub async fn choose(client: &Client, policy: &str, set: &[String]) -> anyhow::Re
     Ok(Choice { policy: names.join("+"), settings })
 }
 
-/// Gives the digest of a file, which the master then has. Any other name is left as it is.
+/// Gives the digest of a file or a pulled module, which the master then has. Any other name is left as it is.
 async fn upload(client: &Client, name: &str) -> anyhow::Result<String> {
-    let Some(wasm) = local::read_file(name)? else { return Ok(name.into()) };
+    let Some((Artifact { wasm, signature }, source)) = local::fetch(name)? else {
+        return Ok(name.into());
+    };
     // What is no module at all is refused here, in the same words and with no upload.
     Module::read(&wasm).with_context(|| format!("cannot use {name}"))?;
-    let signature = match std::fs::read_to_string(format!("{name}.minisig")) {
-        Err(error) if error.kind() == ErrorKind::NotFound => None,
-        read => Some(read.with_context(|| format!("cannot read {name}.minisig"))?),
-    };
-    let upload = client.json(Method::POST, "/proffer/v1/modules", |request| {
+    let source = source.map(|it| it.to_string());
+    let upload = client.json(Method::POST, "/proffer/v1/modules?for_change=true", |request| {
         request
-            .query(&[("signature", &signature)])
+            .query(&[("signature", &signature), ("source", &source)])
             .header("content-type", "application/wasm")
             .body(wasm.clone())
     });

@@ -1,23 +1,54 @@
-//! `proffer policy activate`, `rollback` and `shadow`.
+//! `proffer policy activate`, `set`, `promote`, `rollback` and `shadow`.
 
 use std::time::Duration;
 
+use proffer_client::Client;
 use proffer_mesos::duration;
 use proffer_rollout::{Action, Entry, OnFault};
-use proffer_server::documents::{Activate, Choice, Plain, StartShadow, Status};
+use proffer_runtime::Settings;
+use proffer_server::documents::{Activate, Base, Choice, Plain, Rollback, StartShadow, Status};
 
 use super::remote::{self, Change};
 use super::status::{guard_line, named, set_aside_line};
-use crate::output;
+use crate::{complete, output};
 
 #[derive(clap::Args)]
 pub struct ActivateArgs {
-    /// A stock name, a name or digest that the master has stored, or a .wasm file; or a chain of
-    /// them, as in backoff+pack
+    /// A stock name, a name or digest that the master has stored, a .wasm file or oci://...; or a
+    /// chain of them, as in backoff+pack
     policy: String,
     /// A setting of the policy, or LINK.KEY=VALUE for one link
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    #[command(flatten)]
+    terms: Terms,
+}
+
+#[derive(clap::Args)]
+pub struct SetArgs {
+    /// A setting of the active policy, or LINK.KEY=VALUE for one link
+    #[arg(value_name = "KEY=VALUE", required_unless_present = "unset")]
+    set: Vec<String>,
+    /// Return a setting to its default
+    #[arg(long, value_name = "KEY")]
+    unset: Vec<String>,
+    #[command(flatten)]
+    terms: Terms,
+}
+
+#[derive(clap::Args)]
+pub struct RollbackArgs {
+    /// Return to the policy that was active at this revision of the history, with its settings
+    #[arg(long, value_name = "REVISION")]
+    to: Option<u64>,
+    #[command(flatten)]
+    change: Change,
+}
+
+/// How a policy is activated.
+#[derive(clap::Args)]
+#[group(id = "terms")]
+pub struct Terms {
     /// Roll back unasked if the policy faults or starves a framework within this time
     #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     guard: Option<Duration>,
@@ -27,20 +58,27 @@ pub struct ActivateArgs {
     /// Also roll back if this fails over any such time, as in 'prod.offer_wait_seconds<10'
     #[arg(long, value_name = "METRIC<LIMIT", requires = "guard")]
     goal: Option<String>,
+    /// Let this role and those below it go without offers under guard; may be repeated
+    #[arg(long, value_name = "ROLE", requires = "guard", value_delimiter = ',', add = complete::roles())]
+    exempt_role: Vec<String>,
+    /// Roll back only on a fault, for a policy that withholds offers on purpose
+    #[arg(long, requires = "guard", conflicts_with_all = ["stall_after", "goal", "exempt_role"])]
+    faults_only: bool,
     /// End a guard that is watching, which otherwise goes on over a policy of the same name
     #[arg(long, conflicts_with = "guard")]
     no_guard: bool,
-    /// What a framework or an agent gets while the policy faults on it
-    #[arg(long, value_name = "WHAT", default_value = "fallback", value_parser = ["fallback", "withhold"])]
-    on_fault: String,
+    /// What a framework or an agent gets while the policy faults on it [default: fallback;
+    /// `set` and `promote` keep it]
+    #[arg(long, value_name = "WHAT", value_parser = ["fallback", "withhold"])]
+    on_fault: Option<String>,
     #[command(flatten)]
     change: Change,
 }
 
 #[derive(clap::Args)]
 pub struct ShadowArgs {
-    /// A stock name, a name or digest that the master has stored, or a .wasm file; or a chain of
-    /// them, as in backoff+pack
+    /// A stock name, a name or digest that the master has stored, a .wasm file or oci://...; or a
+    /// chain of them, as in backoff+pack
     #[arg(required_unless_present = "stop")]
     policy: Option<String>,
     /// A setting of the policy, or LINK.KEY=VALUE for one link
@@ -53,31 +91,65 @@ pub struct ShadowArgs {
     change: Change,
 }
 
-pub async fn activate(args: ActivateArgs) -> anyhow::Result<()> {
-    let (client, if_revision) = args.change.begin().await?;
-    let Choice { policy, settings } = remote::choose(&client, &args.policy, &args.set).await?;
-    let [guard_seconds, stall_after_seconds] =
-        [args.guard, args.stall_after].map(|it| it.map(|it| it.as_secs_f64()));
-    let no_guard = args.no_guard;
-    let on_fault = if args.on_fault == "withhold" { OnFault::Withhold } else { OnFault::Fallback };
-    let request = Activate {
-        policy,
-        settings,
-        guard_seconds,
-        stall_after_seconds,
-        goal: args.goal,
-        no_guard,
-        on_fault,
-        if_revision,
-    };
-    let status = client.post("/proffer/v1/policy/activate", &request).await?;
-    args.change.query.show(&status, announce)
+impl Terms {
+    async fn activate(self, client: &Client, what: Activate) -> anyhow::Result<Status> {
+        let [guard_seconds, stall_after_seconds] =
+            [self.guard, self.stall_after].map(|it| it.map(|it| it.as_secs_f64()));
+        let request = Activate {
+            guard_seconds,
+            stall_after_seconds,
+            goal: self.goal,
+            exempt_roles: self.exempt_role,
+            faults_only: self.faults_only,
+            no_guard: self.no_guard,
+            on_fault: self
+                .on_fault
+                .map(|it| if it == "withhold" { OnFault::Withhold } else { OnFault::Fallback }),
+            ..what
+        };
+        let status = client.post("/proffer/v1/policy/activate", &request).await?;
+        self.change.edit.query.show(&status, announce).map(|()| status)
+    }
 }
 
-pub async fn rollback(change: Change) -> anyhow::Result<()> {
+pub async fn activate(ActivateArgs { policy, set, terms }: ActivateArgs) -> anyhow::Result<()> {
+    let (client, if_revision) = terms.change.begin().await?;
+    let Choice { policy, settings } = remote::choose(&client, &policy, &set).await?;
+    let status = terms
+        .activate(&client, Activate { policy, settings, if_revision, ..Activate::default() })
+        .await?;
+    if let Some(shadow) = status.shadow.filter(|it| it.policy.digest == status.active.digest) {
+        output::warning(format!(
+            "the shadow has other settings, {}: `proffer policy promote` activates those",
+            shadow.policy
+        ));
+    }
+    Ok(())
+}
+
+pub async fn set(SetArgs { set, unset, terms }: SetArgs) -> anyhow::Result<()> {
+    let ((client, if_revision), settings) =
+        (terms.change.begin().await?, Settings::from_pairs(set)?);
+    let what =
+        Activate { from: Some(Base::Active), settings, unset, if_revision, ..Activate::default() };
+    terms.activate(&client, what).await.map(drop)
+}
+
+pub async fn promote(terms: Terms) -> anyhow::Result<()> {
+    let (client, if_revision) = terms.change.begin().await?;
+    terms
+        .activate(
+            &client,
+            Activate { from: Some(Base::Shadow), if_revision, ..Activate::default() },
+        )
+        .await
+        .map(drop)
+}
+
+pub async fn rollback(RollbackArgs { to, change }: RollbackArgs) -> anyhow::Result<()> {
     let (client, if_revision) = change.begin().await?;
-    let status = client.post("/proffer/v1/policy/rollback", &Plain { if_revision }).await?;
-    change.query.show(&status, |status: &Status| {
+    let status = client.post("/proffer/v1/policy/rollback", &Rollback { to, if_revision }).await?;
+    change.edit.query.show(&status, |status: &Status| {
         // Only the end of an experiment leaves the activation as it was.
         if latest_activation(status).is_none() {
             announce_result(status);
@@ -97,7 +169,7 @@ pub async fn shadow(args: ShadowArgs) -> anyhow::Result<()> {
         }
         None => client.post("/proffer/v1/shadow/stop", &Plain { if_revision }).await?,
     };
-    args.change.query.show(&status, |status| match &status.shadow {
+    args.change.edit.query.show(&status, |status| match &status.shadow {
         Some(shadow) => output::line(format!(
             "{} plans in the shadow of {}. `proffer policy status` shows how they differ.",
             named(&shadow.policy),

@@ -17,6 +17,9 @@ pub struct HistoryArgs {
     /// How many of the latest entries to show
     #[arg(long, default_value_t = 100, value_name = "N")]
     limit: usize,
+    /// Only the changes of policies, or only the others
+    #[arg(long, value_name = "WHAT", value_parser = ["policy", "cluster"])]
+    about: Option<String>,
     #[command(flatten)]
     query: Query,
 }
@@ -26,23 +29,23 @@ pub async fn status(query: Query) -> anyhow::Result<()> {
 }
 
 pub async fn history(args: HistoryArgs) -> anyhow::Result<()> {
-    let path = format!("/proffer/v1/policy/history?limit={}", args.limit);
+    let about = args.about.map(|it| format!("&about={it}")).unwrap_or_default();
+    let path = format!("/proffer/v1/policy/history?limit={}{about}", args.limit);
     let entries: Vec<Entry> = args.query.connect.client()?.get(&path).await?;
     args.query.show(&entries, |entries| {
         let row = |entry: &Entry| {
+            let policy = entry.action.is_about_policies().then(|| named(&entry.policy));
+            let message = entry.message.as_ref().map(|it| format!("\"{it}\""));
+            let what = [policy, entry.detail.clone(), message].into_iter().flatten();
             [
                 entry.revision.to_string(),
                 output::moment(entry.at),
                 entry.action.to_string(),
-                named(&entry.policy),
-                entry.by.clone().unwrap_or_default(),
-                entry.detail.clone().unwrap_or_default(),
+                entry.by.clone().unwrap_or("-".into()),
+                Vec::from_iter(what).join(": "),
             ]
         };
-        output::table(
-            &["REVISION", "TIME", "ACTION", "POLICY", "BY", "DETAIL"],
-            entries.iter().map(row),
-        );
+        output::table(&["REVISION", "TIME", "ACTION", "BY", "WHAT"], entries.iter().map(row));
     })
 }
 
@@ -57,9 +60,14 @@ pub fn guard_line(guard: &Guard, now: f64) -> String {
         Some(_) => "until the guard can compare".into(),
         None => format!("for {} more", span(guard.until - now)),
     };
+    if guard.faults_only {
+        return format!("{time}: a fault returns to {}", guard.previous);
+    }
+    let exempt = Some(guard.exempt_roles.join(", ")).filter(|it| !it.is_empty());
+    let exempt = exempt.map(|roles| format!(" outside {roles}")).unwrap_or_default();
     let stall = span(guard.stall_after_seconds);
     let goal = guard.goal.as_ref().map(|it| format!(" a miss of {it},")).unwrap_or_default();
-    format!("{time}: a fault,{goal} or a stall of {stall}, returns to {}", guard.previous)
+    format!("{time}: a fault,{goal} or a stall of {stall}{exempt}, returns to {}", guard.previous)
 }
 
 pub fn set_aside_line(
@@ -87,6 +95,7 @@ fn print_status(status: &Status) {
             let by = entry.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
             let why = entry.detail.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
             field("", format!("{} {} ago{by}{why}", entry.action, span(status.now - entry.at)));
+            entry.message.iter().for_each(|message| field("message", message));
         }
         _ => {}
     }

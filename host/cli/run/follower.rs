@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use proffer_client::{Client, Method, StatusCode, tls_problem};
-use tokio::io::{self, AsyncWrite, AsyncWriteExt};
+use proffer_client::Client;
+use proffer_mesos::v1;
+use tokio::io::{self, AsyncWrite};
 use tokio::signal::unix::SignalKind;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -11,10 +12,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::job::Interruption;
 use super::note;
+use crate::task_file::{Failure, TaskFile};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
-
-/// How long an agent may be silent, and how long to wait for it once the task has ended.
+/// How long to wait for the master or the agent once the task has ended.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 type Output = Box<dyn AsyncWrite + Send + Unpin>;
@@ -26,9 +26,9 @@ pub struct Follower {
 
 impl Follower {
     pub fn start(
-        client: Client,
-        agent: String,
-        sandbox: String,
+        client: &Client,
+        framework: &v1::FrameworkId,
+        task: &v1::TaskId,
         interruption: Interruption,
     ) -> Self {
         let has_ended = watch::Sender::new(false);
@@ -36,14 +36,12 @@ impl Follower {
         let outputs: [(_, Output); 2] =
             [("stdout", Box::new(io::stdout())), ("stderr", Box::new(io::stderr()))];
         for (name, output) in outputs {
-            let (client, agent, path) =
-                (client.clone(), agent.clone(), format!("{sandbox}/{name}"));
-            let mut tail = Tail { client, agent, path, output, offset: 0 };
+            let file = TaskFile::new(client.clone(), &framework.value, &task.value, name);
             let (has_ended, interruption) = (has_ended.subscribe(), interruption.clone());
             copies.spawn(async move {
-                match tail.follow(has_ended).await {
-                    Ok(()) => {}
-                    Err(Failure::Agent(cause) | Failure::Refused(cause)) => {
+                match follow(file, output, has_ended).await {
+                    Ok(()) | Err(Failure::Missing(_)) => {}
+                    Err(Failure::Away(cause) | Failure::Refused(cause)) => {
                         note(format_args!("cannot show the task's {name}: {cause}"));
                     }
                     // As in a pipeline, where a command ends when its reader does.
@@ -61,79 +59,23 @@ impl Follower {
     }
 }
 
-struct Tail {
-    client: Client,
-    agent: String,
-    path: String,
-    output: Output,
-    offset: usize,
-}
-
-enum Failure {
-    /// It may be restarting.
-    Agent(String),
-    Refused(String),
-    Output,
-}
-
-impl Tail {
-    async fn follow(&mut self, mut has_ended: watch::Receiver<bool>) -> Result<(), Failure> {
-        while !*has_ended.borrow() {
-            match self.catch_up().await {
-                Ok(()) | Err(Failure::Agent(_)) => {}
-                failure => return failure,
-            }
-            let _ = timeout(POLL_INTERVAL, has_ended.changed()).await;
+async fn follow(
+    mut file: TaskFile,
+    mut output: Output,
+    mut has_ended: watch::Receiver<bool>,
+) -> Result<(), Failure> {
+    while !*has_ended.borrow() {
+        match file.catch_up(&mut output).await {
+            Ok(()) | Err(Failure::Away(_) | Failure::Missing(_)) => {}
+            failure => return failure,
         }
-        let deadline = Instant::now() + PATIENCE;
-        loop {
-            match self.catch_up().await {
-                Err(Failure::Agent(_)) if Instant::now() < deadline => sleep(POLL_INTERVAL).await,
-                result => return result,
-            }
+        let _ = timeout(file.pause(), has_ended.changed()).await;
+    }
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match file.catch_up(&mut output).await {
+            Err(Failure::Away(_)) if Instant::now() < deadline => sleep(file.pause()).await,
+            result => return result,
         }
     }
-
-    async fn catch_up(&mut self) -> Result<(), Failure> {
-        let request = self.client.agent_request(Method::GET, &self.agent, "/files/download");
-        let request = request.query(&[("path", &self.path), ("offset", &self.offset.to_string())]);
-        let lost = || Failure::Agent(format!("the agent at {} does not answer", self.agent));
-        let response = timeout(PATIENCE, request.send()).await.map_err(|_| lost())?;
-        let mut response = response.map_err(|error| match tls_problem(&error) {
-            Some(cause) => Failure::Refused(format!(
-                "the agent at {} {cause}: give --tls-cert to the master and every agent, or to none",
-                self.agent
-            )),
-            None => lost(),
-        })?;
-        match response.status() {
-            StatusCode::OK => {}
-            // The command has not started yet, or never did.
-            StatusCode::NOT_FOUND => return Ok(()),
-            // An agent without credentials says in plain text whose the sandbox is not.
-            StatusCode::FORBIDDEN if is_text(&response) => {
-                let cause = timeout(PATIENCE, response.text()).await.ok().and_then(Result::ok);
-                return Err(Failure::Refused(cause.ok_or_else(lost)?));
-            }
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                let cure = "it takes a credential with the right `read` on that agent";
-                return Err(Failure::Refused(cure.into()));
-            }
-            status => return Err(Failure::Refused(format!("the agent answers {status}"))),
-        }
-        loop {
-            let chunk = timeout(PATIENCE, response.chunk()).await;
-            let Some(chunk) = chunk.ok().and_then(Result::ok).ok_or_else(lost)? else {
-                return Ok(());
-            };
-            self.offset += chunk.len();
-            self.output.write_all(&chunk).await.map_err(|_| Failure::Output)?;
-            self.output.flush().await.map_err(|_| Failure::Output)?;
-        }
-    }
-}
-
-fn is_text(response: &reqwest::Response) -> bool {
-    let media_type = response.headers().get(reqwest::header::CONTENT_TYPE);
-    media_type.is_some_and(|it| it.as_bytes().starts_with(b"text/plain"))
 }

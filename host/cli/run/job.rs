@@ -50,6 +50,7 @@ pub async fn run(
         driver,
         framework: None,
         task,
+        id_prefix: format!("{:.8}", uuid::Uuid::new_v4().to_string()),
         launches: 0,
         copies: std::iter::repeat_with(Replica::default).take(count).collect(),
         detaches,
@@ -82,6 +83,8 @@ struct Job {
     /// Set once a master has given it.
     framework: Option<v1::FrameworkId>,
     task: v1::TaskInfo,
+    /// It tells these tasks from those of any other run, so that an id alone names one.
+    id_prefix: String,
     launches: u32,
     copies: Vec<Replica>,
     /// Whether the tasks are left to run once all have started.
@@ -109,8 +112,6 @@ impl Replica {
 struct Launched {
     task: v1::TaskId,
     agent: v1::AgentId,
-    /// The agent's `HOST:PORT`.
-    address: String,
     /// Whether the task is known to have reached its agent.
     has_arrived: bool,
     is_running: bool,
@@ -214,11 +215,6 @@ impl Job {
 
     /// Launches as many of the waiting copies as fit.
     fn answer(&mut self, offer: &v1::Offer) {
-        let port = offer.url.as_ref().map_or(5051, |url| url.address.port);
-        let address = match &offer.hostname {
-            ipv6 if ipv6.contains(':') => format!("[{ipv6}]:{port}"),
-            host => format!("{host}:{port}"),
-        };
         let (may_launch, is_one) = (self.wants_offers(), self.copies.len() == 1);
         let waiting =
             self.copies.iter_mut().enumerate().filter(|it| may_launch && it.1.is_waiting());
@@ -231,7 +227,7 @@ impl Job {
         for ((index, copy), resources) in waiting.zip(parts) {
             (self.launches, copy.attempts) = (self.launches + 1, copy.attempts + 1);
             let (task_id, agent_id) =
-                (format!("run-{}", self.launches).into(), offer.agent_id.clone());
+                (format!("{}-{}", self.id_prefix, self.launches).into(), offer.agent_id.clone());
             let mut task = v1::TaskInfo { task_id, agent_id, resources, ..self.task.clone() };
             let environment = task.command.iter_mut().flat_map(|it| &mut it.environment);
             environment.for_each(|it| it.variables.insert(0, index_variable(index)));
@@ -241,7 +237,6 @@ impl Job {
             copy.launched = Some(Launched {
                 task: task.task_id.clone(),
                 agent: task.agent_id.clone(),
-                address: address.clone(),
                 has_arrived: false,
                 is_running: false,
                 follower: None,
@@ -279,11 +274,9 @@ impl Job {
         launched.has_arrived |= !from_master;
         launched.is_running |= !from_master && status.state() == TaskState::TaskRunning;
         if launched.has_arrived && launched.follower.is_none() && !self.detaches {
-            let sandbox =
-                format!("/frameworks/{framework}/executors/{}/runs/latest", launched.task);
-            let (client, address) = (self.client.clone(), launched.address.clone());
+            let interruption = self.interruption.clone();
             launched.follower =
-                Some(Follower::start(client, address, sandbox, self.interruption.clone()));
+                Some(Follower::start(&self.client, framework, &launched.task, interruption));
         }
         // An agent holds a task until its updates are acknowledged. None of this one's was, so if
         // the agent does not know it, it never started.

@@ -50,6 +50,8 @@ pub struct Client {
     master: Arc<MasterUrl>,
     access: Arc<Mutex<Access>>,
     uses_tls: bool,
+    /// For the history of each change.
+    message: Option<Arc<str>>,
     session: Arc<Mutex<Option<zk::Client>>>,
 }
 
@@ -84,7 +86,19 @@ impl Client {
         }
         let http = http.build().map_err(|error| Error::Setup(root_cause(&error)))?;
         let access = Arc::new(Mutex::new(Access { http, credential: options.credential }));
-        Ok(Client { master: options.master.into(), access, uses_tls, session: Arc::default() })
+        Ok(Client {
+            master: options.master.into(),
+            access,
+            uses_tls,
+            message: None,
+            session: Arc::default(),
+        })
+    }
+
+    /// The same client, whose changes go into the history with this message.
+    #[must_use]
+    pub fn with_message(self, message: Option<&str>) -> Self {
+        Client { message: message.map(Into::into), ..self }
     }
 
     /// Has this client and its clones use the credential and the issuers of `other` from now on.
@@ -188,6 +202,8 @@ impl Client {
         let mut redirects = 0;
         loop {
             let request = self.request(method.clone(), format!("{}{path}", name(&server)));
+            let message = self.message.as_deref().filter(|_| !method.is_safe());
+            let request = request.query(message.map(|it| ("message", it)).as_slice());
             let response = tokio::select! {
                 biased;
                 sent = build(request).send() => sent.map_err(|e| Error::transport(&server, &e))?,
@@ -211,11 +227,6 @@ impl Client {
             Some(principal) => Error::Unauthorized { master, principal },
             None => Error::NoCredential { master },
         }
-    }
-
-    /// A request to the agent at `HOST:PORT`, with the scheme and credential used for the master.
-    pub fn agent_request(&self, method: Method, address: &str, path: &str) -> RequestBuilder {
-        self.request(method, format!("{}://{address}{path}", self.scheme()))
     }
 
     pub(crate) fn request(&self, method: Method, url: String) -> RequestBuilder {

@@ -88,21 +88,12 @@ impl Error {
     }
 }
 
-/// What a server did wrong, as a predicate, if a request to it failed over TLS or the lack of it.
-pub fn tls_problem(error: &reqwest::Error) -> Option<String> {
-    match Error::transport(error.url()?, error) {
-        Error::Tls { cause, .. } => Some(format!("fails the TLS handshake ({cause})")),
-        Error::NotHttp { .. } => Some("does not answer in plain HTTP".into()),
-        _ => None,
-    }
-}
-
 /// A URL's server, for messages.
 pub(crate) fn name(url: &Url) -> String {
     url.origin().ascii_serialization()
 }
 
-type Cause = dyn std::error::Error + 'static;
+pub type Cause = dyn std::error::Error + 'static;
 
 /// An I/O error's `source` skips the error that it wraps.
 fn inner(error: &Cause) -> Option<&Cause> {
@@ -112,6 +103,7 @@ fn inner(error: &Cause) -> Option<&Cause> {
     }
 }
 
-pub(crate) fn root_cause(error: &Cause) -> String {
+/// The text of the last error in a chain of causes.
+pub fn root_cause(error: &Cause) -> String {
     inner(error).map_or_else(|| error.to_string(), root_cause)
 }

@@ -14,7 +14,7 @@ pub mod zookeeper;
 pub use client::{
     Client, Options, credential_from_environment, install_crypto, segment, successful,
 };
-pub use error::{Error, tls_problem};
+pub use error::{Error, root_cause};
 pub use events::Events;
 pub use master_url::{MasterUrl, UrlError};
 pub use proffer_access::{Credential, Secret};

@@ -103,7 +103,7 @@ impl Harness {
     pub fn call(&mut self, call: Call) -> Result<u16, RefusedCall> {
         self.master.handle_call(
             call,
-            Caller { stream_id: Some(STREAM_ID), principal: None },
+            Caller { stream_id: Some(STREAM_ID), ..Caller::default() },
             self.now,
         )
     }

@@ -1,7 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use proffer_allocator::text::printable;
 use proffer_allocator::{AgentKey, Allocator, FrameworkKey};
 use proffer_mesos::v1;
 use rustc_hash::FxHashMap;
@@ -11,6 +10,7 @@ use crate::durable::{KnownAgent, Owner, Quota};
 use crate::frameworks::Framework;
 use crate::history::Recent;
 use crate::limits::TotalsInUse;
+use crate::lookup::{self, Named};
 use crate::operations::Operations;
 use crate::operator::events;
 use crate::output::{Heartbeat, Outbox};
@@ -19,9 +19,7 @@ use crate::rounds::Schedule;
 use crate::snapshot::FrameworkView;
 use crate::table::Table;
 use crate::timers::{Timer, Timers};
-use crate::{Config, Connection, Counters, Observation, Output, Record, RefusedCall, Time};
-
-const NAMES_IN_A_HINT: usize = 10;
+use crate::{Config, Connection, Counters, Observation, Output, Record, RefusedCall, Task, Time};
 
 /// A cluster's master. The [crate's page](crate) says in what order to call it.
 ///
@@ -173,37 +171,45 @@ impl Master {
         !self.awaited.is_empty()
     }
 
-    /// Finds the framework with this id, or else the only one with this name.
+    /// The framework that an operator means, as [`lookup::find`] has it. It must not have ended.
     pub fn find_framework(
         &self,
-        id_or_name: &str,
+        typed: &str,
     ) -> Result<(FrameworkKey, &v1::FrameworkInfo), RefusedCall> {
-        if let Some(key) = self.frameworks.key(&id_or_name.into()) {
-            return Ok((key, &self.frameworks[key].info));
-        }
-        let named: Vec<_> =
-            self.frameworks.iter().filter(|(_, it)| it.info.name == id_or_name).collect();
-        match named[..] {
-            [(key, framework)] => Ok((key, &framework.info)),
-            [] => {
-                let some = self.frameworks.iter().take(NAMES_IN_A_HINT);
-                let some: Vec<_> =
-                    some.map(|(_, it)| format!("{:.40}", printable(&it.info.name))).collect();
-                let hint = match some[..] {
-                    [] => "none has subscribed".into(),
-                    _ => format!("those here include {}", some.join(", ")),
-                };
-                let text = format!("no framework has the id or name {id_or_name:?}: {hint}");
-                Err(RefusedCall::new(404, text))
+        let key = match self.frameworks.key(&typed.into()) {
+            Some(key) => Some(key),
+            None => {
+                let current = self.frameworks.iter().map(|(key, it)| (Some(key), &it.info));
+                let ended = self.completed_frameworks.iter().map(|it| (None, &it.info));
+                let all = current.chain(ended).map(|(item, info)| {
+                    let id = info.id.as_ref().map_or("", |id| &id.value);
+                    Named { item, id, name: &info.name, is_current: item.is_some() }
+                });
+                lookup::find("framework", typed, all)?
             }
-            [(_, one), ..] => {
-                let (count, id) = (named.len(), &one.id);
-                let text = format!(
-                    "{count} frameworks are named {id_or_name:?}: give an id, such as {id}"
-                );
-                Err(RefusedCall::new(409, text))
-            }
-        }
+        };
+        let ended = || RefusedCall::new(404, format!("the framework {typed:?} has ended"));
+        key.map(|key| (key, &*self.frameworks[key].info)).ok_or_else(ended)
+    }
+
+    /// A task by its ids, with its framework, unless that has ended.
+    pub fn task(&self, framework: &str, task: &str) -> Option<(Arc<Task>, Arc<v1::FrameworkInfo>)> {
+        let (framework, id) =
+            (&self.frameworks[self.frameworks.key(&framework.into())?], task.into());
+        let current = framework.tasks.get(&id).or_else(|| framework.unreachable.get(&id));
+        let task =
+            current.or_else(|| framework.completed.iter().filter(|it| it.id == id).last())?;
+        Some((task.clone(), framework.info.clone()))
+    }
+
+    /// The weights that operators have set.
+    pub fn weights(&self) -> &BTreeMap<String, f64> {
+        &self.weights
+    }
+
+    /// The quotas that they have.
+    pub fn quotas(&self) -> &BTreeMap<String, Quota> {
+        &self.quotas
     }
 
     /// What the framework under one of the allocator's keys subscribed with.

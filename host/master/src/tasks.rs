@@ -33,6 +33,8 @@ pub struct Task {
     pub state: TaskState,
     /// When it was launched, or when this master learned of it.
     pub launched: Time,
+    /// The start of its command. It may hold a secret, so Mesos's APIs never show it.
+    pub command_line: Option<Box<str>>,
     /// The state and uuid of the last update that was passed on to its framework.
     pub(crate) forwarded: Option<(TaskState, Vec<u8>)>,
     pub(crate) killing: bool,
@@ -67,6 +69,7 @@ impl Task {
             resources,
             state: reported(message.state()),
             launched: now,
+            command_line: message.command_line.take().map(Into::into),
             forwarded: forwarded.zip(message.status_update_uuid.take()),
             killing: false,
             gpus: Box::default(),
@@ -105,6 +108,11 @@ impl Task {
             agent_id: Some(self.agent_id.clone()),
             ..status.unpack()
         })
+    }
+
+    /// What its last status said.
+    pub fn last_message(&self) -> Option<String> {
+        self.statuses.last()?.1.unpack().message
     }
 
     /// The state as its framework knows it, with what the last status said of health and address.

@@ -16,6 +16,40 @@ impl TaskState {
     }
 }
 
+/// How much of a task's command is kept to be shown.
+const COMMAND_LINE_BYTES: usize = 512;
+
+impl v1::TaskInfo {
+    /// The start of its command or its executor's, as it would be typed. It has no environment.
+    pub fn command_line(&self) -> Option<String> {
+        let command = self.command.as_ref().or_else(|| self.executor.as_ref()?.command.as_ref())?;
+        let start =
+            |text: &str| text[..text.floor_char_boundary(COMMAND_LINE_BYTES + 1)].to_owned();
+        // The first argument only repeats the program's name.
+        let arguments = command.arguments.get(1..).filter(|_| !command.shell()).unwrap_or_default();
+        let (mut line, arguments) = match arguments {
+            // A shell that only hands over to its arguments is not worth showing.
+            [flag, script, _, program, rest @ ..] if flag == "-c" && script == r#"exec "$@""# => {
+                (start(program), rest)
+            }
+            _ => (start(command.value()), arguments),
+        };
+        for argument in arguments {
+            let is_plain = |c: char| c.is_alphanumeric() || "%+,-./:=@_".contains(c);
+            line += &match start(argument) {
+                _ if line.len() > COMMAND_LINE_BYTES => break,
+                plain if !plain.is_empty() && plain.chars().all(is_plain) => format!(" {plain}"),
+                other => format!(" '{}'", other.replace('\'', r"'\''")),
+            };
+        }
+        if line.len() > COMMAND_LINE_BYTES {
+            line.truncate(line.floor_char_boundary(COMMAND_LINE_BYTES - 3));
+            line += "...";
+        }
+        Some(line)
+    }
+}
+
 impl v1::FrameworkInfo {
     /// Whether the framework declared `capability`.
     pub fn has_capability(&self, capability: v1::framework_info::capability::Type) -> bool {

@@ -6,8 +6,8 @@ use proffer_allocator::data::MAX_TABLES;
 use crate::Time;
 use crate::explain::span;
 use crate::{
-    Action, Arm, Entry, Experiment, ExperimentTerms, GoalError, Guard, GuardTerms, LoadedPolicy,
-    PolicyId, Rollout, Shadow, State,
+    Action, Arm, Experiment, ExperimentTerms, GoalError, Guard, GuardTerms, LoadedPolicy, PolicyId,
+    Rollout, Shadow, State,
 };
 
 /// How many rollbacks in a row are possible.
@@ -17,7 +17,9 @@ const MAX_EARLIER: usize = 10;
 #[derive(Clone, Debug, Default)]
 pub struct Operator {
     /// For the history.
-    pub principal: Option<String>,
+    pub name: Option<String>,
+    /// For the history too.
+    pub message: Option<String>,
     /// The change is refused if the rollout has moved on from this revision.
     pub if_revision: Option<u64>,
 }
@@ -38,6 +40,8 @@ pub enum ChangeError {
          key and activate the file, or activate another policy"
     )]
     Untrusted { policy: String, why: String },
+    #[error("the history has no revision {0}: `proffer history` shows those that it keeps")]
+    NoRevision(u64),
     #[error("an experiment is running: stop it or promote one of its policies first")]
     ExperimentRunning,
     #[error("no experiment is running")]
@@ -92,22 +96,23 @@ impl Proof {
 impl Rollout {
     /// Makes one change to the policies, and returns the rollout as it was, for [`Self::undo`].
     /// Once [`Self::awaits_proof`] is false, call [`Self::conclude_change`].
-    pub fn change(
+    pub fn change<E: From<ChangeError>>(
         &mut self,
         operator: &Operator,
-        change: impl FnOnce(&mut Rollout) -> Result<(), ChangeError>,
-    ) -> Result<Rollout, ChangeError> {
+        change: impl FnOnce(&mut Rollout) -> Result<(), E>,
+    ) -> Result<Rollout, E> {
         self.enact_pending();
         let revision = self.state.revision;
         // A job that replaces a table every minute must not make an operator's change stale.
-        let current = revision - self.state.table_revisions..=revision;
+        let current = self.state.policy_revision()..=revision;
         if let Some(seen) = operator.if_revision.filter(|seen| !current.contains(seen)) {
             let deciding = self.state.deciding().to_string();
-            return Err(ChangeError::Stale { seen, revision, deciding });
+            return Err(ChangeError::Stale { seen, revision, deciding }.into());
         }
         self.proof = Proof::None;
         let before = self.clone();
-        change(self)?;
+        // One change may have several parts, and a later one may be refused.
+        change(self).inspect_err(|_| *self = before.clone())?;
         self.sign(revision, operator);
         if self.round_is_due && !before.round_is_due
             || self.state.deciding() != before.state.deciding()
@@ -117,6 +122,12 @@ impl Rollout {
                 Proof::Awaited { before: before.clone().into(), span: tracing::Span::current() };
         }
         Ok(before)
+    }
+
+    /// A copy to try a change on. It cannot cancel the round in flight.
+    #[must_use]
+    pub fn scratch_copy(&self) -> Self {
+        Self { in_flight: None, ..self.clone() }
     }
 
     /// Whether the policy that the latest change put in charge has yet to finish a round.
@@ -174,10 +185,7 @@ impl Rollout {
                 return Err(ChangeError::NothingToGuard(previous.to_string()));
             }
             (Some(terms), _) => {
-                let [lasts, stall_after] = [terms.lasts, terms.stall_after].map(span);
-                let goal = terms.goal.as_ref().map(|goal| format!(", with the goal {goal}"));
-                let goal = goal.unwrap_or_default();
-                let detail = format!("guarded for {lasts}, against stalls of {stall_after}{goal}");
+                let detail = terms.to_string();
                 (Guard::new(previous.clone(), terms, now)?, detail)
             }
             (None, Some(guard)) if active.name == policy.id.name && *previous != policy.id => {
@@ -220,6 +228,20 @@ impl Rollout {
             return Err(ChangeError::Untrusted { policy: earlier.to_string(), why: why.into() });
         }
         self.step_back(Action::Rollback, earlier, None, now);
+        Ok(())
+    }
+
+    /// Activates the policy that was active at an earlier revision.
+    pub fn roll_back_to(
+        &mut self,
+        revision: u64,
+        policy: LoadedPolicy,
+        now: Time,
+    ) -> Result<(), ChangeError> {
+        self.refuse_during_experiment()?;
+        let id = self.load(policy);
+        self.step_forward(Action::Rollback, id, Some(format!("to revision {revision}")), now);
+        self.unload_unused();
         Ok(())
     }
 
@@ -326,19 +348,6 @@ impl Rollout {
         self.unload_unused();
     }
 
-    pub(crate) fn record(
-        &mut self,
-        action: Action,
-        policy: PolicyId,
-        detail: Option<String>,
-        now: Time,
-    ) {
-        (self.state.revision, self.state.table_revisions) = (self.state.revision + 1, 0);
-        let (revision, at) = (self.state.revision, now.as_secs_f64());
-        self.history.push(Entry { revision, at, action, policy, replaced: None, by: None, detail });
-        self.must_save = true;
-    }
-
     fn refuse_during_experiment(&self) -> Result<(), ChangeError> {
         self.state.experiment.as_ref().map_or(Ok(()), |_| Err(ChangeError::ExperimentRunning))
     }
@@ -356,7 +365,7 @@ impl Rollout {
         }
         state.ejected.retain(|ejected| *ejected != id);
         // A policy in shadow of itself would only use up a processor.
-        state.shadow.take_if(|shadow| shadow.policy == id);
+        state.shadow.take_if(|it| PolicyId { on_fault: id.on_fault, ..it.policy.clone() } == id);
         state.faults.iter_mut().filter(|fault| fault.policy == id).for_each(|it| it.counts = false);
         self.replace_active(action, id, detail, now);
     }
@@ -377,14 +386,6 @@ impl Rollout {
         self.state.guard = None;
         self.start_over();
         self.follow_deciding(now);
-    }
-
-    /// Puts the operator's name to the entries after `revision`.
-    fn sign(&mut self, revision: u64, operator: &Operator) {
-        let entries = self.history.iter_mut().chain(&mut self.state.activation);
-        entries
-            .filter(|it| it.revision > revision)
-            .for_each(|it| it.by = operator.principal.clone());
     }
 
     fn load(&mut self, policy: LoadedPolicy) -> PolicyId {

@@ -1,7 +1,7 @@
 //! "Why do I get no offers?" in words. The causes come from the planner; this only groups them.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
@@ -145,9 +145,8 @@ pub fn report(
     groups.sort_by_key(|group| Reverse(group.count));
     let members: Vec<_> = cluster.members_of(framework).collect();
     let last_offer = members.iter().filter_map(|member| member.last_offer).reduce(f64::max);
-    let top_roles: BTreeSet<_> =
-        members.iter().filter_map(|it| it.role.split('/').next()).collect();
-    let limits = top_roles.into_iter().flat_map(|role| cluster.limits_on(role));
+    let limits = members.iter().flat_map(|member| cluster.limits_on(member.role));
+    let limits = BTreeMap::from_iter(limits.map(|it| ((it.role.clone(), it.resource.clone()), it)));
     Ok(Report {
         framework_id: members.first().map(|it| it.id.to_string()).unwrap_or_default(),
         framework: members.first().map(|it| it.name.into()).unwrap_or_default(),
@@ -156,7 +155,7 @@ pub fn report(
         seconds_since_offer: last_offer.map(|last| (now.as_secs_f64() - last).max(0.0)),
         open_offers: members.iter().map(|member| member.open_offers).sum(),
         groups,
-        quota_limits: limits.map(QuotaLimit::from).collect(),
+        quota_limits: limits.into_values().map(QuotaLimit::from).collect(),
         roles_left_out: members.len().saturating_sub(proffer_allocator::roles_explained(cluster)),
     })
 }

@@ -177,6 +177,7 @@ impl Rollout {
     }
 
     pub(crate) fn eject(&mut self, id: PolicyId, why: String, now: Time) {
+        self.totals.ejections += 1;
         match self.successor().filter(|_| id == self.state.active) {
             Some(successor) => self.step_back(Action::Eject, successor, Some(why), now),
             None => self.record(Action::Eject, id.clone(), Some(why), now),

@@ -226,7 +226,7 @@ fn fullest(used: &Quantities, total: &Quantities) -> f64 {
 }
 
 /// How long each framework that seems to have work has gone without an offer.
-fn offer_waits<'a>(
+pub fn offer_waits<'a>(
     members: impl Iterator<Item = Member<'a>>,
     since: f64,
     now: f64,

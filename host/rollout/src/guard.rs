@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use proffer_allocator::guest::Fault;
-use proffer_allocator::{Cluster, FrameworkKey};
+use proffer_allocator::{Cluster, FrameworkKey, is_within};
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ use crate::{Counters, Time, explain};
 const SAMPLES_PER_STRETCH: f64 = 20.0;
 
 /// What an operator asks of a guard.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct GuardTerms {
     /// How long it watches.
     pub lasts: Duration,
@@ -33,6 +33,24 @@ pub struct GuardTerms {
     pub stall_after: Duration,
     /// What must hold over each stretch of that length.
     pub goal: Option<Threshold>,
+    /// Roles that may go without offers, with those below them.
+    pub exempt_roles: Vec<String>,
+    /// Any framework may go without offers.
+    pub faults_only: bool,
+}
+
+impl std::fmt::Display for GuardTerms {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "guarded for {}, against ", explain::span(self.lasts))?;
+        if self.faults_only {
+            return f.write_str("faults alone");
+        }
+        write!(f, "stalls of {}", explain::span(self.stall_after))?;
+        if !self.exempt_roles.is_empty() {
+            write!(f, " outside {}", self.exempt_roles.join(", "))?;
+        }
+        self.goal.iter().try_for_each(|goal| write!(f, ", with the goal {goal}"))
+    }
 }
 
 /// A watch over the latest activation.
@@ -48,6 +66,12 @@ pub struct Guard {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub goal: Option<Threshold>,
+    /// Roles that may go without offers, with those below them.
+    #[serde(default)]
+    pub exempt_roles: Vec<String>,
+    /// Whether only a fault trips it.
+    #[serde(default)]
+    pub faults_only: bool,
     /// When it began to measure the goal under this policy, and the present stretch.
     #[serde(skip)]
     meter: Option<(f64, Meter)>,
@@ -104,6 +128,8 @@ impl Guard {
             until: now.saturating_add(terms.lasts).as_secs_f64(),
             stall_after_seconds: terms.stall_after.as_secs_f64(),
             goal: terms.goal,
+            exempt_roles: terms.exempt_roles,
+            faults_only: terms.faults_only,
             meter: None,
             cannot_compare: None,
             recovering_since: None,
@@ -173,8 +199,9 @@ impl Guard {
         }
         let mut verdict = None;
         self.stalls.retain(|key, stall| {
-            let members: Vec<_> =
-                cluster.members_of(*key).filter(|it| *it.id == stall.id).collect();
+            let is_exempt = |role| self.exempt_roles.iter().any(|exempt| is_within(role, exempt));
+            let members = cluster.members_of(*key).filter(|it| *it.id == stall.id);
+            let members = Vec::from_iter(members.filter(|it| !is_exempt(it.role)));
             let Some(first) = members.first() else { return false };
             let holds_offers = members.iter().any(|member| member.open_offers > 0);
             let wanting = || members.iter().filter(|member| member.wants_offers);
@@ -220,7 +247,9 @@ impl Rollout {
         let Some(guard) = &mut self.state.guard else { return };
         guard.prolong(now);
         guard.recovering_since = None;
-        if guard.cannot_compare.is_none() {
+        if guard.faults_only {
+            return;
+        } else if guard.cannot_compare.is_none() {
             tracing::warn!("the guard cannot compare, and will not pass until it can: {why}");
             self.must_save = true;
         }
@@ -234,7 +263,7 @@ impl Rollout {
         cluster: &Cluster,
         now: Time,
     ) -> Option<PolicyId> {
-        let guard = self.state.guard.as_mut()?;
+        let guard = self.state.guard.as_mut().filter(|guard| !guard.faults_only)?;
         if has_room {
             guard.last_sent = now;
             return Some(guard.previous.clone());
@@ -309,6 +338,7 @@ impl Rollout {
     /// The guard ends with this, so it can never flip back.
     pub(crate) fn trip_guard(&mut self, why: String, now: Time) {
         let Some(guard) = self.state.guard.take() else { return };
+        self.totals.guard_trips += 1;
         self.state.earlier.retain(|earlier| *earlier != self.state.active);
         self.step_back(Action::GuardTripped, guard.previous, Some(why), now);
     }

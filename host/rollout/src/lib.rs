@@ -16,6 +16,7 @@ mod fallback;
 mod faults;
 mod goal;
 mod guard;
+mod history;
 mod lineup;
 mod round;
 mod shadow;
@@ -35,16 +36,17 @@ pub use comparison::{Compared, Comparison, Difference};
 pub use confinement::MAX_SET_ASIDE;
 pub use experiment::{Arm, Experiment, ExperimentTerms, Finding, Results};
 pub use faults::{EJECTION_FAULTS, EJECTION_WINDOW, FaultRecord};
-pub use goal::{GoalError, LiveGoal, Threshold};
+pub use goal::{GoalError, LiveGoal, Threshold, offer_waits};
 pub use guard::{Guard, GuardTerms};
+pub use history::{Action, Entry};
 pub use lineup::{ChargedFault, Lineup, RoundResult, SetAside};
 use proffer_allocator::data::Data;
 use proffer_allocator::guest::{Fault, Module};
-use proffer_allocator::{Cluster, PolicyState, Time};
+use proffer_allocator::{Cluster, PolicyState, Skips, Time};
 use proffer_master::Counters;
 pub use round::{FinishedRound, RoundJob};
 pub use shadow::{Balance, Shadow, ShadowTotals};
-pub use state::{Action, Entry, OnFault, PolicyId, State};
+pub use state::{OnFault, PolicyId, State};
 pub use tables::Published;
 
 /// A policy that is ready to decide.
@@ -79,6 +81,12 @@ pub struct Totals {
     pub faults_by_kind: [u64; Fault::KINDS.len()],
     /// Rounds that no policy could plan.
     pub failed_rounds: u64,
+    /// For each of [`Skips::REASONS`].
+    pub skips: [u64; Skips::REASONS.len()],
+    /// Guards that took an activation back.
+    pub guard_trips: u64,
+    /// Policies that faulted too often.
+    pub ejections: u64,
 }
 
 /// What the deciding policy has done since it began to decide under this master.
@@ -103,6 +111,7 @@ pub struct Turn {
 pub struct LinkTotals {
     pub fuel: u64,
     pub faults: u64,
+    pub skips: u64,
 }
 
 impl Turn {
@@ -221,6 +230,7 @@ impl Rollout {
             if totals.len() < MAX_LINKS_COUNTED || totals.contains_key(&id.name) {
                 let total = totals.entry(id.name.clone()).or_default();
                 (total.fuel, total.faults) = (total.fuel + link.fuel, total.faults + link.faults);
+                total.skips += link.skips;
             }
         }
         totals

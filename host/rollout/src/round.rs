@@ -90,11 +90,14 @@ impl Module for NotLoaded {
 
 impl Turn {
     /// Counts a round that the policy has planned, and keeps its state for the next.
-    fn add(&mut self, plan: &Plan) {
+    fn add(&mut self, plan: &Plan, is_live: bool) {
         self.rounds += 1;
         self.fuel += plan.fuel;
-        self.links.iter_mut().zip(&plan.links).for_each(|(link, used)| link.fuel += used.fuel);
-        for warning in plan.state.warnings.iter() {
+        for (link, used) in self.links.iter_mut().zip(&plan.links) {
+            (link.fuel, link.skips) = (link.fuel + used.fuel, link.skips + used.skips);
+        }
+        // A simulation or a script reports the warnings itself.
+        for warning in plan.state.warnings.iter().filter(|_| is_live) {
             if !self.state.warnings.iter().any(|known| known.repeats(&warning)) {
                 tracing::warn!(target: "policy", "{}", self.policy.tell_one(&warning));
             }
@@ -192,7 +195,7 @@ impl Rollout {
             self.captures.note(record, &faults);
         }
         if let Some(plan) = plan.as_ref().filter(|_| is_own && self.turn.policy == policy) {
-            self.turn.add(plan);
+            self.turn.add(plan, self.stores_decisions_first);
             let until = |it: &ChargedFault| now.saturating_add(set_aside_for(&it.fault));
             self.turn
                 .set_aside
@@ -214,6 +217,8 @@ impl Rollout {
             tracing::debug!(target: "proffer_master::rounds", offers = plan.offers.len(), fuel = plan.fuel, "planned");
             self.totals.rounds += 1;
             self.totals.fuel += plan.fuel;
+            let skips = self.totals.skips.iter_mut().zip(plan.skips.0);
+            skips.for_each(|(total, skips)| *total += u64::from(skips));
             return;
         }
         if !had_alarm {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use crate::{Experiment, FaultRecord, Guard, Published, Shadow};
+use crate::{Entry, Experiment, FaultRecord, Guard, Published, Shadow};
 
 /// A module with its settings, or a chain of those.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -118,9 +118,9 @@ pub struct State {
     /// The data tables, by name.
     #[serde(default)]
     pub tables: BTreeMap<String, Published>,
-    /// How many of the latest revisions changed only those.
+    /// How many of the latest revisions left the policies as they were.
     #[serde(default)]
-    pub(crate) table_revisions: u64,
+    pub(crate) cluster_revisions: u64,
 }
 
 impl State {
@@ -137,13 +137,18 @@ impl State {
             experiment: None,
             ended_experiment: None,
             tables: BTreeMap::new(),
-            table_revisions: 0,
+            cluster_revisions: 0,
         }
     }
 
     /// The policy that plans the next round.
     pub fn deciding(&self) -> &PolicyId {
         self.experiment.as_ref().map_or(&self.active, Experiment::current)
+    }
+
+    /// The latest revision that was about policies.
+    pub fn policy_revision(&self) -> u64 {
+        self.revision.saturating_sub(self.cluster_revisions)
     }
 
     /// What a rollback returns to.
@@ -168,62 +173,5 @@ impl State {
         let shadow = self.shadow.iter().map(|shadow| &shadow.policy);
         let guard = self.guard.iter().map(|guard| &guard.previous);
         arms.chain([&self.active]).chain(guard).chain(shadow).chain(self.earlier.iter().rev())
-    }
-}
-
-/// One line of the history.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Entry {
-    /// Counts from 1.
-    pub revision: u64,
-    /// Seconds since the epoch.
-    pub at: f64,
-    /// What happened.
-    pub action: Action,
-    /// The policy that then became active, or else the one that the action is about.
-    pub policy: PolicyId,
-    /// The policy that was active until then, if that changed.
-    pub replaced: Option<PolicyId>,
-    /// The operator's principal. Absent when the master acted alone, or asks for no credentials.
-    pub by: Option<String>,
-    /// Why, or on what terms.
-    pub detail: Option<String>,
-}
-
-/// What can happen to a master's policies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
-pub enum Action {
-    Activate,
-    Rollback,
-    Eject,
-    GuardTripped,
-    GuardPassed,
-    ShadowStarted,
-    ShadowStopped,
-    ExperimentStarted,
-    ExperimentStopped,
-    Promote,
-    TableSet,
-    TableRemoved,
-}
-
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(match self {
-            Self::Activate => "activated",
-            Self::Rollback => "rolled back",
-            Self::Eject => "ejected",
-            Self::GuardTripped => "guard tripped",
-            Self::GuardPassed => "guard passed",
-            Self::ShadowStarted => "shadow started",
-            Self::ShadowStopped => "shadow stopped",
-            Self::ExperimentStarted => "experiment started",
-            Self::ExperimentStopped => "experiment stopped",
-            Self::Promote => "promoted",
-            Self::TableSet => "table set",
-            Self::TableRemoved => "table removed",
-        })
     }
 }

@@ -62,8 +62,7 @@ impl Rollout {
     /// The state, and the history since the last call, to be stored together. Call
     /// [`Self::confirm_saved`] or [`Self::return_unsaved`] before an operator's next change.
     pub fn take_unsaved(&mut self) -> (State, Vec<Entry>) {
-        // The copy must not cancel the round in flight.
-        let mut ahead = Self { in_flight: None, ..self.clone() };
+        let mut ahead = self.scratch_copy();
         ahead.enact_pending();
         self.pending.iter_mut().for_each(|pending| pending.is_taken = true);
         (self.must_save, self.history) = (false, Vec::new());

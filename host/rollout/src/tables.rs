@@ -66,9 +66,7 @@ impl Rollout {
     }
 
     fn record_table(&mut self, action: Action, detail: String, now: Time) {
-        let in_a_row = self.state.table_revisions + 1;
-        self.record(action, self.state.deciding().clone(), Some(detail), now);
-        self.state.table_revisions = in_a_row;
+        self.note(action, detail, now);
         self.turn.state.warnings.forget_texts();
         self.start_over();
     }

@@ -1,4 +1,5 @@
-//! `/metrics`, for Prometheus. Label values come from fixed lists, or name policies and tables.
+//! `/metrics`, for Prometheus. Label values come from fixed lists, or name a bounded number of
+//! policies, tables and roles.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
@@ -8,14 +9,17 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use proffer_allocator::guest::Fault;
+use proffer_allocator::{Cluster, Quota, RoleSummary, Skips};
+use proffer_master::resources::amount;
 use proffer_master::{Counters, Master, Time};
-use proffer_rollout::{LinkTotals, PolicyId, Rollout, Shadow, Totals};
+use proffer_rollout::{LinkTotals, PolicyId, Rollout, Shadow, Totals, offer_waits};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
+use crate::blocking;
 use crate::cluster::MAIN_RESOURCES;
 use crate::cluster::listing::Summary;
 use crate::http::app::App;
@@ -35,7 +39,10 @@ pub(crate) async fn scrape(State(app): State<App>) -> Result<impl IntoResponse, 
         metrics.0.register("round_duration_seconds", "Time to plan and commit a round", times);
         metrics.add_policies(&reading.status, &reading.totals);
         metrics.add_links(&reading.status.links, &reading.links);
+        metrics.add_skips(&reading.totals, &reading.links);
         metrics.add_cluster(&reading.summary, &reading.counters);
+        let Reading { cluster, status, .. } = reading;
+        metrics.add_roles(&blocking(move || RoleReading::all(&cluster, status.now)).await);
     }
     let mut text = String::new();
     prometheus_text::encode(&mut text, &metrics.0)
@@ -49,6 +56,7 @@ struct Reading {
     links: BTreeMap<String, LinkTotals>,
     summary: Summary,
     counters: Counters,
+    cluster: Cluster,
 }
 
 impl Reading {
@@ -59,7 +67,46 @@ impl Reading {
             links: rollout.link_totals(),
             summary: Summary::of(master),
             counters: master.counters().clone(),
+            cluster: master.allocator().cluster().clone(),
         }
+    }
+}
+
+/// Any framework can make up roles, so only this many have series.
+const MAX_ROLES: usize = 100;
+
+struct RoleReading {
+    role: RoleSummary,
+    share: f64,
+    longest_wait: f64,
+}
+
+impl RoleReading {
+    /// Those that an operator has named come first, and then those with the greatest share.
+    fn all(cluster: &Cluster, now: f64) -> Vec<Self> {
+        let mut waits = BTreeMap::<&str, f64>::new();
+        for member in cluster.members() {
+            let Some(wait) = offer_waits([member].into_iter(), 0.0, now).next() else { continue };
+            for role in std::iter::successors(Some(member.role), |it| Some(it.rsplit_once('/')?.0))
+            {
+                waits
+                    .entry(role)
+                    .and_modify(|longest| *longest = longest.max(wait))
+                    .or_insert(wait);
+            }
+        }
+        let read = |role: RoleSummary| {
+            let shares = cluster
+                .scalar_total()
+                .iter()
+                .map(|(name, total)| role.used.get(&name) as f64 / total as f64);
+            let longest_wait = waits.get(&*role.path).copied().unwrap_or_default();
+            Self { share: shares.fold(0.0, f64::max), longest_wait, role }
+        };
+        let mut all = Vec::from_iter(cluster.roles().map(read));
+        let is_named = |it: &Self| it.role.weight != 1.0 || it.role.quota != Quota::default();
+        all.sort_by(|a, b| is_named(b).cmp(&is_named(a)).then(b.share.total_cmp(&a.share)));
+        all
     }
 }
 
@@ -100,6 +147,12 @@ impl Metrics {
         self.counter("policy_fuel", "Fuel used by the plans that were committed", totals.fuel);
         let faults = Fault::KINDS.into_iter().zip(totals.faults_by_kind);
         self.counters("policy_faults", "Faults of policies", "kind", faults);
+        self.counter(
+            "policy_guard_trips",
+            "Activations that a guard took back",
+            totals.guard_trips,
+        );
+        self.counter("policy_ejections", "Policies that faulted too often", totals.ejections);
         let rounds = [("planned", totals.rounds), ("failed", totals.failed_rounds)];
         self.counters("policy_rounds", "Rounds in which a policy was asked", "outcome", rounds);
         if let Some(shadow) = shadow.map(Shadow::totals) {
@@ -126,6 +179,50 @@ impl Metrics {
         self.gauges("policy_link_state_bytes", "What each link keeps between rounds", states);
     }
 
+    fn add_skips(&mut self, totals: &Totals, links: &BTreeMap<String, LinkTotals>) {
+        let by_policy = ("policy", links.values().map(|link| link.skips).sum());
+        let reasons = Skips::REASONS.into_iter().zip(totals.skips).chain([by_policy]);
+        self.counters("offer_skips", "Times that a framework was passed over", "reason", reasons);
+        let skips = links.iter().map(|(name, link)| (name.as_str(), link.skips));
+        self.counters("policy_link_skips", "Offers that each link skipped", "link", skips);
+    }
+
+    fn add_roles(&mut self, all: &[RoleReading]) {
+        let shown = &all[..all.len().min(MAX_ROLES)];
+        self.gauge("roles_left_out", "Roles that have no series", (all.len() - shown.len()) as f64);
+        let each = |value: fn(&RoleReading) -> f64| {
+            shown.iter().map(move |it| (vec![("role", it.role.path.to_string())], value(it)))
+        };
+        self.gauges("role_share", "The dominant share that a role uses", each(|it| it.share));
+        self.gauges("role_weight", "A role's weight", each(|it| it.role.weight));
+        let help = "The longest that a framework with work has gone without an offer";
+        self.gauges("role_offer_wait_seconds", help, each(|it| it.longest_wait));
+        let mut amounts = Vec::new();
+        for (RoleReading { role, .. }, resource) in
+            shown.iter().flat_map(|it| MAIN_RESOURCES.map(|name| (it, name)))
+        {
+            let name = resource.into();
+            let parts = [
+                ("consumed", Some(role.consumed.get(&name))),
+                ("guarantee", Some(role.quota.guarantees.get(&name)).filter(|it| *it > 0)),
+                ("limit", role.quota.limits.get(&name).copied()),
+            ];
+            amounts.extend(parts.into_iter().filter_map(|(part, thousandths)| {
+                let labels = vec![
+                    ("role", role.path.to_string()),
+                    ("resource", resource.into()),
+                    ("part", part.into()),
+                ];
+                Some((labels, amount(thousandths?)))
+            }));
+        }
+        self.gauges(
+            "role_resources",
+            "What counts against a role's quota, and that quota",
+            amounts,
+        );
+    }
+
     fn add_cluster(&mut self, summary: &Summary, counters: &Counters) {
         self.counter("offers_made", "Offers sent to frameworks", counters.offers_made);
         let stale = "Offers that were planned, and dropped because the cluster had changed";
@@ -142,6 +239,11 @@ impl Metrics {
         self.counters("tasks_ended", "Tasks that have ended", "state", ended);
 
         self.gauge("agents", "Registered agents", summary.agents as f64);
+        self.gauge(
+            "agents_disconnected",
+            "Those without a link",
+            summary.disconnected.agents as f64,
+        );
         self.gauge("frameworks", "Frameworks, connected or not", summary.frameworks as f64);
         self.gauge("tasks", "Tasks that have not ended", summary.tasks as f64);
         self.gauge("offers_open", "Offers not yet answered", summary.offers as f64);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use proffer_master::{Config, Master, Snapshot};
 use proffer_mesos::v1;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
 use crate::cluster::Utilisation;
@@ -14,6 +14,7 @@ use crate::engine::{Clock, Engine, Stopped, Worker};
 use crate::policies::{Background, Policies};
 use crate::store::journal::{self, Journal};
 use crate::store::{Store, StoreError};
+use crate::tasks::Sandboxes;
 use crate::{Error, Options, blocking, giving_way, policies};
 
 /// How many snapshots are rendered at once. More would take cores and memory from offers.
@@ -28,8 +29,7 @@ pub(crate) struct Shared {
     pub journal: Journal,
     pub policies: Arc<Policies>,
     pub utilisation: Utilisation,
-    /// Held from checking an operator's change until it is stored and applied.
-    pub changing: Mutex<()>,
+    pub sandboxes: Sandboxes,
     renderers: Arc<Semaphore>,
 }
 
@@ -84,7 +84,7 @@ impl Term {
             journal,
             policies,
             utilisation,
-            changing: Mutex::default(),
+            sandboxes: Sandboxes::default(),
             renderers,
         };
         Ok((Term(Arc::new(shared)), running))

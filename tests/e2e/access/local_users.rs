@@ -235,6 +235,17 @@ fn a_local_user_reads_only_its_own_sandboxes() {
         assert!(!agent.get("/state").json().to_string().contains("hunter2"));
     });
     agent.get(&format!("/files/download?path={own}/stdout")).expect(200, &own);
+
+    // The master's routes hold to the same rules.
+    let tasks = master.run(&["tasks", "proffer-run", "--json"]).json();
+    let [roots, own_task] = [0, 1].map(|at| tasks[at]["id"].as_str().unwrap());
+    let run = |arguments: &[&str]| nobody.run(&master.address, arguments);
+    run(&["logs", roots]).fails_with("another user");
+    run(&["logs", own_task, "--file", "linked"]).fails_with("another user");
+    run(&["kill", roots]).fails_with("may not change this cluster");
+    assert_eq!(run(&["task", roots, "--json"]).json()["command"], Value::Null);
+    assert_eq!(run(&["task", own_task, "--json"]).json()["command"], "/bin/sh -c pwd");
+    assert_eq!(run(&["logs", "member"]).success(), "nobody\n");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod local_users;
 mod nobody;
 mod reload;
 mod routes;
+mod tenants;
 mod unknown_fields;
 
 use std::collections::BTreeSet;
@@ -33,6 +34,11 @@ impl Files {
             all.push(
                 json!({"principal": format!("no-{right}"), "secret": SECRET, "rights": others}),
             );
+        }
+        for (principal, right) in
+            [("read-or-framework", "framework"), ("no-read-or-framework", "agent")]
+        {
+            all.push(json!({"principal": principal, "secret": SECRET, "rights": [right]}));
         }
         for principal in all.iter().map(|entry| entry["principal"].as_str().unwrap()) {
             fs::write(files.path(principal), format!("{principal} {SECRET}\n")).unwrap();
@@ -108,7 +114,13 @@ fn try_every_route(server: &Daemon, table: &[Route]) {
                 status(request().basic_auth(&format!("no-{needs}"), SECRET)),
             ];
             assert_eq!(refusals, [401, 401, 401, 403], "{method} {path}");
-            let admitted = status(request().basic_auth(needs, SECRET));
+            // These two are read by one method, and changed by another.
+            let changes = [("PUT", "/weights"), ("POST", "/quota")].contains(&(method, &path));
+            if changes {
+                assert_eq!(status(request().basic_auth("no-operate", SECRET)), 403, "{path}");
+            }
+            let admitted =
+                status(request().basic_auth(if changes { "operate" } else { needs }, SECRET));
             assert!(![401, 403, 500].contains(&admitted), "{method} {path}: {admitted}");
             if method != "GET" {
                 let from_afar = request().header("Origin", "http://other.example");
@@ -254,20 +266,31 @@ fn a_task_runs_over_tls_and_only_a_trusted_certificate_is_spoken_to() {
 }
 
 #[test]
-fn run_says_why_an_agent_does_not_show_a_tasks_output() {
+fn run_needs_neither_the_right_to_read_nor_a_way_to_the_agent() {
     let files = Files::new();
     files.certify("agent");
-    let (certificate, key) = (files.path("agent.pem"), files.path("agent.key"));
-    for (principal, agent_flags, cause) in [
-        ("framework", &[][..], "the right `read` on that agent"),
-        ("root", &["--tls-cert", &certificate, "--tls-key", &key], "every agent, or to none"),
-    ] {
-        let master = files.master(&[]);
-        let _agent = files.agent(&format!("http://{}", master.address), agent_flags);
-        let ended = master.run(&["run", "--credential", &files.path(principal), "--", "echo hi"]);
-        assert!(ended.stderr.contains(cause), "{ended:?}");
-        assert_eq!(ended.success(), "");
-    }
+    let (master, certificate, key) =
+        (files.master(&[]), files.path("agent.pem"), files.path("agent.key"));
+    let _agent = files.agent(
+        &format!("http://{}", master.address),
+        &["--tls-cert", &certificate, "--tls-key", &key],
+    );
+    let ended = master.run(&["run", "--credential", &files.path("framework"), "--", "echo hi"]);
+    assert_eq!(ended.success(), "hi\n");
+}
+
+#[test]
+fn a_refused_login_is_logged_without_what_was_typed() {
+    let mut master = Files::new().master(&[]);
+    master.request("GET", "/state").basic_auth("read", "wrong-guess").send().expect(401, "");
+    master.request("GET", "/state").basic_auth(SECRET, "read").send().expect(401, "");
+    let line = master.process.wait_for_output("refused a login: wrong secret");
+    assert_eq!(line, r#" from=127.0.0.1 principal="read""#);
+    assert_eq!(
+        master.process.wait_for_output("refused a login: unknown principal"),
+        " from=127.0.0.1"
+    );
+    assert!(!master.log().contains("wrong-guess") && !master.log().contains(SECRET));
 }
 
 #[test]

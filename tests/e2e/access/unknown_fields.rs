@@ -54,11 +54,11 @@ fn every_operator_call_that_changes_something_refuses_an_unknown_field() {
 fn every_route_that_changes_something_refuses_an_unknown_field_or_parameter() {
     let master = master(&[]);
     for [_, method, path] in super::routes::MASTER.iter().filter(|route| route[0] == "operate") {
-        master.request(method, &format!("{path}?dry_run=1")).send().expect(400, "dry_run");
+        master.request(method, &format!("{path}?rehearse=1")).send().expect(400, "rehearse");
         // The body of these is a module or a table, which has no fields of ours.
         let is_upload = path.ends_with("/modules") || path.ends_with("/data/{table}");
         if *method == "POST" && !is_upload {
-            master.post(path, &json!({"dry_run": true})).expect(400, "dry_run");
+            master.post(path, &json!({"rehearse": true})).expect(400, "rehearse");
         }
     }
 }

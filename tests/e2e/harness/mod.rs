@@ -4,6 +4,7 @@ mod daemon;
 mod fake_agent;
 mod http;
 mod process;
+mod registry;
 mod scheduler;
 mod zookeeper;
 pub mod zookeeper_proxy;
@@ -16,6 +17,7 @@ pub use daemon::{Daemon, agent, master};
 pub use fake_agent::FakeAgent;
 pub use http::{Events, Reply, Request, block_on};
 pub use process::{Output, Process, proffer, run};
+pub use registry::Registry;
 pub use scheduler::{Scheduler, amount, scalar, task};
 pub use serde_json::{Value, json};
 pub use zookeeper::ZooKeeper;
@@ -43,6 +45,12 @@ const MAX_PAUSE: Duration = Duration::from_millis(250);
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
+}
+
+/// One field of each object in a list.
+#[track_caller]
+pub fn column<'a>(rows: &'a Value, field: &str) -> Vec<&'a Value> {
+    rows.as_array().unwrap().iter().map(|row| &row[field]).collect()
 }
 
 /// A path in the repository.

@@ -7,12 +7,21 @@ use serde_json::{Value, json};
 
 use super::{Daemon, Events, PATIENCE, Reply, Request};
 
+type Login = (&'static str, &'static str);
+
+fn post(url: &str, login: Option<Login>) -> Request {
+    login
+        .into_iter()
+        .fold(Request::new("POST", url), |it, (name, secret)| it.basic_auth(name, secret))
+}
+
 /// Dropping it breaks its stream.
 pub struct Scheduler {
     pub id: String,
     pub stream_id: String,
     pub events: Events,
     url: String,
+    login: Option<Login>,
     /// Events that arrived while the test waited for another.
     passed_over: VecDeque<Value>,
 }
@@ -20,7 +29,13 @@ pub struct Scheduler {
 impl Scheduler {
     /// Subscribes with this `FrameworkInfo`. `user` and `name` may be left out.
     #[track_caller]
-    pub fn subscribe(master: &Daemon, mut info: Value) -> Self {
+    pub fn subscribe(master: &Daemon, info: Value) -> Self {
+        Self::subscribe_as(master, None, info)
+    }
+
+    /// The same, with a principal and its secret.
+    #[track_caller]
+    pub fn subscribe_as(master: &Daemon, login: Option<Login>, mut info: Value) -> Self {
         let user = nix::unistd::User::from_uid(nix::unistd::getuid()).unwrap().unwrap().name;
         let fields = info.as_object_mut().unwrap();
         fields.entry("user").or_insert(user.into());
@@ -29,7 +44,7 @@ impl Scheduler {
         let call =
             json!({"type": "SUBSCRIBE", "framework_id": id, "subscribe": {"framework_info": info}});
         let url = format!("http://{}/api/v1/scheduler", master.address);
-        let response = Request::new("POST", &url).json(&call).open();
+        let response = post(&url, login).json(&call).open();
         let stream_id = response.headers().get("Mesos-Stream-Id").cloned();
         let mut events = Events::new(response);
         let first = events.event().unwrap();
@@ -39,6 +54,7 @@ impl Scheduler {
             stream_id: stream_id.unwrap().to_str().unwrap().to_owned(),
             events,
             url,
+            login,
             passed_over: VecDeque::new(),
         }
     }
@@ -48,10 +64,7 @@ impl Scheduler {
     pub fn try_call(&self, kind: &str, body: Value) -> Reply {
         let call =
             json!({"type": kind, "framework_id": {"value": self.id}, kind.to_lowercase(): body});
-        Request::new("POST", &self.url)
-            .header("Mesos-Stream-Id", &self.stream_id)
-            .json(&call)
-            .send()
+        post(&self.url, self.login).header("Mesos-Stream-Id", &self.stream_id).json(&call).send()
     }
 
     /// Sends a call that the master must accept.

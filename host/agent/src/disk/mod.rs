@@ -11,6 +11,7 @@
 
 mod gc;
 mod libmesos;
+pub mod reading;
 mod sandbox;
 mod store;
 mod volumes;
@@ -23,7 +24,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use nix::unistd::User;
 
-pub use gc::SANDBOX_DEPTH;
+use gc::SANDBOX_DEPTH;
 pub use libmesos::write_libmesos;
 pub use sandbox::Sandbox;
 pub use store::Store;

@@ -15,12 +15,10 @@ use proffer_access::{Need, Routes};
 use serde_json::json;
 use tokio::net::TcpListener;
 
+use crate::disk::reading::TextError;
 use crate::engine::Agent;
 
 const EXECUTOR_API: &str = "/api/v1/executor";
-
-/// A status, and the reason for it in plain text.
-type TextError = (StatusCode, String);
 
 /// What operators and frameworks reach, at the agent's own address.
 pub fn public(agent: Arc<Agent>) -> Router {
@@ -39,6 +37,7 @@ pub fn public(agent: Arc<Agent>) -> Router {
         .get("/monitor/statistics", Need::Read, statistics)
         .get("/containers", Need::Read, statistics)
         .get("/metrics/snapshot", Need::Read, gauges)
+        .get("/metrics", Need::Read, metrics::scrape)
         .post(EXECUTOR_API, Need::Nothing, executor::misdirected);
     for prefix in ["", "/slave(1)"] {
         routes = routes.get(&format!("{prefix}/health"), Need::Nothing, || async {});

@@ -127,6 +127,14 @@ pub fn find_user(
         // The owner may have only a number, which no lookup would find.
         name = if owner.name == own { "" } else { &owner.name };
     }
+    if framework.is_confined_to_users()
+        && !config.switch_user
+        && name != LocalUser::current().name()
+    {
+        return Err(io::Error::other(format!(
+            "its principal is confined to the user {name:?}, and this agent has --no-switch-user"
+        )));
+    }
     if !config.switch_user || name.is_empty() {
         return Ok(None);
     }

@@ -91,7 +91,9 @@ impl State {
             tracing::info!(framework = key.0.value, task = key.1.value, "launching a task");
             let process = if kind == Kind::Group { self.new_id() } else { run.clone() };
             let (framework_id, run, group) = (framework_id.clone(), run.clone(), group.clone());
-            let task = Task { framework_id, info, run, process, group, ..Task::default() };
+            let command_line = info.command_line();
+            let task =
+                Task { framework_id, info, run, process, group, command_line, ..Task::default() };
             self.records.tasks.insert(key.clone(), task);
             self.changes.insert(Key::Task(key.clone()));
             if kind != Kind::Custom {

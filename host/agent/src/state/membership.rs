@@ -54,9 +54,11 @@ impl State {
         let frameworks: BTreeMap<_, _> = owned.map(|e| (&e.framework_id, &e.framework)).collect();
         let charged = executors.values().filter(|executor| executor.is_charged());
         let tasks = tasks.values().filter_map(|task| {
-            let mut task = task.describe(executors.get(&task.run)?);
-            task.statuses = report::reported_statuses(&task.statuses);
-            Some(task)
+            Some(v1::Task {
+                statuses: report::reported_statuses(&task.statuses),
+                command_line: task.command_line.clone(),
+                ..task.describe(executors.get(&task.run)?)
+            })
         });
         let mut registration = link::Register {
             agent_info: identity.info.clone(),

@@ -143,7 +143,7 @@ impl State {
             Message::UpdateFramework(update) => self.update_framework(update.framework),
             Message::Checkpoint(checkpoint) => self.checkpoint(checkpoint),
             Message::Ping(_) => self.tell_master(link::Pong {}),
-            Message::Registered(_) | Message::Refused(_) => {}
+            Message::Registered(_) | Message::Refused(_) | Message::ReadSandbox(_) => {}
         }
     }
 

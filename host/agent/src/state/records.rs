@@ -126,6 +126,9 @@ pub struct Task {
     /// The statuses that the scheduler has yet to acknowledge, oldest first.
     #[prost(message, repeated, tag = 9)]
     pub pending: Vec<v1::TaskStatus>,
+    /// The start of its command, which only the master is told.
+    #[prost(string, optional, tag = 10)]
+    pub command_line: Option<String>,
 }
 
 /// Names a task on an agent.

@@ -307,21 +307,22 @@ impl Cluster {
         self.role(role).map(|role| role.offered).unwrap_or_default()
     }
 
-    /// The limits that bind a role, which are those of the top-level role that it is in.
+    /// The limits that bind a role: its own, and those of each role above it.
     pub fn limits_on(&self, role: &str) -> Vec<LimitUse> {
-        let Some(top) = role.split('/').next().and_then(|top| self.roles.get(top)) else {
-            return Vec::new();
-        };
-        let limits = top.quota.iter().flat_map(|quota| &quota.limits);
-        let limit_use = |(name, limit): (&Name, &i64)| LimitUse {
-            role: top.path().clone(),
-            resource: name.clone(),
-            limit: *limit,
-            consumed: top.reserved.get(name).saturating_add(top.unreserved_used.get(name)),
-            offered: top.unreserved.get(name) - top.unreserved_used.get(name),
-            unreported: self.unreported.get(name),
-        };
-        limits.map(limit_use).collect()
+        let paths = std::iter::successors(Some(role), |path| Some(path.rsplit_once('/')?.0));
+        let mut uses = Vec::new();
+        for role in paths.filter_map(|path| self.roles.get(path)) {
+            let limits = role.quota.iter().flat_map(|quota| &quota.limits);
+            uses.extend(limits.map(|(name, limit)| LimitUse {
+                role: role.path().clone(),
+                resource: name.clone(),
+                limit: *limit,
+                consumed: role.reserved.get(name).saturating_add(role.unreserved_used.get(name)),
+                offered: role.unreserved.get(name) - role.unreserved_used.get(name),
+                unreported: self.unreported.get(name),
+            }));
+        }
+        uses
     }
 
     #[inline]

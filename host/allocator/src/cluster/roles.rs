@@ -106,9 +106,9 @@ impl Roles {
         self.by_path.get(path).map(|key| &self[*key])
     }
 
-    /// The top-level role that a role is in, or is.
-    pub fn top_of(&self, key: RoleKey) -> RoleKey {
-        self[key].parent.map_or(key, |parent| self.top_of(parent))
+    /// A role and each one above it.
+    pub fn upwards(&self, key: RoleKey) -> impl Iterator<Item = &Role> {
+        std::iter::successors(Some(&self[key]), |role| Some(&self[role.parent?]))
     }
 
     pub fn keys(&self) -> impl Iterator<Item = RoleKey> {

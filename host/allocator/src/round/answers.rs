@@ -188,6 +188,7 @@ impl Tables<'_> {
         let (fault, position) = match answer {
             Ok(position) if position <= offers.len => {
                 self.questions += u64::from(offers.len.min(position + 1));
+                self.traits[link].skips += u64::from(position);
                 return Ok((position < offers.len).then_some(from + position as usize));
             }
             Ok(position) => {

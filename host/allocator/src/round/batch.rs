@@ -31,6 +31,8 @@ pub(super) struct Candidate {
     pub bundle: u32,
     /// Where a visit goes on from if this one is made an offer.
     pub after: Cursor,
+    /// The count when it was gathered. What was passed over after the chosen one had no turn.
+    pub skips: super::Skips,
 }
 
 /// A place in the order: which leaf, and which of its members.

@@ -142,7 +142,7 @@ impl Planning<'_> {
         for note in notes {
             notes_by_place.entry((note.agent, note.membership)).or_default().push(note);
         }
-        let owed = cluster.roles.top.values().map(|key| &cluster.roles[*key]);
+        let owed = cluster.roles.iter().filter(|role| role.quota.is_some());
         let owed =
             owed.map(|role| (role.path(), role.unmet_guarantees())).filter(|it| !it.1.is_empty());
         let explainer = Explainer { cluster, owed: owed.collect() };

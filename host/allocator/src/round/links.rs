@@ -43,6 +43,8 @@ pub struct LinkTraits {
     pub remembers: bool,
     /// The fuel that it used.
     pub fuel: u64,
+    /// How many offers it skipped. Those of the last link include the skips by Mesos's rules.
+    pub skips: u64,
     pub(super) abstains: u32,
 }
 
@@ -88,6 +90,7 @@ impl Tables<'_> {
             self.traits.push(LinkTraits {
                 is_link: reply.flags & abi::REPLY_LINK != 0,
                 remembers: reply.flags & abi::REPLY_REMEMBERS != 0,
+                skips: 0,
                 fuel: 0,
                 abstains: abstains | reply.abstains,
             });

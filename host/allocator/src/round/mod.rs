@@ -36,6 +36,7 @@ use order::Order;
 use proffer_sdk::abi;
 use quota::Budget;
 pub(crate) use quota::QuotaCheck;
+pub use rules::Skips;
 use rustc_hash::FxHashMap;
 use tables::Tables;
 pub use warnings::{Warning, Warnings};
@@ -102,6 +103,8 @@ pub struct Plan {
     pub unplanned: Vec<AgentKey>,
     /// How many agents, roles, frameworks and offers the policy was asked about.
     pub questions: u64,
+    /// How often the host passed over a framework without asking the policy.
+    pub skips: Skips,
     /// How much more data than usual those were about.
     bytes_shown: u64,
     /// The version of the books that it was made from.
@@ -296,6 +299,7 @@ struct Planner<'a> {
     served: Vec<u32>,
     watched: &'a [MembershipKey],
     notes: Vec<Note>,
+    skips: Skips,
 }
 
 struct Guaranteed {
@@ -324,6 +328,7 @@ impl<'a> Planner<'a> {
             served: Vec::new(),
             watched,
             notes: Vec::new(),
+            skips: Skips::default(),
             tables,
         })
     }
@@ -341,6 +346,7 @@ impl<'a> Planner<'a> {
             state: PolicyState { links, warnings: self.tables.lookups.take_warnings() },
             unplanned: self.unplanned,
             questions: self.tables.questions,
+            skips: self.skips,
             bytes_shown: self.tables.effort.bytes_shown,
             version: self.cluster.version,
         };

@@ -94,7 +94,13 @@ impl Planner<'_> {
                 outcome = Turn::Passed;
                 if let Some(bundle) = self.admit(agent as usize, member, whole, &mut Vec::new()) {
                     let after = Cursor::default();
-                    self.batch.candidates.push(Candidate { agent, member, bundle, after });
+                    self.batch.candidates.push(Candidate {
+                        agent,
+                        member,
+                        bundle,
+                        after,
+                        skips: self.skips,
+                    });
                     heads.push(head);
                 }
             }

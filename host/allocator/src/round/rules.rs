@@ -16,6 +16,28 @@ pub(super) enum Rule {
     Filter(Time),
 }
 
+/// How often a round has passed over a framework for each of the host's own [`Self::REASONS`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Skips(pub [u32; Self::REASONS.len()]);
+
+impl Skips {
+    /// As the metrics name them. The third is counted once for all of a role's frameworks.
+    pub const REASONS: [&str; 5] =
+        ["constraints", "region", "quota_or_reservation", "gang", "decline_filter"];
+
+    #[inline]
+    pub(super) fn count(&mut self, rule: Rule) {
+        let count = &mut self.0[match rule {
+            Rule::Constraints => 0,
+            Rule::Remote => 1,
+            Rule::NothingLeft => 2,
+            Rule::Gang(_) => 3,
+            Rule::Filter(_) => 4,
+        }];
+        *count = count.wrapping_add(1);
+    }
+}
+
 #[inline(always)]
 pub(super) fn check(
     cluster: &Cluster,

@@ -48,6 +48,7 @@ impl Planner<'_> {
             }
             return Ok(None);
         };
+        self.skips = self.batch.candidates[position].skips;
         self.offer(self.batch.candidates[position], terms)?;
         Ok(Some(position))
     }
@@ -71,7 +72,13 @@ impl Planner<'_> {
         };
         let bundle = self.batch.add_bundle(Some(agent.agent.total.clone())) as u32;
         let (member, after) = (member as u32, Cursor::default());
-        self.batch.candidates.push(Candidate { agent: 0, member, bundle, after });
+        self.batch.candidates.push(Candidate {
+            agent: 0,
+            member,
+            bundle,
+            after,
+            skips: self.skips,
+        });
         self.tables.has_placement(member, 0)?;
         self.filter_batch().map(drop)
     }
@@ -129,18 +136,16 @@ impl Planner<'_> {
         while let Some(&member) = members.get(cursor.member as usize) {
             cursor.member += 1;
             let entry = &self.tables.members[member as usize];
-            if rules::check(self.cluster, self.now, agent, entry, resources, &self.tables.effort)
-                .is_ok()
+            let effort = &self.tables.effort;
+            if let Err(rule) = rules::check(self.cluster, self.now, agent, entry, resources, effort)
             {
-                self.batch.candidates.push(Candidate {
-                    agent: index,
-                    member,
-                    bundle: whole as u32,
-                    after: *cursor,
-                });
-                if self.batch.candidates.len() == size {
-                    return true;
-                }
+                self.skips.count(rule);
+                continue;
+            }
+            let (bundle, after, skips) = (whole as u32, *cursor, self.skips);
+            self.batch.candidates.push(Candidate { agent: index, member, bundle, after, skips });
+            if self.batch.candidates.len() == size {
+                return true;
             }
         }
         false
@@ -160,7 +165,13 @@ impl Planner<'_> {
         while let Some(&member) = self.order.members(leaf).get(cursor.member as usize) {
             cursor.member += 1;
             let Some(bundle) = self.admit(agent, member, whole, &mut stripped) else { continue };
-            let candidate = Candidate { agent: agent as u32, member, bundle, after: *cursor };
+            let candidate = Candidate {
+                agent: agent as u32,
+                member,
+                bundle,
+                after: *cursor,
+                skips: self.skips,
+            };
             self.batch.candidates.push(candidate);
             // Only the last candidate's reason comes back.
             if self.batch.candidates.len() == size || self.is_watched(member as usize) {
@@ -193,6 +204,7 @@ impl Planner<'_> {
             self.note(agent, member, Obstacle::Incapable(left_out));
         }
         if let Err(rule) = self.check(agent, member, self.resources_of(agent, bundle)) {
+            self.skips.count(rule);
             self.note(agent, member, Obstacle::Ruled(rule));
             return None;
         }
@@ -222,7 +234,11 @@ impl Planner<'_> {
         if is_usual {
             self.batch.usual = Some(bundle);
         }
-        (!self.resources_of(agent, bundle).is_empty()).then_some(bundle)
+        if self.resources_of(agent, bundle).is_empty() {
+            self.skips.count(Rule::NothingLeft);
+            return None;
+        }
+        Some(bundle)
     }
 
     /// `None` if that is all that is free.

@@ -55,7 +55,7 @@ fn a_principal_can_neither_act_for_nor_take_over_the_framework_of_another() {
     let mut cluster = Cluster::new();
     let ann = cluster.subscribe(json!({"principal": "ann"}));
     let stream_id = ann.stream.0.to_string();
-    let bob = Caller { stream_id: Some(&stream_id), principal: Some("bob") };
+    let bob = Caller { stream_id: Some(&stream_id), principal: Some("bob"), confinement: None };
     let teardown = decode(&json!({"type": "TEARDOWN", "framework_id": {"value": ann.id}}));
     assert_refused(
         cluster.harness.master.handle_call(teardown, bob, cluster.harness.now),

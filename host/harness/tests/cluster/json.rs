@@ -249,7 +249,7 @@ impl Cluster {
     ) -> Result<u16, RefusedCall> {
         let call = json!({"type": kind, "framework_id": {"value": framework.id}, kind.to_lowercase(): body});
         let stream_id = framework.stream.0.to_string();
-        let caller = Caller { stream_id: Some(&stream_id), principal: None };
+        let caller = Caller { stream_id: Some(&stream_id), ..Caller::default() };
         let answer = self.harness.master.handle_call(decode(&call), caller, self.harness.now);
         self.pass(0.0);
         answer

@@ -8,14 +8,15 @@ use serde_json::{Value, json};
 use crate::json::*;
 
 fn label(cluster: &mut Cluster, name: &str, value: Option<&str>) -> Result<u16, RefusedCall> {
-    let id = cluster.harness.master.find_agent("h")?.id.clone();
+    let id = cluster.harness.master.find_agent("h")?;
     let answer = cluster.harness.label(&id, [(name.into(), value.map(Into::into))].into());
     cluster.pass(0.0);
     answer
 }
 
 fn attributes(cluster: &Cluster) -> Value {
-    legacy::attributes(&cluster.harness.master.find_agent("h").unwrap().info.attributes)
+    let master = &cluster.harness.master;
+    legacy::attributes(&master.labelled_info(&master.find_agent("h").unwrap()).unwrap().attributes)
 }
 
 #[test]

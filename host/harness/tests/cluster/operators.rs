@@ -18,7 +18,7 @@ fn a_refused_change_is_not_stored() {
     cluster.run(&framework, &mut agent, "t", "cpus:2");
     let before = cluster.store.clone();
     for (kind, body, status, cause) in [
-        ("UPDATE_QUOTA", quota("a/b", 1.0, 1.0), 400, "nested role"),
+        ("UPDATE_QUOTA", quota("a//b", 1.0, 1.0), 400, "adjacent slashes"),
         ("UPDATE_QUOTA", quota("a", 2.0, 1.0), 400, "not contained within"),
         ("UPDATE_QUOTA", quota("a", -1.0, 1.0), 400, "Invalid scalar"),
         ("UPDATE_QUOTA", quota("web", 0.0, 1.0), 400, "already consuming 'cpus:2'"),

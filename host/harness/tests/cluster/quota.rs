@@ -64,6 +64,72 @@ fn a_guarantee_serves_the_roles_below_it() {
     assert_eq!(offered(&mut cluster, &rival), ["cpus:2"]);
 }
 
+/// What one round offers each role, of one agent.
+fn shared_out<const N: usize>(
+    quotas: &[(&str, Option<f64>, Option<f64>)],
+    total: &str,
+    roles: [&str; N],
+) -> [String; N] {
+    let mut cluster = Cluster::with(|config| config.rounds = proffer_master::Rounds::Manual);
+    quotas
+        .iter()
+        .for_each(|&(role, guarantee, limit)| set_quota(&mut cluster, role, guarantee, limit));
+    cluster.agent(total);
+    let frameworks = roles.map(|role| cluster.subscribe(json!({"role": role})));
+    cluster.harness.run_round();
+    cluster.pass(0.0);
+    frameworks.map(|framework| offered(&mut cluster, &framework).concat())
+}
+
+#[test]
+fn the_tightest_limit_at_any_level_binds() {
+    let quotas =
+        [("eng", None, Some(5.0)), ("eng/a", None, Some(2.0)), ("eng/b/c", None, Some(9.0))];
+    assert_eq!(
+        shared_out(&quotas, "cpus:16", ["eng/a/x", "eng/b/c", "ops"]),
+        ["cpus:2", "cpus:3", "cpus:11"]
+    );
+}
+
+#[test]
+fn a_nested_guarantee_is_kept_from_strangers_and_from_siblings() {
+    let web = ("eng/web", Some(3.0), None);
+    assert_eq!(shared_out(&[web], "cpus:8", ["ops"]), ["cpus:5"]);
+    assert_eq!(shared_out(&[web, ("eng", None, Some(4.0))], "cpus:8", ["eng/etl"]), ["cpus:1"]);
+    // It is part of the guarantee above it, and not in addition to that.
+    let eng = ("eng", Some(5.0), None);
+    assert_eq!(shared_out(&[web, eng], "cpus:8", ["ops"]), ["cpus:3"]);
+    assert_eq!(shared_out(&[web, eng], "cpus:5", ["a", "eng/etl"]), ["", "cpus:2"]);
+    assert_eq!(
+        shared_out(&[web, eng], "cpus:5", ["a", "eng/etl", "eng/web"]),
+        ["", "cpus:2", "cpus:3"]
+    );
+}
+
+#[test]
+fn guarantees_below_a_role_must_fit_its_own_quota_and_count_once() {
+    let mut cluster = Cluster::new();
+    cluster.agent("cpus:6");
+    let mut set = |role: &str, part: &str, cpus: f64| {
+        let config = json!({"role": role, part: {"cpus": {"value": cpus}}});
+        cluster.operate("UPDATE_QUOTA", json!({"quota_configs": [config]})).map_err(|it| it.message)
+    };
+    assert_eq!(
+        [set("eng", "guarantees", 5.0), set("eng/a/x", "guarantees", 4.0)],
+        [Ok(200), Ok(200)]
+    );
+    assert!(
+        set("eng/b", "guarantees", 2.0)
+            .unwrap_err()
+            .contains("below 'eng' are guaranteed 'cpus:6'")
+    );
+    assert!(set("eng/a", "limits", 3.0).unwrap_err().contains("its own limits 'cpus:3'"));
+    assert!(
+        set("eng-b", "guarantees", 2.0).unwrap_err().contains("'cpus:7' exceed cluster capacity")
+    );
+    assert_eq!(set("ops", "guarantees", 1.0), Ok(200));
+}
+
 #[test]
 fn a_limit_holds_while_an_agent_has_yet_to_return() {
     for guarantee in [None, Some(2.0)] {

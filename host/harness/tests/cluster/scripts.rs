@@ -32,7 +32,7 @@ fn recording_labels_offers_in_order_and_gives_a_script_that_passes() {
         json!({"op": "launch", "framework": "f1", "offers": ["o1"], "refuse_seconds": 0,
                "tasks": [{"task": "t", "resources": [{"name": "cpus", "scalar": 0.5}]}]}),
         json!({"op": "allocate"}),
-        json!({"op": "set_quota", "role": "a/b"}),
+        json!({"op": "set_quota", "role": "a//b"}),
         json!({"op": "remove_agent", "agent": "a1"}),
     ]);
     assert!(check(&blank).unwrap_err().to_string().contains("--record"));

@@ -236,6 +236,7 @@ impl Master {
         let Some(id) = info.id.clone() else { return };
         // An agent of an older release keeps no owner.
         info.local_owner = self.local_owner_of(&id).cloned().or(info.local_owner);
+        info.is_confined_to_users = None;
         if self.removed_frameworks.get(&id).is_some() {
             self.outbox.tell_agent(link, link::ShutdownFramework { framework_id: id });
         } else if let Some(key) = self.frameworks.key(&id) {

@@ -5,19 +5,43 @@ use std::sync::Arc;
 
 use proffer_allocator::AgentKey;
 use proffer_allocator::text::printable;
-use proffer_mesos::{text, v1};
+use proffer_mesos::{legacy, text, v1};
 use serde::{Deserialize, Serialize};
 
 use super::AgentAddress;
-use crate::durable::{Json, KnownAgent};
+use crate::durable::{Json, KnownAgent, Standing};
 use crate::limits::agent::check_info;
+use crate::lookup::{self, Named};
 use crate::{Master, RefusedCall, Time};
 
 /// By name, an attribute that takes the place of the agent's own, or `None` to hide that.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Labels(BTreeMap<String, Option<Json<v1::Attribute>>>);
 
+/// The attributes that operators have set on an agent.
+#[allow(missing_docs)]
+pub struct AgentLabels {
+    pub id: v1::AgentId,
+    pub hostname: String,
+    pub is_registered: bool,
+    /// Each value as it is typed, or `None` where the agent's own is hidden.
+    pub labels: BTreeMap<String, Option<String>>,
+}
+
 impl Labels {
+    pub fn texts(&self) -> BTreeMap<String, Option<String>> {
+        let text = |Json(attribute): &Json<v1::Attribute>| {
+            let value = &legacy::attributes(std::slice::from_ref(attribute))[&attribute.name];
+            value
+                .as_f64()
+                .map_or_else(|| value.as_str().unwrap_or_default().into(), |it| it.to_string())
+        };
+        self.0
+            .iter()
+            .map(|(name, attribute)| (name.clone(), attribute.as_ref().map(text)))
+            .collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -89,29 +113,44 @@ impl Master {
         Some(self.allocator.agent(self.agents.key(id)?))
     }
 
-    /// The registered agent that has this id or host name.
-    pub fn find_agent(&self, id_or_name: &str) -> Result<&AgentAddress, RefusedCall> {
-        if let Some(key) = self.agents.key(&id_or_name.into()) {
-            return Ok(&self.agents[key].address);
-        }
-        let all = || self.agents.iter().map(|(_, agent)| &*agent.address);
-        let mut named = all().filter(|agent| agent.info.hostname == id_or_name);
-        match (named.next(), named.next()) {
-            (Some(agent), None) => Ok(agent),
-            (Some(one), Some(_)) => Err(RefusedCall::new(
-                409,
-                format!("several agents are named {id_or_name:?}: give an id, such as {}", one.id),
-            )),
-            (None, _) => {
-                let some = all().take(10).map(|it| format!("{:.40}", printable(&it.info.hostname)));
-                let hint = match Vec::from_iter(some).join(", ") {
-                    none if none.is_empty() => "none has registered".into(),
-                    some => format!("those here include {some}"),
-                };
-                let text = format!("no agent has the id or host name {id_or_name:?}: {hint}");
-                Err(RefusedCall::new(404, text))
-            }
-        }
+    /// Every agent that has not gone for good, and whether it is registered.
+    fn all_agents(&self) -> impl Iterator<Item = (&v1::AgentId, &str, &Labels, bool)> {
+        let registered = self.agents.iter().map(|(_, agent)| {
+            (&agent.address.id, &*agent.address.info.hostname, &agent.labels, true)
+        });
+        let away = self.awaited.values().chain(self.absent.values());
+        let away = away.filter(|known| !matches!(known.standing, Standing::Gone { .. }));
+        registered.chain(away.filter_map(|known| {
+            Some((known.info.0.id.as_ref()?, &*known.info.0.hostname, &known.labels, false))
+        }))
+    }
+
+    /// The agent that an operator means, as [`lookup::find`] has it. It may be away.
+    pub fn find_agent(&self, typed: &str) -> Result<v1::AgentId, RefusedCall> {
+        let all = self.all_agents().map(|(item, name, _, is_current)| Named {
+            item,
+            id: &item.value,
+            name,
+            is_current,
+        });
+        lookup::find("agent", typed, all).cloned()
+    }
+
+    /// An agent as frameworks and policies see it, or would on its return.
+    pub fn labelled_info(&self, id: &v1::AgentId) -> Option<v1::AgentInfo> {
+        self.agent_record(id).map(|known| known.labels.apply_to(known.info.0))
+    }
+
+    /// What operators have set on each agent that has not gone for good.
+    pub fn agent_labels(&self) -> Vec<AgentLabels> {
+        let describe =
+            |(id, hostname, labels, is_registered): (&v1::AgentId, &str, &Labels, _)| AgentLabels {
+                id: id.clone(),
+                hostname: hostname.into(),
+                is_registered,
+                labels: labels.texts(),
+            };
+        self.all_agents().map(describe).collect()
     }
 
     /// Its tasks run on. Its offers are rescinded, since they show the attributes that it had.
@@ -121,5 +160,6 @@ impl Master {
             self.count_agent(key);
             self.schedule.agent(key);
         }
+        self.persist_agent(key);
     }
 }

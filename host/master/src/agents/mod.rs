@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub(crate) use awaited::Awaited;
+pub use labels::AgentLabels;
 pub(crate) use labels::Labels;
 use proffer_allocator::{AgentKey, FrameworkKey, Holder, Quantities, Resources};
 use proffer_mesos::link::{self, to_master::Message};
@@ -107,7 +108,7 @@ impl Master {
             self.schedule.wake(now);
         }
         match message {
-            Message::Pong(_) | Message::Register(_) => {}
+            Message::Pong(_) | Message::Register(_) | Message::SandboxAnswer(_) => {}
             Message::Update(update) => {
                 self.counters.count_message("status_update");
                 self.handle_update(key, update, now);
@@ -130,6 +131,25 @@ impl Master {
                 self.dismiss(key, "it unregistered", now);
             }
         }
+    }
+
+    /// The books of the registered agents that have no link.
+    pub fn disconnected_agents(&self) -> impl Iterator<Item = &proffer_allocator::Agent> {
+        let away = self.agents.iter().filter(|(_, agent)| agent.link.is_none());
+        away.map(|(key, _)| self.allocator.agent(key))
+    }
+
+    /// A registered agent, with its link if it has one.
+    pub fn agent_link(&self, id: &v1::AgentId) -> Option<(&AgentAddress, Option<Connection>)> {
+        let agent = &self.agents[self.agents.key(id)?];
+        Some((&agent.address, agent.link))
+    }
+
+    /// Passes a read on, if the link is still open. The driver takes the answer itself.
+    pub fn read_sandbox(&mut self, link: Connection, read: link::ReadSandbox) -> bool {
+        let is_open = matches!(self.peers.get(&link), Some(Peer::Agent(_)));
+        self.outbox.tell_agent(is_open.then_some(link), read);
+        is_open
     }
 
     /// Only a connected agent that no operator has deactivated is offered.

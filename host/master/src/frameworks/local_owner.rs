@@ -66,10 +66,9 @@ pub(crate) fn carry_over(old: &v1::FrameworkInfo, new: &mut v1::FrameworkInfo) {
 /// Checks the user that the command of a task or an executor names.
 pub(crate) fn settle_command(
     info: &v1::FrameworkInfo,
-    command: Option<&mut v1::CommandInfo>,
+    command: &mut v1::CommandInfo,
 ) -> Result<(), String> {
-    let named = command.and_then(|command| command.user.as_mut());
-    named.map_or(Ok(()), |user| settle_user(info.local_owner.as_ref(), user))
+    command.user.as_mut().map_or(Ok(()), |user| settle_user(info.local_owner.as_ref(), user))
 }
 
 /// Reservations and volumes outlast their framework, and change what all others are offered.

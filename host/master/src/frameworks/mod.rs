@@ -1,5 +1,6 @@
 //! Frameworks, from their first SUBSCRIBE to their removal.
 
+mod confinement;
 pub(crate) mod constraints;
 pub(crate) mod local_owner;
 mod terms;
@@ -8,6 +9,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use confinement::Confinement;
 use proffer_allocator::{AgentKey, Ending, FrameworkKey, OfferKey};
 use proffer_mesos::link;
 use proffer_mesos::scheduler::{OfferConstraints, call, event};
@@ -41,6 +43,8 @@ pub(crate) struct Framework {
     pub info_bytes: u64,
     pub constraints: Arc<OfferConstraints>,
     pub stream: Option<Stream>,
+    /// As of its latest call.
+    pub confinement: Confinement,
     /// When it first and last subscribed. `None` while only its agents have told of it.
     pub subscribed: Option<(Time, Time)>,
     /// Until their last update is acknowledged.
@@ -59,6 +63,19 @@ pub(crate) struct Stream {
 impl Framework {
     pub fn connection(&self) -> Option<Connection> {
         self.stream.as_ref().map(|stream| stream.connection)
+    }
+
+    /// Checks the user of a task's or an executor's command.
+    pub fn settle_command(&self, command: Option<&mut v1::CommandInfo>) -> Result<(), String> {
+        let Some(command) = command else { return Ok(()) };
+        local_owner::settle_command(&self.info, command)?;
+        self.confinement.check_user(command.user.as_ref().unwrap_or(&self.info.user))
+    }
+
+    /// What an agent is told of it in a launch.
+    pub fn info_for_launch(&self) -> v1::FrameworkInfo {
+        let is_confined_to_users = self.confinement.users.as_ref().map(|_| true);
+        v1::FrameworkInfo { is_confined_to_users, ..(*self.info).clone() }
     }
 
     /// The state to tell it of: one that is not partition-aware knows only TASK_LOST.
@@ -165,6 +182,7 @@ impl Master {
             info: info.into(),
             constraints: constraints.into(),
             stream: None,
+            confinement: Confinement::default(),
             subscribed: None,
             tasks: FxHashMap::default(),
             unreachable: Recent::new(self.config.limits.unreachable_tasks_per_framework),

@@ -48,6 +48,7 @@ pub(crate) fn kept_bytes(task: &v1::TaskInfo) -> usize {
     let parts = [
         task.name.len() + task.task_id.value.len(),
         command.map_or(0, |command| command.user().len()),
+        task.command_line().map_or(0, |line| line.len()),
         task.resources.iter().map(Message::encoded_len).sum(),
         task.labels.as_ref().map_or(0, Message::encoded_len),
         task.discovery.as_ref().map_or(0, Message::encoded_len),

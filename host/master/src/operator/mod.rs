@@ -1,15 +1,19 @@
 //! The operator API. A change is checked, then stored by the driver, and only then applied.
 
+mod describe;
 pub(crate) mod events;
+mod reservations;
 mod shares;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use describe::ChangeKind;
 use proffer_allocator::{AgentKey, OfferKey};
 use proffer_mesos::operator::call::Type;
 use proffer_mesos::operator::{Call, Event, response};
-use proffer_mesos::v1;
+use proffer_mesos::{scheduler, v1};
+pub use reservations::NewVolume;
 
 use crate::agents::Labels;
 use crate::conversion::{Asker, Conversion, overlap};
@@ -60,6 +64,8 @@ enum Action {
     MarkGone(v1::AgentId),
     Deactivate(v1::AgentId, bool),
     Label(v1::AgentId, Labels),
+    Kill(v1::FrameworkId, scheduler::call::Kill),
+    ClearFilters(v1::FrameworkId),
 }
 
 fn part<T>(part: Option<T>, name: &str) -> Result<T, RefusedCall> {
@@ -88,7 +94,7 @@ impl Master {
         let prepared = match kind {
             Type::Subscribe => return Ok(Reply::Subscribe),
             Type::UpdateWeights => {
-                shares::prepare_weights(part(call.update_weights, "update_weights")?)
+                self.prepare_weights(part(call.update_weights, "update_weights")?)
             }
             Type::UpdateQuota => self.prepare_quotas(part(call.update_quota, "update_quota")?),
             Type::SetQuota => {
@@ -120,9 +126,7 @@ impl Master {
                 self.prepare_teardown(part(call.teardown, "teardown")?.framework_id, now)
             }
             Type::MarkAgentGone => {
-                let id = part(call.mark_agent_gone, "mark_agent_gone")?.agent_id;
-                let gone = Fact::Agent(self.as_gone(&id, now)?.into());
-                Ok(Prepared::new([gone], Action::MarkGone(id)))
+                self.prepare_gone(part(call.mark_agent_gone, "mark_agent_gone")?.agent_id, now)
             }
             Type::DeactivateAgent => self.prepare_deactivation(
                 part(call.deactivate_agent, "deactivate_agent")?.agent_id,
@@ -149,6 +153,52 @@ impl Master {
         Ok(Prepared::new([Fact::Agent(known.into())], action))
     }
 
+    /// The same, where `labels` are all that operators are to have set. `None` if they are already.
+    pub fn prepare_all_labels(
+        &self,
+        id: &v1::AgentId,
+        labels: BTreeMap<String, Option<String>>,
+    ) -> Result<Option<Prepared>, RefusedCall> {
+        let old = self.agent_record(id).ok_or_else(|| RefusedCall::new(404, "Unknown agent"))?;
+        let known = KnownAgent { labels: Labels::default(), ..old.clone() }.labelled(labels)?;
+        let action = Action::Label(id.clone(), known.labels.clone());
+        Ok((known != old).then(|| Prepared::new([Fact::Agent(known.into())], action)))
+    }
+
+    /// Like [`Self::prepare`], for killing a task as its framework could.
+    pub fn prepare_kill(
+        &self,
+        framework: v1::FrameworkId,
+        task_id: v1::TaskId,
+        grace: Option<std::time::Duration>,
+    ) -> Result<Prepared, RefusedCall> {
+        let state = self.task(&framework.value, &task_id.value).map(|(task, _)| task.state);
+        let problem = match state {
+            Some(v1::TaskState::TaskUnreachable) => {
+                "is on an unreachable agent: wait for its return, or remove it with `proffer agents remove`".into()
+            }
+            Some(ended) if ended.is_terminal() => format!("has already ended, as {}", ended.as_str_name()),
+            None => "has already ended".into(),
+            Some(_) => {
+                let kill_policy = grace.map(|it| v1::KillPolicy { grace_period: Some(it.into()) });
+                let kill = scheduler::call::Kill { task_id, agent_id: None, kill_policy };
+                return Ok(Prepared::new([], Action::Kill(framework, kill)));
+            }
+        };
+        Err(RefusedCall::new(409, format!("the task {task_id} {problem}")))
+    }
+
+    /// Like [`Self::prepare`], for dropping a framework's decline filters.
+    pub fn prepare_clearing_filters(&self, framework: v1::FrameworkId) -> Prepared {
+        Prepared::new([], Action::ClearFilters(framework))
+    }
+
+    /// What MARK_AGENT_GONE prepares.
+    pub fn prepare_gone(&self, id: v1::AgentId, now: Time) -> Result<Prepared, RefusedCall> {
+        let gone = Fact::Agent(self.as_gone(&id, now)?.into());
+        Ok(Prepared::new([gone], Action::MarkGone(id)))
+    }
+
     /// Makes a change that has been stored, and returns the HTTP status.
     ///
     /// Agents may have changed since it was checked, so their records are stored once more.
@@ -168,6 +218,17 @@ impl Master {
                 if let Some(framework) = self.frameworks.key(&id) {
                     self.remove_framework(framework, now);
                 }
+            }
+            Action::Kill(framework, kill) => {
+                let key = self.frameworks.key(&framework);
+                if let Some(key) =
+                    key.filter(|it| self.frameworks[*it].tasks.contains_key(&kill.task_id))
+                {
+                    self.kill(key, kill, now);
+                }
+            }
+            Action::ClearFilters(id) => {
+                _ = self.frameworks.key(&id).map(|key| self.clear_filters(key))
             }
             Action::MarkGone(id) => {
                 let gone = self.as_gone(&id, now)?;
@@ -217,7 +278,12 @@ impl Master {
         }
     }
 
-    fn prepare_teardown(&self, id: v1::FrameworkId, now: Time) -> Result<Prepared, RefusedCall> {
+    /// What TEARDOWN prepares.
+    pub fn prepare_teardown(
+        &self,
+        id: v1::FrameworkId,
+        now: Time,
+    ) -> Result<Prepared, RefusedCall> {
         if self.frameworks.key(&id).is_none() {
             return Err(RefusedCall::bad_request("No framework found with specified ID"));
         }
@@ -225,7 +291,7 @@ impl Master {
         Ok(Prepared::new([removed], Action::Teardown(id)))
     }
 
-    fn agent_record(&self, id: &v1::AgentId) -> Option<KnownAgent> {
+    pub(crate) fn agent_record(&self, id: &v1::AgentId) -> Option<KnownAgent> {
         let registered = self.agents.key(id).map(|key| self.known_agent(key));
         registered.or_else(|| self.recall(id).map(|known| (**known).clone()))
     }
@@ -257,7 +323,8 @@ impl Master {
         })
     }
 
-    fn prepare_deactivation(
+    /// What DEACTIVATE_AGENT and REACTIVATE_AGENT prepare.
+    pub fn prepare_deactivation(
         &self,
         id: v1::AgentId,
         deactivated: bool,

@@ -16,27 +16,11 @@ use crate::{Master, Observation, RefusedCall, Time, recording, role};
 
 const FORCE_HINT: &str = "(use 'force' flag to bypass this check)";
 
-pub(super) fn prepare_weights(call: call::UpdateWeights) -> Result<Prepared, RefusedCall> {
-    let read = |info: proffer_mesos::v1::WeightInfo| {
-        let (role, weight) = (info.role().trim(), info.weight);
-        role::validate(role).map_err(|why| format!("Invalid role '{role}': {why}"))?;
-        ensure!(
-            weight > 0.0 && weight.is_finite(),
-            "Invalid weight '{weight}': Weights must be positive"
-        );
-        Ok((role.to_owned(), weight))
-    };
-    let weights: Result<Vec<_>, String> = call.weight_infos.into_iter().map(read).collect();
-    let weights = weights.map_err(|why| {
-        RefusedCall::bad_request(format!("Failed to validate update weights request JSON: {why}"))
-    })?;
-    let facts = weights.clone().into_iter().map(|(role, weight)| Fact::Weight { role, weight });
-    Ok(Prepared::new(facts, Action::Weights(weights)))
-}
-
 impl Quota {
     fn read(config: &QuotaConfig) -> Result<Self, String> {
-        role::validate(&config.role).map_err(|why| format!("Invalid 'QuotaConfig.role': {why}"))?;
+        role::validate(&config.role)
+            .and(role::check_size(&config.role))
+            .map_err(|why| format!("Invalid 'QuotaConfig.role': {why}"))?;
         let mut guarantees = resources::read_amounts(&config.guarantees)?;
         guarantees.retain(|_, amount| *amount > 0);
         let quota = Self { guarantees, limits: resources::read_amounts(&config.limits)? };
@@ -54,6 +38,37 @@ impl Quota {
     }
 }
 
+/// All that is guaranteed, where a role's guarantee includes those below it, and must cover them.
+fn sum_guarantees(quotas: BTreeMap<&str, &Quota>) -> Result<Quantities, String> {
+    let mut sums = BTreeMap::<_, Quantities>::new();
+    // Each role comes after all of those below it.
+    for (role, quota) in quotas.iter().rev() {
+        let below = sums.remove(&Some(*role)).unwrap_or_default();
+        for (kind, amounts) in [("guarantees", &quota.guarantees), ("limits", &quota.limits)] {
+            ensure!(
+                amounts.iter().all(|(name, amount)| below.get(&name.as_str().into()) <= *amount),
+                "the roles below '{role}' are guaranteed '{}', which is more than its own {kind} '{}' {FORCE_HINT}",
+                list_quantities(&below),
+                list(amounts)
+            );
+        }
+        let above = role::with_ancestors(role).skip(1).find(|it| quotas.contains_key(it));
+        *sums.entry(above).or_default() += &(quantities(&quota.guarantees) - &below + &below);
+    }
+    Ok(sums.remove(&None).unwrap_or_default())
+}
+
+impl std::fmt::Display for Quota {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let parts = [("guarantee", &self.guarantees), ("limit", &self.limits)];
+        let parts = parts.iter().filter(|it| !it.1.is_empty());
+        match Vec::from_iter(parts.map(|(kind, amounts)| format!("{kind} {}", list(amounts)))) {
+            none if none.is_empty() => f.write_str("no quota"),
+            parts => f.write_str(&parts.join(" and ")),
+        }
+    }
+}
+
 /// As Mesos writes amounts: `cpus:4; mem:4096`.
 fn list(amounts: &BTreeMap<String, i64>) -> String {
     let parts =
@@ -66,6 +81,29 @@ fn list_quantities(amounts: &Quantities) -> String {
 }
 
 impl Master {
+    /// What UPDATE_WEIGHTS prepares.
+    pub fn prepare_weights(&self, call: call::UpdateWeights) -> Result<Prepared, RefusedCall> {
+        let read = |info: proffer_mesos::v1::WeightInfo| {
+            let (role, weight) = (info.role().trim(), info.weight);
+            role::validate(role)
+                .and(role::check_size(role))
+                .map_err(|why| format!("Invalid role '{role}': {why}"))?;
+            ensure!(
+                weight > 0.0 && weight.is_finite(),
+                "Invalid weight '{weight}': Weights must be positive"
+            );
+            Ok((role.to_owned(), weight))
+        };
+        let weights: Result<Vec<_>, String> = call.weight_infos.into_iter().map(read).collect();
+        let weights = weights.map_err(|why| {
+            RefusedCall::bad_request(format!(
+                "Failed to validate update weights request JSON: {why}"
+            ))
+        })?;
+        let facts = weights.clone().into_iter().map(|(role, weight)| Fact::Weight { role, weight });
+        Ok(Prepared::new(facts, Action::Weights(weights)))
+    }
+
     /// Tells a recording what has been restored.
     pub(crate) fn observe_roles(&mut self, now: Time) {
         let roles = BTreeSet::from_iter(self.weights.keys().chain(self.quotas.keys()).cloned());
@@ -103,13 +141,8 @@ impl Master {
         }
     }
 
-    pub(super) fn prepare_quotas(&self, call: call::UpdateQuota) -> Result<Prepared, RefusedCall> {
-        if let Some(QuotaConfig { role, .. }) =
-            call.quota_configs.iter().find(|it| it.role.contains('/'))
-        {
-            let text = format!("Updating quota on nested role '{role}' is not supported yet");
-            return Err(RefusedCall::bad_request(text));
-        }
+    /// What UPDATE_QUOTA prepares.
+    pub fn prepare_quotas(&self, call: call::UpdateQuota) -> Result<Prepared, RefusedCall> {
         let check = || {
             let read = |config: &QuotaConfig| Ok((config.role.clone(), Quota::read(config)?));
             let quotas = call.quota_configs.iter().map(read).collect::<Result<Vec<_>, String>>()?;
@@ -137,10 +170,9 @@ impl Master {
             );
         }
         let changed = quotas.iter().map(|(role, quota)| (role, quota));
-        let all: BTreeMap<_, _> = self.quotas.iter().chain(changed).collect();
-        let (mut guaranteed, capacity) = (Quantities::default(), self.allocator.scalar_total());
-        all.values().for_each(|quota| guaranteed += &quantities(&quota.guarantees));
-
+        let all = self.quotas.iter().chain(changed).map(|(role, quota)| (role.as_str(), quota));
+        let (guaranteed, capacity) =
+            (sum_guarantees(all.collect())?, self.allocator.scalar_total());
         ensure!(
             capacity.contains(&guaranteed),
             "total quota guarantees '{}' exceed cluster capacity '{}' {FORCE_HINT}",

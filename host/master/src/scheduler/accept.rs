@@ -184,6 +184,7 @@ impl Master {
         let Offer { framework, agent, ref role, .. } = acceptance.offer;
         let info = self.frameworks[framework].info.clone();
         local_owner::check_may_convert(&info)?;
+        self.frameworks[framework].confinement.check_role(role)?;
         let asker = Asker {
             principal: info.principal.as_deref(),
             role: Some(role),

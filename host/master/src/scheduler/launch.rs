@@ -10,7 +10,6 @@ use rustc_hash::FxHashSet;
 
 use super::accept::Acceptance;
 use crate::executors::Executor;
-use crate::frameworks::local_owner;
 use crate::refusal::ensure;
 use crate::resources::{self, Format};
 use crate::tasks::MasterStatus;
@@ -33,7 +32,7 @@ impl Master {
                 let reuses_executor = executor_id.as_ref().map(|_| executor.is_none());
                 self.start_executor(acceptance, executor, now);
                 self.start_task(acceptance, &mut task, executor_id.as_ref(), resources, now);
-                let framework = (*self.frameworks[framework].info).clone();
+                let framework = self.frameworks[framework].info_for_launch();
                 let launch = link::Launch { framework, task, reuses_executor };
                 self.outbox.tell_agent(self.agents[agent].link, launch);
             }
@@ -61,7 +60,7 @@ impl Master {
                 for (task, resources) in task_group.tasks.iter_mut().zip(each) {
                     self.start_task(acceptance, task, Some(&executor.executor_id), resources, now);
                 }
-                let framework = (*self.frameworks[framework].info).clone();
+                let framework = self.frameworks[framework].info_for_launch();
                 let launch = link::LaunchGroup { framework, executor, task_group, reuses_executor };
                 self.outbox.tell_agent(self.agents[agent].link, launch);
             }
@@ -173,7 +172,8 @@ impl Master {
         check_duration(grace_period, "Task's 'kill_policy.grace_period'")?;
         check_duration(task.max_completion_time, "Task's `max_completion_time`")?;
         task.check_supported().map_err(|why| why.to_string())?;
-        local_owner::settle_command(&framework.info, task.command.as_mut())?;
+        framework.confinement.check_role(&offer.role)?;
+        framework.settle_command(task.command.as_mut())?;
         let command = task.command.iter().try_for_each(check_command);
         command.map_err(|why| format!("Task's `CommandInfo` is invalid: {why}"))?;
         let resources = normalize(&mut task.resources, &offer.role)
@@ -220,7 +220,7 @@ impl Master {
         }
         check_duration(info.shutdown_grace_period, "ExecutorInfo's 'shutdown_grace_period'")?;
         info.check_supported().map_err(|why| why.to_string())?;
-        local_owner::settle_command(&self.frameworks[offer.framework].info, info.command.as_mut())?;
+        self.frameworks[offer.framework].settle_command(info.command.as_mut())?;
         let command = info.command.iter().try_for_each(check_command);
         command.map_err(|why| format!("Executor's `CommandInfo` is invalid: {why}"))?;
         let resources = normalize(&mut info.resources, &offer.role)
@@ -279,6 +279,7 @@ impl Master {
             user: command.and_then(|command| command.user.clone()),
             kill_policy: task.kill_policy,
             limits: task.limits.clone(),
+            command_line: task.command_line(),
             ..Default::default()
         };
         acceptance.remainder -= &resources;

@@ -10,7 +10,7 @@ use proffer_mesos::scheduler::call::{self, Type};
 use proffer_mesos::scheduler::{Call, event};
 use proffer_mesos::v1;
 
-use crate::frameworks::{Stream, local_owner, roles_of};
+use crate::frameworks::{Confinement, Stream, local_owner, roles_of};
 use crate::refusal::{ensure, present};
 use crate::{Connection, Master, RefusedCall, Time, limits, resources};
 
@@ -21,6 +21,8 @@ pub struct Caller<'a> {
     pub stream_id: Option<&'a str>,
     /// Who it has proved to be, if the master asks.
     pub principal: Option<&'a str>,
+    /// What that principal is confined to.
+    pub confinement: Option<&'a Confinement>,
 }
 
 /// Checks that a call has the parts which its type needs. The master does so too; a server does it
@@ -83,7 +85,8 @@ fn settle_principal(info: &mut v1::FrameworkInfo, caller: Caller) -> Result<(), 
     if let Some(principal) = caller.principal {
         info.principal.get_or_insert_with(|| principal.to_owned());
     }
-    check_principal(info, caller)
+    check_principal(info, caller)?;
+    caller.confinement.map_or(Ok(()), |confinement| confinement.settle(info))
 }
 
 fn check_principal(info: &v1::FrameworkInfo, caller: Caller) -> Result<(), RefusedCall> {
@@ -139,6 +142,7 @@ impl Master {
         validate_call(&call)?;
         let key = self.identify(&call, caller)?;
         self.check_backlog(key, &call)?;
+        self.frameworks[key].confinement = caller.confinement.cloned().unwrap_or_default();
         self.schedule.wake(now);
         let kind = call.r#type();
         match kind {
@@ -251,7 +255,7 @@ impl Master {
         Ok(())
     }
 
-    fn kill(&mut self, key: FrameworkKey, call: call::Kill, now: Time) {
+    pub(crate) fn kill(&mut self, key: FrameworkKey, call: call::Kill, now: Time) {
         let call::Kill { task_id, agent_id, kill_policy } = call;
         let framework = &mut self.frameworks[key];
         let Some(task) = framework.tasks.get_mut(&task_id) else {

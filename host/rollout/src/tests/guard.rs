@@ -12,6 +12,26 @@ fn a_guard_takes_back_a_policy_that_starves_a_framework() {
 }
 
 #[test]
+fn a_guard_lets_a_policy_withhold_only_where_it_was_told_to() {
+    let exempting =
+        |role: &str| GUARD.map(|it| GuardTerms { exempt_roles: vec![role.into()], ..it });
+    let faults_only = GUARD.map(|it| GuardTerms { faults_only: true, ..it });
+    for (policy, terms, outcome) in [
+        ("starves", exempting("*"), Action::GuardPassed),
+        ("starves", exempting("other"), Action::GuardTripped),
+        ("starves", faults_only.clone(), Action::GuardPassed),
+        ("loops", faults_only, Action::GuardTripped),
+    ] {
+        let mut rig = Rig::new("good");
+        rig.activate(policy, terms);
+        rig.restart();
+        rig.run(301, Ending::Accepted);
+        assert_eq!(rig.actions().last(), Some(&outcome), "{policy}");
+        assert_eq!(rig.rollout.totals().guard_trips, u64::from(outcome == Action::GuardTripped));
+    }
+}
+
+#[test]
 fn a_guard_trips_on_the_first_fault() {
     let mut rig = Rig::new("good");
     rig.activate("loops", GUARD);
@@ -146,7 +166,7 @@ fn a_guard_does_not_pass_before_its_comparisons_are_back() {
 fn a_guard_whose_comparisons_are_too_slow_to_show_a_stall_does_not_pass() {
     let mut rig = Rig::new("good");
     let [lasts, stall_after] = [60, 30].map(Duration::from_secs);
-    rig.activate("starves", Some(GuardTerms { lasts, stall_after, goal: None }));
+    rig.activate("starves", Some(GuardTerms { lasts, stall_after, ..GuardTerms::default() }));
     let mut waiting = std::collections::VecDeque::new();
     for second in 1..=120 {
         rig.plan();

@@ -56,6 +56,8 @@ fn tuned(name: &str) -> LoadedPolicy {
 }
 
 const GUARD: Option<GuardTerms> = Some(GuardTerms {
+    exempt_roles: Vec::new(),
+    faults_only: false,
     lasts: Duration::from_secs(300),
     stall_after: Duration::from_secs(3),
     goal: None,

@@ -17,7 +17,7 @@ use proffer_mesos::link::{self, ToMaster};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio_util::codec::{Encoder, FramedRead};
 
-use crate::engine::{Engine, Inbox, MAX_STALL};
+use crate::engine::{Inbox, MAX_STALL};
 use crate::http::text_error::TextError;
 use crate::term::Term;
 
@@ -35,7 +35,7 @@ pub(crate) async fn upgrade(term: Term, mut request: Request) -> Response {
     }
     let upgrade = hyper::upgrade::on(&mut request);
     tokio::spawn(async move {
-        match serve(upgrade, &term.engine).await {
+        match serve(upgrade, &term).await {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                 tracing::warn!("closing an agent's link after a bad frame: {error}");
             }
@@ -46,7 +46,7 @@ pub(crate) async fn upgrade(term: Term, mut request: Request) -> Response {
     (StatusCode::SWITCHING_PROTOCOLS, headers).into_response()
 }
 
-async fn serve(upgrade: OnUpgrade, engine: &Engine) -> io::Result<()> {
+async fn serve(upgrade: OnUpgrade, term: &Term) -> io::Result<()> {
     let (reader, writer) = tokio::io::split(TokioIo::new(upgrade.await.map_err(io::Error::other)?));
     let frames = FramedRead::with_capacity(reader, link::MasterCodec::default(), BUFFER_BYTES);
     // Boxed, or the task of every link would keep room for several of the largest frame.
@@ -54,13 +54,13 @@ async fn serve(upgrade: OnUpgrade, engine: &Engine) -> io::Result<()> {
     let Some(first) = running_timeout(MAX_SILENCE, frames.next()).await?.transpose()? else {
         return Ok(());
     };
-    let registering = engine.connect(|master, connection, now| {
+    let registering = term.engine.connect(|master, connection, now| {
         master.handle_agent_message(connection, *first, now);
         Ok(())
     });
     let Ok((inbox, ())) = registering.await else { return Ok(()) };
     tokio::select! {
-        ended = receive(frames, inbox.connection(), engine) => ended,
+        ended = receive(frames, inbox.connection(), term) => ended,
         ended = send(writer, &inbox) => ended,
     }
 }
@@ -68,11 +68,16 @@ async fn serve(upgrade: OnUpgrade, engine: &Engine) -> io::Result<()> {
 async fn receive(
     mut frames: impl Stream<Item = io::Result<Box<ToMaster>>> + Unpin,
     connection: Connection,
-    engine: &Engine,
+    term: &Term,
 ) -> io::Result<()> {
     while let Some(frame) = frames.next().await.transpose()? {
-        let queued =
-            engine.send(move |master, now| master.handle_agent_message(connection, *frame, now));
+        if let Some(link::to_master::Message::SandboxAnswer(answer)) = frame.message {
+            term.sandboxes.deliver(connection, answer);
+            continue;
+        }
+        let queued = term
+            .engine
+            .send(move |master, now| master.handle_agent_message(connection, *frame, now));
         queued.await.map_err(io::Error::other)?;
     }
     Ok(())

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::extract::{Query, State};
-use axum::http::{Method, StatusCode};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use proffer_master::Snapshot;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::legacy::{self, Document, Legacy, TaskQuery};
-use super::unsupported;
 use crate::engine::Stopped;
 use crate::http::app::{self, App, Leadership};
 use crate::http::text_error::TextError;
@@ -65,17 +64,11 @@ pub(crate) async fn roles(term: Term) -> Answer {
     render(term, |snapshot| snapshot.roles().into()).await
 }
 
-pub(crate) async fn weights(term: Term, method: Method) -> Answer {
-    if !method.is_safe() {
-        return Err(unsupported::replaced_by("UPDATE_WEIGHTS"));
-    }
+pub(crate) async fn weights(term: Term) -> Answer {
     render(term, |snapshot| snapshot.weights().into()).await
 }
 
-pub(crate) async fn quota(term: Term, method: Method) -> Answer {
-    if !method.is_safe() {
-        return Err(unsupported::replaced_by("UPDATE_QUOTA"));
-    }
+pub(crate) async fn quota(term: Term) -> Answer {
     render(term, |snapshot| snapshot.quota().into()).await
 }
 

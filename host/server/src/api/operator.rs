@@ -1,9 +1,8 @@
 //! `POST /api/v1`.
 
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use proffer_access::{Caller, Right};
+use proffer_access::Right;
 use proffer_master::Reply;
 use proffer_mesos::operator::{Call, call};
 use proffer_mesos::{Encoding, recordio, v1};
@@ -11,28 +10,40 @@ use proffer_mesos::{Encoding, recordio, v1};
 use super::request::Posted;
 use super::{endpoints, events};
 use crate::blocking;
-use crate::engine::Stopped;
+use crate::change::{Author, Change, Draft};
 use crate::http::text_error::{TextError, status};
 use crate::term::Term;
 
 pub(crate) async fn call(
     term: Term,
-    caller: Caller,
+    author: Author,
     posted: Posted<Call>,
 ) -> Result<Response, TextError> {
     let encoding = posted.headers.accepted_encoding()?;
-    let principal = caller.principal().map(str::to_owned);
     if only_reads(posted.call.r#type()) {
-        return answer(term, posted.call, principal, encoding).await;
+        return read(term, posted.call, encoding).await;
     }
-    caller.require(Right::Operate)?;
+    author.caller.require(Right::Operate)?;
     posted.refuse_unknown_fields().await?;
-    // In a task of its own, so that a client's hanging up cannot leave a stored change unapplied.
-    let change = tokio::spawn(async move {
-        let _alone = term.changing.lock().await;
-        answer(term.clone(), posted.call, principal, encoding).await
-    });
-    change.await.map_err(|_| Stopped)?
+    change(&term, author, posted.call).await
+}
+
+/// Makes a call that changes something, for a caller who has the right to operate.
+pub(super) async fn change(
+    term: &Term,
+    author: Author,
+    call: Box<Call>,
+) -> Result<Response, TextError> {
+    let principal = author.caller.principal().map(str::to_owned);
+    let act = move |draft: &mut Draft| {
+        if let Reply::Change(prepared) =
+            draft.master.prepare(*call, principal.as_deref(), draft.now)?
+        {
+            draft.add(prepared);
+        }
+        Ok(())
+    };
+    Ok(status(Change::default().make(term, author, act).await?.mesos_status).into_response())
 }
 
 fn only_reads(kind: call::Type) -> bool {
@@ -40,17 +51,8 @@ fn only_reads(kind: call::Type) -> bool {
         || kind.as_str_name().starts_with("GET_")
 }
 
-async fn answer(
-    term: Term,
-    call: Box<Call>,
-    principal: Option<String>,
-    encoding: Encoding,
-) -> Result<Response, TextError> {
-    match term
-        .engine
-        .call(move |master, now| master.prepare(*call, principal.as_deref(), now))
-        .await??
-    {
+async fn read(term: Term, call: Box<Call>, encoding: Encoding) -> Result<Response, TextError> {
+    match term.engine.call(move |master, now| master.prepare(*call, None, now)).await?? {
         Reply::Read(query) => {
             let mut response = term.render(move |snapshot| snapshot.answer(query)).await?;
             if let Some(answer) = &mut response.get_metrics {
@@ -68,14 +70,6 @@ async fn answer(
             let first = blocking(move || recordio::frame(&encoding.encode(&snapshot.subscribed())));
             Ok(events::respond(encoding, Some(first.await), inbox))
         }
-        Reply::Change(prepared) => {
-            let is_stored = !prepared.changes().is_empty();
-            term.journal.commit(prepared.changes().to_vec()).await?;
-            match term.engine.call(|master, now| master.apply(prepared, now)).await {
-                // The next term starts from the store.
-                Err(Stopped) if is_stored => Ok(StatusCode::ACCEPTED.into_response()),
-                applied => Ok(status(applied??).into_response()),
-            }
-        }
+        Reply::Change(_) => Err(TextError::new(status(500), "A call that reads has made a change")),
     }
 }

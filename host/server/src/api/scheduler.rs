@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
-use proffer_access::{Caller, LocalUser};
+use proffer_access::{Caller, LocalUser, Tenant};
 use proffer_client::scheduler::RESUMES;
-use proffer_master::{framework_key, validate_call};
+use proffer_master::{Confinement, framework_key, validate_call};
 use proffer_mesos::scheduler::{Call, call};
 use proffer_mesos::v1;
 
@@ -28,6 +28,10 @@ pub(crate) async fn call(
     let origin = Origin {
         stream_id: headers.text(STREAM_ID).map(str::to_owned),
         principal: caller.principal().map(str::to_owned),
+        confinement: caller
+            .tenant()
+            .cloned()
+            .map(|Tenant { roles, users }| Confinement { roles, users }),
     };
     if call.r#type() != call::Type::Subscribe {
         let ending = call.framework_id.as_ref().filter(|_| call.r#type() == call::Type::Teardown);
@@ -73,11 +77,12 @@ fn describe(user: LocalUser) -> v1::LocalOwner {
 struct Origin {
     stream_id: Option<String>,
     principal: Option<String>,
+    confinement: Option<Confinement>,
 }
 
 impl Origin {
     fn caller(&self) -> proffer_master::Caller<'_> {
         let (stream_id, principal) = (self.stream_id.as_deref(), self.principal.as_deref());
-        proffer_master::Caller { stream_id, principal }
+        proffer_master::Caller { stream_id, principal, confinement: self.confinement.as_ref() }
     }
 }

@@ -30,19 +30,10 @@ fn refusal(first_segment: &str) -> TextError {
             refusal
         }
         "maintenance" | "machine" => not_implemented(
-            "maintenance: to stop offering an agent, POST DEACTIVATE_AGENT to /api/v1",
+            "maintenance: to stop offering an agent, use `proffer agents deactivate` or DEACTIVATE_AGENT",
         ),
-        "teardown" => replaced_by("TEARDOWN"),
-        "reserve" => replaced_by("RESERVE_RESOURCES"),
-        "unreserve" => replaced_by("UNRESERVE_RESOURCES"),
-        "create-volumes" => replaced_by("CREATE_VOLUMES"),
-        "destroy-volumes" => replaced_by("DESTROY_VOLUMES"),
         _ => TextError::new(StatusCode::NOT_FOUND, "404 Not Found."),
     }
-}
-
-pub(super) fn replaced_by(call: &str) -> TextError {
-    not_implemented(&format!("changes through this endpoint: POST {call} to /api/v1"))
 }
 
 fn not_implemented(what: &str) -> TextError {

@@ -1,10 +1,16 @@
-//! The routes that show the cluster a page at a time, and label its agents.
+//! The routes that show the cluster a page at a time, and change its agents and roles.
 
-mod labels;
+mod agents;
+pub(crate) mod amounts;
+pub mod documents;
 pub(crate) mod listing;
+pub(crate) mod roles;
 mod utilisation;
 
-use self::listing::{AgentRow, FrameworkRow, OfferRow, Page, RoleRow, Selection, Summary, TaskRow};
+use self::listing::{
+    AgentRow, FrameworkRow, OfferRow, Page, ReservationRow, RoleRow, Selection, Summary, TaskRow,
+    VolumeRow,
+};
 use axum::Json;
 use proffer_access::{Caller, LocalUser, Need, Right};
 use proffer_master::Snapshot;
@@ -33,9 +39,53 @@ pub(crate) fn routes(api: Api) -> Api {
         .post(
             "/proffer/v1/cluster/agents/{agent}/attributes",
             Need::Operate,
-            labels::label,
+            agents::label,
             "Set or remove attributes of an agent",
         )
+        .post(
+            "/proffer/v1/cluster/agents/{agent}/state",
+            Need::Operate,
+            agents::set_state,
+            "Deactivate, reactivate or remove an agent",
+        )
+        .post(
+            "/proffer/v1/cluster/agents/{agent}/reserve",
+            Need::Operate,
+            agents::reserve,
+            "Reserve resources for a role",
+        )
+        .post(
+            "/proffer/v1/cluster/agents/{agent}/unreserve",
+            Need::Operate,
+            agents::unreserve,
+            "Give reserved resources back",
+        )
+        .post(
+            "/proffer/v1/cluster/agents/{agent}/volumes",
+            Need::Operate,
+            agents::create_volume,
+            "Make a volume",
+        )
+        .post(
+            "/proffer/v1/cluster/volumes/{volume}/destroy",
+            Need::Operate,
+            agents::destroy_volume,
+            "Destroy a volume and its data",
+        )
+        .post(
+            "/proffer/v1/cluster/roles/{role}/weight",
+            Need::Operate,
+            roles::set_weight,
+            "Set a role's weight",
+        )
+        .post(
+            "/proffer/v1/cluster/roles/{role}/quota",
+            Need::Operate,
+            roles::set_quota,
+            "Set a role's quota",
+        )
+        .get("/proffer/v1/cluster/reservations", Need::Read, reservations, "List reservations")
+        .get("/proffer/v1/cluster/volumes", Need::Read, volumes, "List volumes")
         .get("/proffer/v1/cluster/tasks", Need::Read, tasks, "List tasks")
         .get("/proffer/v1/cluster/offers", Need::Read, offers, "List open offers")
 }
@@ -89,6 +139,14 @@ async fn tasks(term: Term, selection: Parameters<Selection>) -> Listed<TaskRow> 
 
 async fn offers(term: Term, selection: Parameters<Selection>) -> Listed<OfferRow> {
     list(term, selection, listing::offer_rows).await
+}
+
+async fn reservations(term: Term, selection: Parameters<Selection>) -> Listed<ReservationRow> {
+    list(term, selection, listing::reservation_rows).await
+}
+
+async fn volumes(term: Term, selection: Parameters<Selection>) -> Listed<VolumeRow> {
+    list(term, selection, listing::volume_rows).await
 }
 
 async fn list<Row: Send + 'static>(

@@ -90,10 +90,15 @@ impl Utilisation {
 }
 
 fn sample(rollout: &mut Rollout, master: &Master, now: Time) -> Point {
-    let counters = master.counters();
+    let (mut total, mut used) = (master.counters().total.clone(), master.counters().used.clone());
+    // An agent without a link is not offered, so it is no capacity.
+    for agent in master.disconnected_agents() {
+        total -= &agent.total().quantities();
+        used -= &agent.used().quantities();
+    }
     let share = |name| {
-        let total = counters.total.amount(name);
-        (total > 0.0).then(|| (name, counters.used.amount(name) / total))
+        let total = total.amount(name);
+        (total > 0.0).then(|| (name, used.amount(name) / total))
     };
     Point {
         at: now.as_secs_f64(),

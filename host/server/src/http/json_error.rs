@@ -2,8 +2,8 @@
 
 use axum::Json;
 use axum::extract::{FromRequest, FromRequestParts, Query, Request};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use proffer_allocator::guest::Fault;
 use proffer_rollout::ChangeError;
@@ -20,7 +20,7 @@ use crate::store::StoreError;
 /// Room for the largest settings, twice.
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
-/// Why something could not be done with a policy.
+/// Why a request to one of our own routes failed.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct JsonError {
@@ -31,6 +31,15 @@ pub struct JsonError {
 impl JsonError {
     pub(crate) fn new(status: StatusCode, message: impl ToString) -> Self {
         Self { status, message: message.to_string() }
+    }
+
+    pub(crate) fn bad_request(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    /// The same failure, after the name of what it is about.
+    pub(crate) fn about(self, subject: impl std::fmt::Display) -> Self {
+        Self { message: format!("{subject}: {}", self.message), ..self }
     }
 
     /// Whether the change that failed may have been stored all the same.
@@ -55,6 +64,18 @@ impl IntoResponse for JsonError {
 impl From<TextError> for JsonError {
     fn from(TextError { status, message, .. }: TextError) -> Self {
         Self { status, message }
+    }
+}
+
+impl From<JsonError> for TextError {
+    fn from(JsonError { status, message }: JsonError) -> Self {
+        Self::new(status, message)
+    }
+}
+
+impl From<proffer_access::Denied> for JsonError {
+    fn from(denied: proffer_access::Denied) -> Self {
+        TextError::from(denied).into()
     }
 }
 
@@ -95,7 +116,7 @@ impl From<ChangeError> for JsonError {
     fn from(error: ChangeError) -> Self {
         let status = match error {
             ChangeError::Terms(_) | ChangeError::Goal(_) => StatusCode::BAD_REQUEST,
-            ChangeError::NoTable(_) => StatusCode::NOT_FOUND,
+            ChangeError::NoTable(_) | ChangeError::NoRevision(_) => StatusCode::NOT_FOUND,
             ChangeError::FirstRound { ref fault, .. }
             | ChangeError::FailsOnTables { ref fault, .. }
                 if fault.cause.kind() == Fault::HOST =>
@@ -111,7 +132,7 @@ impl From<ChangeError> for JsonError {
     }
 }
 
-/// The JSON body of a change, which takes nothing in its query string. An empty one is `{}`.
+/// The JSON body of a change, whose query string holds at most its message. An empty one is `{}`.
 pub(crate) struct Document<T>(pub T);
 
 impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Document<T> {
@@ -134,14 +155,17 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Document<T> {
 #[serde(deny_unknown_fields)]
 pub(crate) struct NoParameters {}
 
-/// A query string.
+/// A query string, without the `message` that belongs to the change's [`Author`](crate::change::Author).
 pub(crate) struct Parameters<T>(pub T);
 
 impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Parameters<T> {
     type Rejection = JsonError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, JsonError> {
-        let query = Query::try_from_uri(&parts.uri);
+        let pairs = parts.uri.query().unwrap_or_default().split('&');
+        let rest = Vec::from_iter(pairs.filter(|pair| !pair.starts_with("message="))).join("&");
+        let uri = Uri::try_from(format!("/?{rest}")).map_err(JsonError::bad_request)?;
+        let query = Query::try_from_uri(&uri);
         query.map(|Query(it)| Self(it)).map_err(|it| JsonError::new(it.status(), it.body_text()))
     }
 }

@@ -1,18 +1,25 @@
 //! Every route, and the right that it needs.
 
 use axum::extract::Request;
-use axum::http::Uri;
+use axum::http::{Method, Uri};
 use hyper::body::Incoming;
 use proffer_access::{Answerer, Need, Routes};
 use proffer_mesos::link;
 use tower::util::MapRequest;
 
-use crate::api::{agent_link, endpoints, operator, scheduler, unsupported};
+use crate::api::{agent_link, endpoints, older_changes, operator, scheduler, unsupported};
 use crate::http::app::App;
 use crate::http::openapi::Api;
-use crate::{cluster, dashboard, metrics, policies};
+use crate::{cluster, cluster_file, dashboard, metrics, policies, store, tasks};
 
 fn table() -> Routes<App> {
+    let own = [
+        policies::routes,
+        cluster::routes,
+        tasks::routes,
+        cluster_file::routes,
+        store::backup::routes,
+    ];
     Routes::new()
         .any("/api/v1/scheduler", Need::Framework, scheduler::call)
         // A call that changes something also needs the right to operate.
@@ -27,13 +34,19 @@ fn table() -> Routes<App> {
         .any("/frameworks", Need::Read, endpoints::frameworks)
         .any("/tasks", Need::Read, endpoints::tasks)
         .any("/roles", Need::Read, endpoints::roles)
-        .any("/weights", Need::Read, endpoints::weights)
-        .any("/quota", Need::Read, endpoints::quota)
+        .any("/weights", Need::Read, older_changes::weights)
+        .any("/quota", Need::Read, older_changes::quota)
+        .delete("/quota/{*role}", Need::Operate, older_changes::remove_quota)
+        .post("/teardown", Need::Operate, older_changes::teardown)
+        .post("/reserve", Need::Operate, older_changes::reserve)
+        .post("/unreserve", Need::Operate, older_changes::unreserve)
+        .post("/create-volumes", Need::Operate, older_changes::create_volumes)
+        .post("/destroy-volumes", Need::Operate, older_changes::destroy_volumes)
         .any("/flags", Need::Read, endpoints::flags)
         .any("/metrics/snapshot", Need::Read, endpoints::metrics)
         .get("/metrics", Need::Read, metrics::scrape)
         .merge(dashboard::routes())
-        .merge(cluster::routes(policies::routes(Api::default())).finish())
+        .merge(own.into_iter().fold(Api::default(), |api, add| add(api)).finish())
 }
 
 pub(crate) fn router(app: App) -> impl Answerer {
@@ -59,7 +72,7 @@ const ENDPOINTS: [&str; 13] = [
 ];
 
 /// The path in the table for one of the spellings that Mesos's clients use.
-fn usual_path(path: &str) -> &str {
+fn usual_path<'a>(method: &Method, path: &'a str) -> &'a str {
     let path = path.strip_prefix("/master").filter(|rest| rest.starts_with('/')).unwrap_or(path);
     let names = |endpoint: &&str| {
         let rest = path.strip_prefix(endpoint);
@@ -69,12 +82,13 @@ fn usual_path(path: &str) -> &str {
         // Mesos does not serve the second, but pymesos posts to it.
         "/api/v1" | "/api/v1/operator" => "/api/v1",
         "/api/v1/scheduler" => "/api/v1/scheduler",
+        role if method == Method::DELETE && role.starts_with("/quota/") => role,
         _ => ENDPOINTS.into_iter().find(names).unwrap_or(path),
     }
 }
 
 fn with_usual_path<B>(mut request: Request<B>) -> Request<B> {
-    let (uri, path) = (request.uri(), usual_path(request.uri().path()));
+    let (uri, path) = (request.uri(), usual_path(request.method(), request.uri().path()));
     if path != uri.path() {
         let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
         if let Ok(usual) = Uri::try_from(format!("{path}{query}")) {
@@ -102,7 +116,7 @@ mod tests {
             ("/metrics", "/metrics"),
             ("/", "/"),
         ] {
-            assert_eq!(usual_path(sent), usual);
+            assert_eq!(usual_path(&Method::GET, sent), usual);
         }
     }
 }

@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use proffer_rollout::{Comparison, Entry, Rollout, State};
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 
 use super::{Policies, records};
 use crate::blocking;
 use crate::engine::Engine;
 use crate::http::json_error::JsonError;
+use crate::store::Batch;
+use crate::term::Term;
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
@@ -68,32 +71,47 @@ async fn keep_saved(mut unsaved: mpsc::Receiver<()>, engine: Engine, policies: A
 
 /// Stores the rollout if it has changed, lets what waited for that take effect, and logs the history
 /// that is then durable. The caller holds `changing`.
-pub(super) async fn save(engine: &Engine, policies: &Policies) -> Result<(), JsonError> {
-    write(engine, policies, engine.with_rollout(|rollout, _, _| take_unsaved(rollout)).await?).await
+pub(crate) async fn save(engine: &Engine, policies: &Policies) -> Result<(), JsonError> {
+    let unsaved = engine.with_rollout(|rollout, _, _| take_unsaved(rollout)).await?;
+    write(engine, unsaved, |batch| write_to_store(policies, batch)).await
 }
 
-pub(super) type Unsaved = Option<(State, Vec<Entry>)>;
+pub(crate) async fn write_to_store(policies: &Policies, batch: Batch) -> Result<(), JsonError> {
+    let store = policies.store.clone();
+    Ok(blocking(move || store.write(batch)).await?)
+}
 
-pub(super) fn take_unsaved(rollout: &mut Rollout) -> Unsaved {
+/// Stores the rollout, in a task that a client's hanging up cannot stop half way.
+pub(crate) fn catch_up(term: &Term) -> JoinHandle<()> {
+    let (engine, policies) = (term.engine.clone(), term.policies.clone());
+    tokio::spawn(async move {
+        let _turn = policies.changing.lock().await;
+        let _ = save(&engine, &policies).await;
+    })
+}
+
+pub(crate) type Unsaved = Option<(State, Vec<Entry>)>;
+
+pub(crate) fn take_unsaved(rollout: &mut Rollout) -> Unsaved {
     rollout.has_unsaved().then(|| rollout.take_unsaved())
 }
 
-/// The second half of [`save`].
-pub(super) async fn write(
+/// The second half of [`save`]. `store` may write more in the same batch.
+pub(crate) async fn write<Written: Future<Output = Result<(), JsonError>>>(
     engine: &Engine,
-    policies: &Policies,
     unsaved: Unsaved,
+    store: impl FnOnce(Batch) -> Written,
 ) -> Result<(), JsonError> {
     let Some((state, history)) = unsaved else { return Ok(()) };
-    let (store, batch) = (policies.store.clone(), records::put_state(&state, &history));
-    if let Err(error) = blocking(move || store.write(batch)).await {
+    if let Err(error) = store(records::put_state(&state, &history)).await {
         let _ = engine.with_rollout(|rollout, _, _| rollout.return_unsaved(history)).await;
-        return Err(error.into());
+        return Err(error);
     }
-    engine.tell_rollout(Rollout::confirm_saved).await?;
-    for entry in history {
-        let (by, detail) = (entry.by.as_deref(), entry.detail.as_deref());
-        tracing::info!(revision = entry.revision, policy = %entry.policy, by, detail, "{}", entry.action);
+    // If the engine has stopped, the next term starts from the store.
+    let _ = engine.tell_rollout(Rollout::confirm_saved).await;
+    for Entry { revision, action, policy, by, detail, message: note, .. } in history {
+        let policy = action.is_about_policies().then(|| tracing::field::display(policy));
+        tracing::info!(target: "audit", revision, policy, by, detail, note, "{action}");
     }
     Ok(())
 }

@@ -1,125 +1,123 @@
 //! The routes that show and change which policy decides.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Json;
-use axum::http::StatusCode;
-use proffer_access::Caller;
-use proffer_master::Time;
+use proffer_master::{Time, validate_role};
 use proffer_rollout::{
-    ChangeError, Entry, ExperimentTerms, GuardTerms, LiveGoal, LoadedPolicy, Operator, Rollout,
-    Threshold,
+    ChangeError, ExperimentTerms, GuardTerms, LiveGoal, LoadedPolicy, PolicyId, Rollout, Threshold,
 };
-use schemars::JsonSchema;
-use serde::Deserialize;
-use tokio::task::JoinHandle;
-use tracing::Instrument;
+use proffer_runtime::Settings;
 
-use super::library::Loaded;
-use super::{Policies, background, in_turn, records};
-use crate::blocking;
-use crate::http::json_error::{Document, JsonError, Parameters};
-use crate::policies::documents::{
-    Activate, Choice, Plain, Promote, StartExperiment, StartShadow, Status,
+use super::documents::{
+    Activate, Base, Choice, Plain, Promote, Rollback, StartExperiment, StartShadow, Status,
 };
-use crate::store::Batch;
+use super::{Loaded, background, history, in_turn};
+use crate::change::{Author, Change};
+use crate::http::json_error::{Document, JsonError};
 use crate::term::Term;
 
 const DEFAULT_STALL: Duration = Duration::from_secs(30);
-const DEFAULT_HISTORY: usize = 100;
 const LONGEST_TIME: Duration = Duration::from_secs(365 * 86_400);
+const MAX_EXEMPT_ROLES: usize = 100;
 
 /// How long a status waits for an ejection or a trip to be stored, before it shows what was before.
 const STATUS_WAIT: Duration = Duration::from_secs(2);
-
-/// How long a change keeps the next one waiting, for the sake of its own first round.
-const PROOF_WAIT: Duration = Duration::from_millis(50);
 
 type Answer = Result<Json<Status>, JsonError>;
 
 pub(super) async fn status(term: Term) -> Answer {
     if term.engine.with_rollout(|rollout, _, _| rollout.awaits_store()).await? {
-        let _ = tokio::time::timeout(STATUS_WAIT, catch_up(&term)).await;
+        let _ = tokio::time::timeout(STATUS_WAIT, background::catch_up(&term)).await;
     }
     Ok(Json(term.engine.with_rollout(|rollout, _, now| Status::of(rollout, now)).await?))
 }
 
-/// Stores the rollout, in a task that a client's hanging up cannot stop half way.
-fn catch_up(term: &Term) -> JoinHandle<()> {
-    let (engine, policies) = (term.engine.clone(), term.policies.clone());
-    tokio::spawn(async move {
-        let _turn = policies.changing.lock().await;
-        let _ = background::save(&engine, &policies).await;
-    })
-}
-
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct Page {
-    /// How many entries. 100 by default.
-    limit: Option<usize>,
-    /// Only those below this revision.
-    before: Option<u64>,
-}
-
-pub(super) async fn history(
-    term: Term,
-    Parameters(page): Parameters<Page>,
-) -> Result<Json<Vec<Entry>>, JsonError> {
-    // So that it is as new as any status that was seen before.
-    let _ = catch_up(&term).await;
-    let revision = term.engine.with_rollout(|rollout, _, _| rollout.state().revision).await?;
-    let newest = page.before.map_or(revision, |before| before.saturating_sub(1).min(revision));
-    let limit = page.limit.unwrap_or(DEFAULT_HISTORY);
-    Ok(Json(blocking(move || records::read_history(&term.policies.store, newest, limit)).await?))
-}
-
 pub(super) async fn activate(
     term: Term,
-    caller: Caller,
+    author: Author,
     Document(body): Document<Activate>,
 ) -> Answer {
-    let goal = body.goal.map(Threshold::try_from).transpose().map_err(ChangeError::Goal)?;
-    check_goal(&term, goal.as_ref().map(|it| it.goal.clone())).await?;
-    let guard = match (time(body.guard_seconds)?, time(body.stall_after_seconds)?) {
-        (Some(_), _) if body.no_guard => {
-            return Err(ChangeError::Terms("ask for a guard or for none, not for both").into());
+    let guard = guard_terms(&body)?;
+    check_goal(&term, guard.as_ref().and_then(|it| Some(it.goal.as_ref()?.goal.clone()))).await?;
+    let Activate { policy, from, settings, unset, on_fault, no_guard, mut if_revision, .. } = body;
+    let (modules, mut policy) = match from {
+        None if unset.is_empty() => admit(&term, Choice { policy, settings }).await?,
+        None => return Err(ChangeError::Terms("`unset` goes with `from`").into()),
+        Some(_) if !policy.is_empty() => {
+            return Err(ChangeError::Terms("give `policy` or `from`, not both").into());
         }
-        (Some(lasts), stall) => Some(GuardTerms {
-            lasts,
-            stall_after: stall.unwrap_or(DEFAULT_STALL.min(lasts / 2)),
-            goal,
-        }),
-        (None, Some(_)) => {
-            return Err(ChangeError::Terms("a stall is only watched for by a guard").into());
+        Some(base) => {
+            let find = term.engine.with_rollout(move |rollout, _, _| {
+                let state = rollout.state();
+                let id = match base {
+                    Base::Active => &state.active,
+                    Base::Shadow => &state.shadow.as_ref().ok_or(ChangeError::NoShadow)?.policy,
+                };
+                Ok::<_, ChangeError>((id.clone(), state.revision))
+            });
+            let (id, revision) = find.await??;
+            // What it starts from must still be there when it is made.
+            if_revision.get_or_insert(revision);
+            admit_again(&term, id, settings, unset).await?
         }
-        (None, None) if goal.is_some() => {
-            return Err(ChangeError::Terms("a goal is only watched by a guard").into());
-        }
-        (None, None) => None,
     };
-    let (loaded, mut policy) =
-        admit(&term, Choice { policy: body.policy, settings: body.settings }).await?;
-    policy.id.on_fault = body.on_fault;
-    let act = move |rollout: &mut Rollout, now| match body.no_guard {
+    policy.id.on_fault = on_fault.unwrap_or(policy.id.on_fault);
+    let act = move |rollout: &mut Rollout, now| match no_guard {
         true => rollout.activate_unguarded(policy, now),
         false => rollout.activate(policy, guard, now),
     };
-    change(term, caller, body.if_revision, Stored::Modules(loaded), act).await
+    change(term, author, if_revision, modules, act).await
+}
+
+fn guard_terms(body: &Activate) -> Result<Option<GuardTerms>, JsonError> {
+    let goal = body.goal.clone().map(Threshold::try_from).transpose().map_err(ChangeError::Goal)?;
+    let (stall, exempt_roles) = (time(body.stall_after_seconds)?, body.exempt_roles.clone());
+    exempt_roles.iter().try_for_each(|role| validate_role(role)).map_err(JsonError::bad_request)?;
+    let watches_more = stall.is_some() || goal.is_some() || !exempt_roles.is_empty();
+    let problem = match time(body.guard_seconds)? {
+        Some(_) if body.no_guard => "ask for a guard or for none, not for both",
+        Some(_) if body.faults_only && watches_more => {
+            "a guard that watches faults alone takes no stall, goal or exempt role"
+        }
+        Some(_) if exempt_roles.len() > MAX_EXEMPT_ROLES => {
+            "a guard exempts at most 100 roles, each with those below it"
+        }
+        Some(lasts) => {
+            let stall_after = stall.unwrap_or(DEFAULT_STALL.min(lasts / 2));
+            return Ok(Some(GuardTerms {
+                lasts,
+                stall_after,
+                goal,
+                exempt_roles,
+                faults_only: body.faults_only,
+            }));
+        }
+        None if stall.is_some() => "a stall is only watched for by a guard",
+        None if goal.is_some() => "a goal is only watched by a guard",
+        None if watches_more || body.faults_only => "only a guard exempts roles, or watches faults",
+        None => return Ok(None),
+    };
+    Err(ChangeError::Terms(problem).into())
 }
 
 pub(super) async fn rollback(
     term: Term,
-    caller: Caller,
-    Document(body): Document<Plain>,
+    author: Author,
+    Document(body): Document<Rollback>,
 ) -> Answer {
-    change(term, caller, body.if_revision, Stored::NOTHING, Rollout::rollback).await
+    let Some(revision) = body.to else {
+        return change(term, author, body.if_revision, Vec::new(), Rollout::rollback).await;
+    };
+    let id = history::active_at(&term, revision).await?;
+    let (modules, policy) = admit_again(&term, id, Settings::default(), Vec::new()).await?;
+    let act = move |rollout: &mut Rollout, now| rollout.roll_back_to(revision, policy, now);
+    change(term, author, body.if_revision, modules, act).await
 }
 
 pub(super) async fn start_shadow(
     term: Term,
-    caller: Caller,
+    author: Author,
     Document(body): Document<StartShadow>,
 ) -> Answer {
     let (loaded, policy) =
@@ -128,20 +126,20 @@ pub(super) async fn start_shadow(
         rollout.start_shadow(policy, now);
         Ok(())
     };
-    change(term, caller, body.if_revision, Stored::Modules(loaded), act).await
+    change(term, author, body.if_revision, loaded, act).await
 }
 
 pub(super) async fn stop_shadow(
     term: Term,
-    caller: Caller,
+    author: Author,
     Document(body): Document<Plain>,
 ) -> Answer {
-    change(term, caller, body.if_revision, Stored::NOTHING, Rollout::stop_shadow).await
+    change(term, author, body.if_revision, Vec::new(), Rollout::stop_shadow).await
 }
 
 pub(super) async fn start_experiment(
     term: Term,
-    caller: Caller,
+    author: Author,
     Document(body): Document<StartExperiment>,
 ) -> Answer {
     let period = time(Some(body.period_seconds))?.unwrap_or_default();
@@ -154,33 +152,24 @@ pub(super) async fn start_experiment(
     let seed = uuid::Uuid::new_v4().as_u64_pair().1;
     let act =
         move |rollout: &mut Rollout, now| rollout.start_experiment([a.1, b.1], terms, seed, now);
-    change(
-        term,
-        caller,
-        body.if_revision,
-        Stored::Modules(a.0.into_iter().chain(b.0).collect()),
-        act,
-    )
-    .await
+    change(term, author, body.if_revision, a.0.into_iter().chain(b.0).collect(), act).await
 }
 
 pub(super) async fn stop_experiment(
     term: Term,
-    caller: Caller,
+    author: Author,
     Document(body): Document<Plain>,
 ) -> Answer {
-    change(term, caller, body.if_revision, Stored::NOTHING, Rollout::stop_experiment).await
+    change(term, author, body.if_revision, Vec::new(), Rollout::stop_experiment).await
 }
 
 pub(super) async fn promote(
     term: Term,
-    caller: Caller,
+    author: Author,
     Document(body): Document<Promote>,
 ) -> Answer {
-    change(term, caller, body.if_revision, Stored::NOTHING, move |it, now| {
-        it.promote(body.arm, now)
-    })
-    .await
+    change(term, author, body.if_revision, Vec::new(), move |it, now| it.promote(body.arm, now))
+        .await
 }
 
 async fn check_goal(term: &Term, goal: Option<LiveGoal>) -> Result<(), JsonError> {
@@ -194,108 +183,26 @@ async fn admit(term: &Term, choice: Choice) -> Result<(Vec<Loaded>, LoadedPolicy
     in_turn(&term.policies.compilers, move || policies.library.admit(&choice)).await
 }
 
-/// What must be in the store before a change can name it.
-pub(super) enum Stored {
-    Modules(Vec<Loaded>),
-    Tables(Batch),
-}
-
-impl Stored {
-    const NOTHING: Self = Self::Modules(Vec::new());
-
-    fn write(self, policies: &Policies) -> Result<(), JsonError> {
-        match self {
-            Self::Modules(modules) => modules.iter().try_for_each(|it| policies.library.keep(it)),
-            Self::Tables(batch) => Ok(policies.store.write(batch)?),
-        }
-    }
-}
-
-/// Stores what it needs, makes the change, has it decide a round, and stores it, in that order. So an
-/// answer of 200 means both that it decides and that it will survive a crash.
-pub(super) async fn change(
-    term: Term,
-    caller: Caller,
-    if_revision: Option<u64>,
-    stored: Stored,
-    act: impl FnOnce(&mut Rollout, Time) -> Result<(), ChangeError> + Send + 'static,
-) -> Answer {
-    let operator = Operator { principal: caller.principal().map(Into::into), if_revision };
-    let span = tracing::info_span!("swap", by = operator.principal);
-    let work = async move {
-        let waiting = &term.policies.changes_waiting;
-        waiting.send_modify(|count| *count += 1);
-        let _turn = term.policies.changing.lock().await;
-        waiting.send_modify(|count| *count -= 1);
-        let has_tables = matches!(stored, Stored::Tables(_));
-        let answer = change_in_turn(&term, operator, stored, act).await;
-        // Once the stored state is the one in memory, nothing names the table that was replaced.
-        if has_tables && background::save(&term.engine, &term.policies).await.is_ok() {
-            let store = term.policies.store.clone();
-            if let Err(error) = blocking(move || records::delete_unused_tables(&store)).await {
-                tracing::warn!("cannot delete a table that is no longer used: {error}");
-            }
-        }
-        answer
-    };
-    // Its own task, so that a client that hangs up cannot stop it half way.
-    let done = tokio::spawn(work.instrument(span)).await;
-    done.unwrap_or_else(|error| Err(JsonError::new(StatusCode::INTERNAL_SERVER_ERROR, error)))
-}
-
-/// The caller holds `changing`.
-async fn change_in_turn(
+async fn admit_again(
     term: &Term,
-    operator: Operator,
-    stored: Stored,
-    act: impl FnOnce(&mut Rollout, Time) -> Result<(), ChangeError> + Send + 'static,
-) -> Answer {
-    // An ejection or a trip that came first must be stored first.
-    background::save(&term.engine, &term.policies).await?;
+    id: PolicyId,
+    set: Settings,
+    unset: Vec<String>,
+) -> Result<(Vec<Loaded>, LoadedPolicy), JsonError> {
     let policies = term.policies.clone();
-    blocking(move || stored.write(&policies)).await?;
-    let swap = tracing::Span::current();
-    let changed = term.engine.with_rollout(move |rollout, _, now| {
-        let _on_the_engine = swap.enter();
-        rollout.change(&operator, |rollout| act(rollout, now))
-    });
-    let before = changed.await??;
-    let (status, unsaved) = prove(term).await?;
-    if let Err(error) = background::write(&term.engine, &term.policies, unsaved).await {
-        let _ = term.engine.with_rollout(|rollout, _, _| rollout.undo(before)).await;
-        if error.is_unconfirmed() {
-            return Err(error);
-        }
-        let message = format!("the change could not be stored, and was taken back: {error}");
-        return Err(JsonError::new(StatusCode::SERVICE_UNAVAILABLE, message));
-    }
-    Ok(Json(status))
+    in_turn(&term.policies.compilers, move || policies.library.admit_again(&id, &set, &unset)).await
 }
 
-/// Waits for the first round after a change, and fails if that did. A slow policy must not hold up
-/// its own rollback, so the wait ends once another change is next in line.
-async fn prove(term: &Term) -> Result<(Status, background::Unsaved), JsonError> {
-    let is_overtaken = Arc::new(AtomicBool::new(false));
-    let gives_up = is_overtaken.clone();
-    // All in one visit to the engine, which the answers to that round's offers are about to flood.
-    let conclusion = term.engine.wait_for(move |rollout, now| {
-        (!rollout.awaits_proof() || gives_up.load(Ordering::Relaxed)).then(|| {
-            rollout.conclude_change()?;
-            Ok::<_, ChangeError>((Status::of(rollout, now), background::take_unsaved(rollout)))
-        })
-    });
-    let overtaking = async {
-        tokio::time::sleep(PROOF_WAIT).await;
-        drop(term.policies.changes_waiting.subscribe().wait_for(|count| *count > 0).await);
-        is_overtaken.store(true, Ordering::Relaxed);
-        // Any job has the engine ask its waiters again.
-        let _ = term.engine.tell_rollout(|_| ()).await;
-        std::future::pending().await
-    };
-    tokio::select! {
-        concluded = conclusion => Ok(concluded??),
-        never = overtaking => never,
-    }
+async fn change(
+    term: Term,
+    author: Author,
+    if_revision: Option<u64>,
+    modules: Vec<Loaded>,
+    act: impl FnOnce(&mut Rollout, Time) -> Result<(), ChangeError> + Send + 'static,
+) -> Answer {
+    let change = Change { if_revision, modules, ..Change::default() };
+    let changed = change.make(&term, author, |draft| Ok(act(draft.rollout, draft.now)?));
+    Ok(Json(changed.await?.status))
 }
 
 fn time(seconds: Option<f64>) -> Result<Option<Duration>, ChangeError> {

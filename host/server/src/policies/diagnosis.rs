@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::blocking;
+use crate::change::{Author, Change, Draft};
 use crate::http::json_error::{JsonError, Parameters};
 use crate::policies::documents::{Cleared, Filter, Filters};
 use crate::term::Term;
@@ -107,11 +108,13 @@ pub(super) struct Whose {
 
 pub(super) async fn clear_filters(
     term: Term,
+    author: Author,
     Parameters(whose): Parameters<Whose>,
 ) -> Result<Json<Cleared>, JsonError> {
-    let clear = move |master: &mut Master, _| {
-        let (framework, _) = master.find_framework(&whose.framework)?;
-        Ok(Json(Cleared { cleared: master.clear_filters(framework) }))
+    let clear = move |draft: &mut Draft| {
+        let (framework, info) = draft.master.find_framework(&whose.framework)?;
+        draft.add(draft.master.prepare_clearing_filters(info.id.clone().unwrap_or_default()));
+        Ok(Cleared { cleared: draft.master.allocator().filters(Some(framework), draft.now).len() })
     };
-    term.engine.call(clear).await?
+    Ok(Json(Change::default().make(&term, author, clear).await?.answer))
 }

@@ -1,7 +1,5 @@
 //! The JSON of the policy routes under `/proffer/v1`. Times are seconds since the epoch.
 
-use std::collections::BTreeMap;
-
 use proffer_allocator::NamedSubject;
 use proffer_master::Time;
 use proffer_rollout::{
@@ -19,6 +17,9 @@ pub struct Status {
     pub now: f64,
     /// Send it back as `if_revision`, so as not to overwrite a change that you have not seen.
     pub revision: u64,
+    /// The latest revision that was about policies. Any `if_revision` from this one on will do.
+    #[serde(default)]
+    pub policy_revision: u64,
     /// The policy that plans the next round.
     pub active: PolicyId,
     /// The latest activation, rollback, ejection or promotion.
@@ -124,29 +125,6 @@ pub struct TableSet {
     pub status: Status,
 }
 
-/// Changes an agent's attributes.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Label {
-    /// Values by name, each as in an agent's `--attributes`.
-    #[serde(default)]
-    pub set: BTreeMap<String, String>,
-    /// Names that it is not to have.
-    #[serde(default)]
-    pub remove: Vec<String>,
-}
-
-/// An agent's attributes, as frameworks and policies see them.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct AgentAttributes {
-    /// The agent's id.
-    pub id: String,
-    /// Its host name.
-    pub hostname: String,
-    /// As in `/state`.
-    pub attributes: serde_json::Map<String, serde_json::Value>,
-}
-
 /// A framework or an agent that the active policy is not asked about.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SetAsideStatus {
@@ -236,6 +214,7 @@ impl Status {
             tables: TableStatus::all(rollout),
             now: now.as_secs_f64(),
             revision: state.revision,
+            policy_revision: state.policy_revision(),
             active: state.deciding().clone(),
             activation: state.activation.clone(),
             previous: state.previous().cloned(),
@@ -279,6 +258,9 @@ pub struct Module {
     pub by: Option<String>,
     /// The text of its minisign signature.
     pub signature: Option<String>,
+    /// The registry that it came from, as a reference by digest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
 }
 
 /// A module with the settings that it declares.
@@ -308,8 +290,16 @@ pub struct Choice {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Activate {
-    /// A module's name or at least eight digits of its digest, or a chain of those joined by `+`.
+    /// A module's name, at least eight digits of its digest, or `oci://...`; or a chain of those
+    /// joined by `+`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub policy: String,
+    /// In place of `policy`: one that is in use, with its settings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<Base>,
+    /// With `from`, settings to return to their defaults.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unset: Vec<String>,
     /// Text is read as the type that the setting has. In a chain a key may be `LINK.KEY`.
     #[serde(default)]
     pub settings: Settings,
@@ -320,12 +310,39 @@ pub struct Activate {
     /// Also roll back if this fails over any such time, as in `prod.offer_wait_seconds<10`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub goal: Option<String>,
+    /// Roles that may go without offers under guard, with those below them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exempt_roles: Vec<String>,
+    /// Only a fault trips the guard, for a policy that withholds offers on purpose.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub faults_only: bool,
     /// End a guard that is watching. Otherwise it goes on over a policy of the same name.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub no_guard: bool,
-    /// What a framework or an agent gets while the policy faults on it. `fallback` by default.
-    #[serde(default, skip_serializing_if = "OnFault::is_default")]
-    pub on_fault: OnFault,
+    /// What a framework or an agent gets while the policy faults on it. By default `fallback`,
+    /// or with `from` as it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_fault: Option<OnFault>,
+    /// Refuse with 409 unless this is still the revision.
+    pub if_revision: Option<u64>,
+}
+
+/// A policy that is in use.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum Base {
+    Active,
+    Shadow,
+}
+
+/// Returns to an earlier policy.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rollback {
+    /// The revision at which it was active. By default it is the one before the active policy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<u64>,
     /// Refuse with 409 unless this is still the revision.
     pub if_revision: Option<u64>,
 }

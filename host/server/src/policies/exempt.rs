@@ -23,7 +23,11 @@ const STOCK_OF_0_1_0: [&str; 11] = [
 /// The digests of the modules that are exempt whatever their records say.
 pub(super) fn digests(options: &PolicyOptions, store: &Store) -> Result<Vec<String>, StoreError> {
     // A history begins with the `--policy` that the first master was given.
-    let first = records::read_history(store, 1, 1)?.into_iter().map(|entry| entry.policy.digest);
+    let first = records::read_history(store, 1)
+        .next()
+        .transpose()?
+        .into_iter()
+        .map(|entry| entry.policy.digest);
     let initial = options.initial.iter().map(|(wasm, _)| digest(wasm));
     let released = STOCK_OF_0_1_0.map(String::from);
     Ok(first.chain(released).chain(initial).collect())

@@ -5,9 +5,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::UNIX_EPOCH;
 
 use axum::http::StatusCode;
+use proffer_registry::{Artifact, Reference};
 use proffer_rollout::{LoadedPolicy, PolicyId};
 use proffer_runtime::{
-    Compiled, Manifest, Runtime, SandboxedChain, Settings, digest, nearest, parse_chain,
+    Compiled, MAX_MODULE_BYTES, Manifest, Runtime, SandboxedChain, Settings, digest, nearest,
+    parse_chain,
 };
 
 use super::deferred::Deferred;
@@ -16,7 +18,7 @@ use crate::giving_way;
 use crate::http::json_error::JsonError;
 use crate::policies::documents::{Choice, Module};
 use crate::policies::signing::{SignatureError, TrustedKeys};
-use crate::store::Store;
+use crate::store::{Batch, Store};
 
 /// How many modules may be uploaded and not removed.
 const MAX_MODULES: usize = 256;
@@ -24,7 +26,7 @@ const MAX_MODULES: usize = 256;
 /// How much of a digest names a module.
 const SHORTEST_DIGEST: usize = 8;
 
-pub(super) struct Library {
+pub(crate) struct Library {
     runtime: Runtime,
     store: Store,
     trusted_keys: TrustedKeys,
@@ -35,9 +37,11 @@ pub(super) struct Library {
 }
 
 /// A module that is ready to run, and to be stored.
-pub(super) struct Loaded {
+pub(crate) struct Loaded {
     pub module: Module,
     pub compiled: Compiled,
+    /// It has come from outside, and so replaces any record of the same digest.
+    pub is_upload: bool,
     wasm: Vec<u8>,
 }
 
@@ -99,27 +103,86 @@ impl Library {
         self.compile(self.wasm(&module.digest)?, module)
     }
 
+    /// The same, or pulls what `name` refers to in a registry, with this process's own logins.
+    pub fn load_or_pull(&self, name: &str) -> Result<Loaded, JsonError> {
+        if !name.starts_with(proffer_registry::SCHEME) {
+            return self.load(name);
+        }
+        let pulled = name.parse().and_then(|it| proffer_registry::pull(&it, MAX_MODULE_BYTES));
+        let failed = |error| {
+            JsonError::new(StatusCode::UNPROCESSABLE_ENTITY, format!("cannot pull {name}: {error}"))
+        };
+        let (artifact, source) = pulled.map_err(failed)?;
+        self.receive(artifact, Some(source.to_string()))
+    }
+
     /// Compiles each link of a chain, checks its settings, and plays the trial rounds.
     pub fn admit(&self, choice: &Choice) -> Result<(Vec<Loaded>, LoadedPolicy), JsonError> {
         let is_digest =
             |name: &str| name.strip_prefix("sha256:").is_some_and(|it| !it.contains([':', '+']));
-        let links = parse_chain(&choice.policy, |name| is_digest(name) || self.find(name).is_ok())?;
-        let load = |(name, settings)| Ok((self.load(name)?, settings));
+        let is_policy = |name: &str| {
+            is_digest(name) || name.parse::<Reference>().is_ok() || self.find(name).is_ok()
+        };
+        let links = parse_chain(&choice.policy, is_policy)?;
+        let load = |(name, settings)| Ok((self.load_or_pull(name)?, settings));
         admit(links.into_iter().map(load).collect::<Result<_, JsonError>>()?, &choice.settings)
     }
 
+    /// Like [`Self::admit`], for the very modules and settings of a policy, less `unset` and with `set`.
+    pub fn admit_again(
+        &self,
+        id: &PolicyId,
+        set: &Settings,
+        unset: &[String],
+    ) -> Result<(Vec<Loaded>, LoadedPolicy), JsonError> {
+        let mut links = id.modules().to_vec();
+        for key in unset {
+            let holds = |(position, link): (usize, &PolicyId)| {
+                let names =
+                    [String::new(), format!("{}.", position + 1), format!("{}.", link.name)];
+                let mut bare = names.iter().filter_map(|prefix| key.strip_prefix(prefix));
+                bare.find(|bare| link.settings.contains_key(*bare)).map(|bare| (position, bare))
+            };
+            match Vec::from_iter(links.iter().enumerate().filter_map(holds))[..] {
+                [(position, bare)] => drop(links[position].settings.remove(bare)),
+                [] => return Err(JsonError::bad_request(format!("`{key}` is not set in {id}"))),
+                _ => {
+                    return Err(JsonError::bad_request(format!(
+                        "several links have `{key}` set: name one, as in 1.KEY"
+                    )));
+                }
+            }
+        }
+        let load = |link: PolicyId| {
+            let name = format!("sha256:{}", link.digest);
+            let removed =
+                format!("the module of {} has been removed: activate its file instead", link.name);
+            self.find(&name).map_err(|_| JsonError::new(StatusCode::GONE, removed))?;
+            Ok((self.load(&name)?, Settings::from(link.settings)))
+        };
+        let (modules, mut policy) =
+            admit(links.into_iter().map(load).collect::<Result<_, JsonError>>()?, set)?;
+        policy.id.on_fault = id.on_fault;
+        Ok((modules, policy))
+    }
+
     /// Compiles an upload.
-    pub fn receive(&self, wasm: Vec<u8>, signature: Option<String>) -> Result<Loaded, JsonError> {
+    pub fn receive(
+        &self,
+        Artifact { wasm, signature }: Artifact,
+        source: Option<String>,
+    ) -> Result<Loaded, JsonError> {
         let module = Module::read(&wasm)?;
         let stock = self.stock_wasm(&module.digest).is_some();
         let exempt = stock || self.stored().get(&module.digest).is_some_and(|it| it.exempt);
-        self.compile(wasm, Module { signature, stock, exempt, ..module })
+        let loaded = self.compile(wasm, Module { signature, source, stock, exempt, ..module })?;
+        Ok(Loaded { is_upload: true, ..loaded })
     }
 
     /// Compiles a module that the master was started with, which needs no signature.
     pub fn receive_trusted(&self, wasm: Vec<u8>) -> Result<Loaded, JsonError> {
         let module = Module { exempt: true, ..Module::read(&wasm)? };
-        Ok(Loaded { module, compiled: self.runtime.load(&wasm)?, wasm })
+        Ok(Loaded { module, compiled: self.runtime.load(&wasm)?, wasm, is_upload: false })
     }
 
     /// Why a stored module would be refused under the keys that are trusted now, if it would.
@@ -128,7 +191,7 @@ impl Library {
     }
 
     /// Reads a policy that was admitted before, and refuses one that needs a later release.
-    pub fn restore(&self, id: &PolicyId) -> Result<Arc<Deferred>, JsonError> {
+    pub(super) fn restore(&self, id: &PolicyId) -> Result<Arc<Deferred>, JsonError> {
         let mut links = Vec::new();
         for link in id.modules() {
             let wasm = self.wasm(&link.digest)?;
@@ -142,21 +205,37 @@ impl Library {
         }))
     }
 
-    /// Stores an upload, which then is the newest of its name.
-    pub fn add(&self, loaded: &Loaded, by: Option<String>) -> Result<Module, JsonError> {
-        let stored = self.stored();
-        if stored.len() >= MAX_MODULES && !stored.contains_key(&loaded.module.digest) {
-            let message = format!(
-                "this master stores at most {MAX_MODULES} modules: make room with `proffer policy remove`"
-            );
-            return Err(JsonError::new(StatusCode::CONFLICT, message));
+    /// The batch that stores the modules of a change, and their records for [`Self::update`]. An upload
+    /// becomes the newest of its name. A stock module is stored too, so that no upgrade can change what
+    /// a rollback restores.
+    pub fn stage(&self, modules: Vec<Loaded>) -> Result<(Batch, Vec<Module>), JsonError> {
+        let (stored, mut batch, mut staged) = (self.stored(), Batch::new(), Vec::new());
+        let mut count = stored.len();
+        for Loaded { module, is_upload, wasm, .. } in modules {
+            let is_new = !stored.contains_key(&module.digest);
+            count += usize::from(is_new);
+            if is_upload && is_new && count > MAX_MODULES {
+                let message = format!(
+                    "this master stores at most {MAX_MODULES} modules: make room with `proffer policy remove`"
+                );
+                return Err(JsonError::new(StatusCode::CONFLICT, message));
+            } else if is_upload || is_new {
+                let record = module.into_record();
+                batch = batch.extend(records::put_module(&record, wasm));
+                staged.push(record);
+            }
         }
-        drop(stored);
-        self.put(&Module { by, ..loaded.module.clone() }, &loaded.wasm)
+        Ok((batch, staged))
     }
 
-    /// Stores a module that is about to be used, so that no upgrade can change what a rollback
-    /// restores.
+    /// The store now has these modules, and no longer has that one.
+    pub fn update(&self, added: Vec<Module>, removed: Option<&str>) {
+        let mut stored = self.stored();
+        stored.extend(added.into_iter().map(|module| (module.digest.clone(), module)));
+        removed.map(|digest| stored.remove(digest));
+    }
+
+    /// Stores a module that the master starts with.
     pub fn keep(&self, loaded: &Loaded) -> Result<(), JsonError> {
         self.keep_wasm(&loaded.module, &loaded.wasm)
     }
@@ -170,29 +249,23 @@ impl Library {
         Ok(Some(id_of(&module.manifest, &module.digest, &Settings::default())))
     }
 
-    pub fn remove(&self, digest: &str) -> Result<(), JsonError> {
-        self.store.write(records::delete_module(digest))?;
-        self.stored().remove(digest);
-        Ok(())
-    }
-
     fn keep_wasm(&self, module: &Module, wasm: &[u8]) -> Result<(), JsonError> {
-        let is_stored = self.stored().contains_key(&module.digest);
-        if is_stored { Ok(()) } else { self.put(module, wasm).map(drop) }
-    }
-
-    fn put(&self, module: &Module, wasm: &[u8]) -> Result<Module, JsonError> {
-        let stored = Some(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
-        // What is stock today may not be in the next release.
-        let record = Module { stored, stock: false, ..module.clone() };
-        self.store.write(records::put_module(&record, wasm.to_vec()))?;
-        self.stored().insert(record.digest.clone(), record);
-        Ok(Module { stored, ..module.clone() })
+        if !self.stored().contains_key(&module.digest) {
+            let record = module.clone().into_record();
+            self.store.write(records::put_module(&record, wasm.to_vec()))?;
+            self.update(vec![record], None);
+        }
+        Ok(())
     }
 
     fn compile(&self, wasm: Vec<u8>, module: Module) -> Result<Loaded, JsonError> {
         self.verify(&wasm, &module)?;
-        Ok(Loaded { compiled: giving_way(|| self.runtime.load(&wasm))?, module, wasm })
+        Ok(Loaded {
+            compiled: giving_way(|| self.runtime.load(&wasm))?,
+            module,
+            wasm,
+            is_upload: false,
+        })
     }
 
     fn verify(&self, wasm: &[u8], module: &Module) -> Result<(), SignatureError> {
@@ -225,7 +298,7 @@ impl Library {
 }
 
 /// Checks the settings and plays the trial rounds. Also gives the modules back, to be stored.
-pub(super) fn admit(
+pub(crate) fn admit(
     links: Vec<(Loaded, Settings)>,
     set: &Settings,
 ) -> Result<(Vec<Loaded>, LoadedPolicy), JsonError> {
@@ -252,7 +325,14 @@ impl Module {
             stored: None,
             by: None,
             signature: None,
+            source: None,
         })
+    }
+
+    /// What is stock today may not be in the next release.
+    fn into_record(self) -> Self {
+        let stored = Some(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
+        Self { stored, stock: false, ..self }
     }
 }
 

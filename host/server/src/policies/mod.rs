@@ -1,15 +1,16 @@
 //! A term's policies: the modules that it has, the rollout's place in the store, and their routes.
 
-mod background;
+pub(crate) mod background;
 mod captures;
 mod changes;
 mod deferred;
 mod diagnosis;
 pub mod documents;
 mod exempt;
-mod library;
+mod history;
+pub(crate) mod library;
 mod modules;
-mod records;
+pub(crate) mod records;
 mod restore;
 pub mod signing;
 mod tables;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 pub(crate) use background::Background;
 use library::Library;
+pub(crate) use library::Loaded;
 pub use library::identify;
 use proffer_access::Need;
 use proffer_runtime::{Runtime, Settings};
@@ -46,34 +48,29 @@ pub struct PolicyOptions {
 }
 
 pub(crate) struct Policies {
-    library: Library,
-    store: Store,
-    /// Held while the rollout is changed or stored, so that the store sees its states in order.
-    changing: Arc<Mutex<()>>,
+    pub library: Library,
+    pub store: Store,
+    /// Held during any operator's change, and while the rollout is stored, so that the store sees its states in order.
+    pub changing: Mutex<()>,
     /// How many of the operators' changes wait for `changing`.
-    changes_waiting: watch::Sender<usize>,
+    pub changes_waiting: watch::Sender<usize>,
     /// Each of these can take a processor for a while, so only a few run at once. Uploads have turns
     /// of their own, since only they can be made to keep the compiler busy.
     compilers: Arc<Semaphore>,
-    uploaders: Arc<Semaphore>,
-    explainers: Arc<Semaphore>,
+    pub uploaders: Arc<Semaphore>,
+    pub explainers: Arc<Semaphore>,
 }
 
 pub(crate) fn routes(api: Api) -> Api {
     api.get("/proffer/v1/policy", Need::Read, changes::status, "Show which policy decides")
-        .get(
-            "/proffer/v1/policy/history",
-            Need::Read,
-            changes::history,
-            "List changes, newest first",
-        )
+        .get("/proffer/v1/policy/history", Need::Read, history::list, "List changes, newest first")
         .get("/proffer/v1/policy/capture", Need::Operate, captures::capture, "Capture a round")
         .post("/proffer/v1/policy/activate", Need::Operate, changes::activate, "Activate a policy")
         .post(
             "/proffer/v1/policy/rollback",
             Need::Operate,
             changes::rollback,
-            "Return to the previous policy",
+            "Return to an earlier policy",
         )
         .post(
             "/proffer/v1/shadow/start",
@@ -106,6 +103,12 @@ pub(crate) fn routes(api: Api) -> Api {
         .delete("/proffer/v1/data/{table}", Need::Operate, tables::remove, "Remove a data table")
         .get("/proffer/v1/modules", Need::Read, modules::list, "List modules")
         .post("/proffer/v1/modules", Need::Operate, modules::upload, "Upload a module")
+        .post(
+            "/proffer/v1/registry/pull",
+            Need::Operate,
+            modules::pull,
+            "Fetch a module from a registry",
+        )
         .get(
             "/proffer/v1/modules/{module}",
             Need::Read,
@@ -130,7 +133,7 @@ pub(crate) fn routes(api: Api) -> Api {
 
 /// Does blocking work once it is its turn. The turn lasts until the work ends, even if the client
 /// has left.
-async fn in_turn<T: Send + 'static>(
+pub(crate) async fn in_turn<T: Send + 'static>(
     turns: &Arc<Semaphore>,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> T {

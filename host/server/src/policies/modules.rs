@@ -4,15 +4,16 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use proffer_access::Caller;
+use proffer_registry::{Artifact, Reference};
+use proffer_rollout::Action;
 use proffer_runtime::MAX_MODULE_BYTES;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::in_turn;
-use crate::blocking;
+use super::{Library, Loaded, in_turn};
+use crate::change::{Author, Change, Draft};
 use crate::http::body;
-use crate::http::json_error::{JsonError, NoParameters, Parameters};
+use crate::http::json_error::{Document, JsonError, NoParameters, Parameters};
 use crate::policies::documents::{Module, ModuleDetails};
 use crate::term::Term;
 
@@ -37,53 +38,100 @@ pub(super) async fn details(
 pub(super) struct Upload {
     /// The text of the module's `.minisig` file.
     signature: Option<String>,
+    /// The `oci://` reference that it was pulled by.
+    source: Option<String>,
+    /// It is for a change that follows at once, whose entry in the history stands for both.
+    #[serde(default)]
+    for_change: bool,
 }
 
 pub(super) async fn upload(
     term: Term,
-    caller: Caller,
-    Parameters(Upload { signature }): Parameters<Upload>,
+    author: Author,
+    Parameters(Upload { signature, source, for_change }): Parameters<Upload>,
     wasm: Body,
 ) -> Result<Json<ModuleDetails>, JsonError> {
+    source
+        .iter()
+        .try_for_each(|it| it.parse::<Reference>().map(drop))
+        .map_err(JsonError::bad_request)?;
     // One byte more, and the runtime says in its own words that the module is too large.
-    let wasm = body::read(wasm, MAX_MODULE_BYTES + 1).await?;
-    let (policies, by) = (term.policies.clone(), caller.principal().map(Into::into));
-    let receive = move || {
-        let loaded = policies.library.receive(wasm.into(), signature)?;
-        let _turn = policies.changing.blocking_lock();
-        let module = policies.library.add(&loaded, by)?;
-        let settings = loaded.compiled.declared().map(<[_]>::to_vec);
-        Ok::<_, JsonError>(ModuleDetails { module, settings })
+    let wasm = body::read(wasm, MAX_MODULE_BYTES + 1).await?.into();
+    store(term, author, for_change, |library| library.receive(Artifact { wasm, signature }, source))
+        .await
+}
+
+/// Has the master fetch a module, with its own user's logins.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Pull {
+    /// `oci://HOST/REPOSITORY:TAG`, or with `@sha256:DIGEST`.
+    reference: String,
+}
+
+pub(super) async fn pull(
+    term: Term,
+    author: Author,
+    Document(Pull { reference }): Document<Pull>,
+) -> Result<Json<ModuleDetails>, JsonError> {
+    reference.parse::<Reference>().map_err(JsonError::bad_request)?;
+    store(term, author, false, move |library| library.load_or_pull(&reference)).await
+}
+
+async fn store(
+    term: Term,
+    author: Author,
+    for_change: bool,
+    receive: impl FnOnce(&Library) -> Result<Loaded, JsonError> + Send + 'static,
+) -> Result<Json<ModuleDetails>, JsonError> {
+    let policies = term.policies.clone();
+    let loaded = in_turn(&term.policies.uploaders, move || receive(&policies.library)).await?;
+    let (settings, module) = (loaded.compiled.declared().map(<[_]>::to_vec), loaded.module.clone());
+    let name = format!("sha256:{}", module.digest);
+    let act = move |draft: &mut Draft| {
+        let source = module.source.as_ref().map(|it| format!(", from {it}")).unwrap_or_default();
+        draft.rollout.trust(&module.digest);
+        if !for_change {
+            draft.rollout.note(Action::ModuleStored, named(&module) + &source, draft.now);
+        }
+        Ok(())
     };
-    let details = in_turn(&term.policies.uploaders, receive).await?;
-    let digest = details.module.digest.clone();
-    term.engine.with_rollout(move |rollout, _, _| rollout.trust(&digest)).await?;
-    Ok(Json(details))
+    Change { modules: vec![loaded], ..Change::default() }.make(&term, author, act).await?;
+    let module = term.policies.library.find(&name)?;
+    if for_change {
+        tracing::info!(target: "audit", by = module.by, detail = named(&module), "{}", Action::ModuleStored);
+    }
+    Ok(Json(ModuleDetails { module, settings }))
 }
 
 pub(super) async fn remove(
     term: Term,
+    author: Author,
     Path(name): Path<String>,
     _: Parameters<NoParameters>,
 ) -> Result<Json<Module>, JsonError> {
-    let turn = term.policies.changing.clone().lock_owned().await;
-    // The stored state must not name it either.
-    super::background::save(&term.engine, &term.policies).await?;
     let module = term.policies.library.find(&name)?;
-    let digest = module.digest.clone();
-    let in_use = term.engine.with_rollout(move |rollout, _, _| {
-        rollout.state().policies().flat_map(|it| it.modules()).any(|it| it.digest == digest)
-    });
-    if module.stock || in_use.await? {
+    let change = Change { removed_module: Some(module.digest.clone()), ..Change::default() };
+    let act = |draft: &mut Draft| {
+        let is_used = draft
+            .rollout
+            .state()
+            .policies()
+            .flat_map(|it| it.modules())
+            .any(|it| it.digest == module.digest);
         let why = if module.stock {
             "is built in, so it cannot be removed. Give an upload of that name by its digest"
-        } else {
+        } else if is_used {
             "is in use, or a rollback could return to it, so it cannot be removed"
+        } else {
+            draft.rollout.note(Action::ModuleRemoved, named(&module), draft.now);
+            return Ok(module);
         };
-        return Err(JsonError::new(StatusCode::CONFLICT, format!("{name} {why}")));
-    }
-    blocking(move || {
-        (term.policies.library.remove(&module.digest).map(|()| Json(module)), drop(turn)).0
-    })
-    .await
+        Err(JsonError::new(StatusCode::CONFLICT, format!("{} {why}", named(&module))))
+    };
+    Ok(Json(change.make(&term, author, act).await?.answer))
+}
+
+fn named(module: &Module) -> String {
+    format!("{} ({:.12})", module.manifest.name, module.digest)
 }

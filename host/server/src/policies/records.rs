@@ -19,7 +19,7 @@ const TABLES: &str = "policy/tables/";
 const TABLE_VERSION: u8 = 1;
 
 /// How many entries of the history are kept.
-pub(super) const MAX_HISTORY: u64 = 10_000;
+const MAX_HISTORY: u64 = 10_000;
 
 fn history_key(revision: u64) -> String {
     format!("policy/history/{revision:020}")
@@ -43,14 +43,13 @@ pub(super) fn put_state(state: &State, history: &[Entry]) -> Batch {
     })
 }
 
-/// Up to `limit` entries, from the revision `newest` backwards.
+/// The entries that are kept, from the revision `newest` backwards.
 pub(super) fn read_history(
     store: &Store,
     newest: u64,
-    limit: usize,
-) -> Result<Vec<Entry>, StoreError> {
-    let revisions = (1..=newest).rev().take(limit.min(MAX_HISTORY as usize));
-    revisions.filter_map(|revision| store.get_json(&history_key(revision)).transpose()).collect()
+) -> impl Iterator<Item = Result<Entry, StoreError>> {
+    let revisions = (1..=newest).rev().take(MAX_HISTORY as usize);
+    revisions.filter_map(|revision| store.get_json(&history_key(revision)).transpose())
 }
 
 pub(super) fn read_modules(store: &Store) -> Result<Vec<Module>, StoreError> {
@@ -66,12 +65,12 @@ pub(super) fn put_module(module: &Module, wasm: Vec<u8>) -> Batch {
     Batch::new().put(wasm_key(digest), wasm).put_json(format!("{MODULES}{digest}"), module)
 }
 
-pub(super) fn delete_module(digest: &str) -> Batch {
+pub(crate) fn delete_module(digest: &str) -> Batch {
     Batch::new().delete(wasm_key(digest)).delete(format!("{MODULES}{digest}"))
 }
 
 /// A table's digest, and the batch that stores it under that.
-pub(super) fn put_table(table: &Table) -> (String, Batch) {
+pub(crate) fn put_table(table: &Table) -> (String, Batch) {
     let bytes = postcard::to_extend(table, vec![TABLE_VERSION]).expect("memory takes any write");
     let digest = digest(&bytes);
     let batch = Batch::new().put(format!("{TABLES}{digest}"), bytes);
@@ -98,7 +97,7 @@ pub(super) fn read_tables(store: &Store, state: &State) -> Result<Data, JsonErro
 }
 
 /// Deletes each table that the stored state does not name.
-pub(super) fn delete_unused_tables(store: &Store) -> Result<(), StoreError> {
+pub(crate) fn delete_unused_tables(store: &Store) -> Result<(), StoreError> {
     let Some(state) = read_state(store)? else { return Ok(()) };
     let is_used = |key: &String| state.tables.values().any(|table| key.ends_with(&table.digest));
     let unused = store.keys(TABLES)?.into_iter().filter(|key| !is_used(key));

@@ -6,16 +6,15 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use proffer_access::Caller;
 use proffer_allocator::data::{MAX_TABLE_BYTES, check_name};
 use proffer_input::{Input, data};
-use proffer_rollout::{ChangeError, Rollout};
+use proffer_rollout::ChangeError;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::changes::{Stored, change};
 use super::documents::{Status, TableRows, TableSet, TableStatus};
 use super::{in_turn, records};
+use crate::change::{Author, Change, Draft};
 use crate::http::body;
 use crate::http::json_error::{JsonError, NoParameters, Parameters};
 use crate::http::openapi::TableFile;
@@ -53,7 +52,7 @@ pub(super) async fn show(
 
 pub(super) async fn set(
     term: Term,
-    caller: Caller,
+    author: Author,
     Path(name): Path<String>,
     _: Parameters<NoParameters>,
     TableFile(file): TableFile,
@@ -67,17 +66,19 @@ pub(super) async fn set(
     let read = in_turn(&term.policies.uploaders, || crate::giving_way(read)).await;
     let ((digest, batch), table, notes) =
         read.map_err(|error| JsonError::new(StatusCode::UNPROCESSABLE_ENTITY, error))?;
-    let act = move |rollout: &mut Rollout, now| rollout.set_table(&name, table, digest, now);
-    let Json(status) = change(term, caller, None, Stored::Tables(batch), act).await?;
+    let act = move |it: &mut Draft| Ok(it.rollout.set_table(&name, table, digest, it.now)?);
+    let status =
+        Change { tables: Some(batch), ..Change::default() }.make(&term, author, act).await?.status;
     Ok(Json(TableSet { notes: notes.0.iter().map(ToString::to_string).collect(), status }))
 }
 
 pub(super) async fn remove(
     term: Term,
-    caller: Caller,
+    author: Author,
     Path(name): Path<String>,
     _: Parameters<NoParameters>,
 ) -> Result<Json<Status>, JsonError> {
-    let act = move |rollout: &mut Rollout, now| rollout.remove_table(&name, now);
-    change(term, caller, None, Stored::Tables(Batch::new()), act).await
+    let act = move |it: &mut Draft| Ok(it.rollout.remove_table(&name, it.now)?);
+    let change = Change { tables: Some(Batch::new()), ..Change::default() };
+    Ok(Json(change.make(&term, author, act).await?.status))
 }

@@ -25,7 +25,7 @@ pub(crate) fn restore(store: &Store) -> Result<Vec<Record>, StoreError> {
 
 enum Entry {
     Note(Change),
-    Commit(Vec<Change>, oneshot::Sender<Result<(), TextError>>),
+    Commit(Vec<Change>, Batch, oneshot::Sender<Result<(), TextError>>),
     End,
 }
 
@@ -39,6 +39,8 @@ pub(crate) struct Journal {
 #[derive(Default)]
 struct Unwritten {
     notes: u64,
+    /// How many of those are durable.
+    written: u64,
     keys: BTreeMap<String, u64>,
 }
 
@@ -73,10 +75,17 @@ impl Journal {
         let _ = self.unwritten.subscribe().wait_for(|it| !it.keys.contains_key(key)).await;
     }
 
+    /// Waits until all that has been noted so far is durable.
+    pub async fn caught_up(&self) {
+        let notes = self.unwritten.borrow().notes;
+        let _ = self.unwritten.subscribe().wait_for(|it| it.written >= notes).await;
+    }
+
     /// Writes changes that may happen only once they are durable: all of them, or none.
-    pub async fn commit(&self, changes: Vec<Change>) -> Result<(), TextError> {
+    /// `others` are written with them.
+    pub async fn commit(&self, changes: Vec<Change>, others: Batch) -> Result<(), TextError> {
         let (reply, written) = oneshot::channel();
-        let _ = self.entries.send(Entry::Commit(changes, reply));
+        let _ = self.entries.send(Entry::Commit(changes, others, reply));
         written.await.map_err(|_| crate::engine::Stopped)?
     }
 
@@ -106,8 +115,8 @@ impl Writer {
                         self.notes += 1;
                         self.noted.insert(change.key, change.record);
                     }
-                    Entry::Commit(changes, reply) => {
-                        let written = self.commit(changes).await;
+                    Entry::Commit(changes, others, reply) => {
+                        let written = self.commit(changes, others).await;
                         let _ = reply.send(written.as_ref().copied().map_err(TextError::from));
                         unless_passing(written)?;
                     }
@@ -121,8 +130,11 @@ impl Writer {
         }
     }
 
-    async fn commit(&mut self, changes: Vec<Change>) -> Result<(), StoreError> {
-        self.write(batch(changes.iter().map(|change| (&change.key, &change.record)))).await?;
+    async fn commit(&mut self, changes: Vec<Change>, others: Batch) -> Result<(), StoreError> {
+        self.write(
+            batch(changes.iter().map(|change| (&change.key, &change.record))).extend(others),
+        )
+        .await?;
         changes.iter().for_each(|change| drop(self.noted.remove(&change.key)));
         Ok(())
     }
@@ -132,7 +144,10 @@ impl Writer {
             self.write(batch(self.noted.iter().take(MAX_CHANGES_AT_ONCE))).await?;
             (0..MAX_CHANGES_AT_ONCE).for_each(|_| drop(self.noted.pop_first()));
         }
-        self.unwritten.send_modify(|it| it.keys.retain(|_, note| *note > self.notes));
+        self.unwritten.send_modify(|it| {
+            it.written = self.notes;
+            it.keys.retain(|_, note| *note > self.notes);
+        });
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Every call blocks. A store that cannot be read whole is an error, never an empty one.
 
+pub(crate) mod backup;
 mod batch;
 mod error;
 pub(crate) mod journal;
@@ -19,9 +20,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::de::DeserializeOwned;
 
+pub use backup::{Backup, BackupError};
 pub use batch::{Batch, MAX_KEY, MAX_VALUE};
 pub use error::StoreError;
-pub use relocate::{MoveError, move_to_zookeeper};
+pub use relocate::{MoveError, move_to_zookeeper, restore};
 use sqlite::Sqlite;
 pub use work_dir::WorkDir;
 use zookeeper::ZooKeeper;
@@ -37,6 +39,10 @@ trait Backend: Send {
     fn get(&self, key: &str) -> Result<Option<Vec<u8>>, StoreError>;
     fn keys(&self, prefix: &str) -> Result<Vec<String>, StoreError>;
     fn write(&mut self, changes: batch::Changes) -> Result<(), StoreError>;
+
+    fn everything(&self) -> Result<batch::Changes, StoreError> {
+        self.keys("")?.into_iter().map(|key| self.get(&key).map(|value| (key, value))).collect()
+    }
 }
 
 /// A handle to the store. Clones share it.
@@ -55,7 +61,7 @@ impl Store {
     /// Opens the store in ZooKeeper, or creates it. Only the leader that `fence` names can write.
     pub fn open_zookeeper(fence: Fence, work_dir: &WorkDir) -> Result<Self, StoreError> {
         let url = fence.url.clone();
-        let store = ZooKeeper::open(fence, work_dir)?;
+        let store = ZooKeeper::open(fence, Some(work_dir))?;
         work_dir.note_zookeeper(&url)?;
         Ok(Self::new(store))
     }

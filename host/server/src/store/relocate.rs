@@ -1,4 +1,4 @@
-//! Moves a SQLite store to ZooKeeper.
+//! Fills a new store, from a SQLite store that moves to ZooKeeper or from a backup.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,12 +8,12 @@ use proffer_client::zookeeper::ZkUrl;
 use proffer_mesos::v1::MasterInfo;
 
 use super::batch::Changes;
-use super::{Backend, Sqlite, StoreError, WorkDir, ZooKeeper};
+use super::{Backend, Backup, Sqlite, StoreError, WorkDir, ZooKeeper};
 use crate::election::{Candidate, ElectionError, Fence};
 
 const SESSION_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// A store was not moved, and is still where it was.
+/// A store was not moved or restored. Nothing has changed.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum MoveError {
@@ -29,7 +29,9 @@ pub enum MoveError {
     Led(ZkUrl),
     #[error("{0} already holds another cluster's store: choose another path")]
     Occupied(ZkUrl),
-    #[error("the move was interrupted: run it again")]
+    #[error("{0} already holds a store: restore to an empty directory, or move that store away")]
+    HasStore(PathBuf),
+    #[error("it was interrupted: run it again")]
     Interrupted,
 }
 
@@ -47,9 +49,37 @@ pub async fn move_to_zookeeper(
     if !work_dir.has_store()? {
         return Err(work_dir.noted_url()?.map_or_else(no_store, MoveError::Moved));
     }
-    let records = everything(&Sqlite::open(work_dir.clone())?)?;
+    let records = Sqlite::open(work_dir.clone())?.everything()?;
     let count = records.len();
+    fill_zookeeper(records, url, Some(work_dir.clone())).await?;
+    work_dir.note_zookeeper(url)?;
+    Ok((count, work_dir.retire_store()?))
+}
 
+/// Makes a store of a backup, in `directory` or else at `url`. It never replaces one.
+pub async fn restore(
+    backup: Backup,
+    directory: &Path,
+    url: Option<&ZkUrl>,
+) -> Result<(), MoveError> {
+    let work_dir = WorkDir::lock(directory)?;
+    if work_dir.has_store()? {
+        return Err(MoveError::HasStore(directory.into()));
+    }
+    let Some(url) = url else {
+        work_dir.check_for_sqlite()?;
+        return Ok(Sqlite::create(&work_dir, backup.records)?);
+    };
+    // That the directory remembers a store which has vanished is the very reason to restore one.
+    fill_zookeeper(backup.records, url, None).await?;
+    Ok(work_dir.note_zookeeper(url)?)
+}
+
+async fn fill_zookeeper(
+    records: Changes,
+    url: &ZkUrl,
+    work_dir: Option<Arc<WorkDir>>,
+) -> Result<(), MoveError> {
     // Standing in the election keeps masters out of the store meanwhile.
     let info = MasterInfo { id: "store-move".into(), ..MasterInfo::default() };
     let mut candidate = Candidate::stand(url, SESSION_TIMEOUT, &info).await?;
@@ -57,27 +87,21 @@ pub async fn move_to_zookeeper(
         if candidate.rival().await?.is_some() {
             return Err(MoveError::Led(url.clone()));
         }
-        let (fence, work_dir) = (candidate.take_office().await?, work_dir.clone());
-        let copied = tokio::task::spawn_blocking(move || copy(records, fence, &work_dir));
+        let fence = candidate.take_office().await?;
+        let copied = tokio::task::spawn_blocking(move || copy(records, fence, work_dir.as_deref()));
         copied.await.map_err(|_| MoveError::Interrupted)?
     };
     let copied = copied.await;
     candidate.withdraw().await;
-    copied?;
-    work_dir.note_zookeeper(url)?;
-    Ok((count, work_dir.retire_store()?))
+    copied
 }
 
-fn copy(records: Changes, fence: Fence, work_dir: &WorkDir) -> Result<(), MoveError> {
+fn copy(records: Changes, fence: Fence, work_dir: Option<&WorkDir>) -> Result<(), MoveError> {
     let url = fence.url.clone();
     let mut target = ZooKeeper::open(fence, work_dir)?;
-    match everything(&target)? {
+    match target.everything()? {
         present if present == records => Ok(()),
         present if present.is_empty() => Ok(target.write(records)?),
         _ => Err(MoveError::Occupied(url)),
     }
-}
-
-fn everything(store: &impl Backend) -> Result<Changes, StoreError> {
-    store.keys("")?.into_iter().map(|key| store.get(&key).map(|value| (key, value))).collect()
 }

@@ -26,9 +26,7 @@ pub(super) struct Sqlite {
 impl Sqlite {
     pub fn open(work_dir: Arc<WorkDir>) -> Result<Self, StoreError> {
         if !work_dir.has_store()? {
-            work_dir.create_store(|directory| {
-                Self::connect(directory.join(FILE_NAME), OpenFlags::SQLITE_OPEN_CREATE)?.format()
-            })?;
+            Self::create(&work_dir, Changes::new())?;
         }
         let path = work_dir.store().join(FILE_NAME);
         if path.try_exists().is_ok_and(|exists| !exists) {
@@ -39,6 +37,16 @@ impl Sqlite {
         store.work_dir = Some(work_dir);
         store.verify()?;
         Ok(store)
+    }
+
+    /// The store appears with all of these records, or not at all.
+    pub fn create(work_dir: &WorkDir, records: Changes) -> Result<(), StoreError> {
+        work_dir.create_store(|directory| {
+            let mut store =
+                Self::connect(directory.join(FILE_NAME), OpenFlags::SQLITE_OPEN_CREATE)?;
+            store.format()?;
+            store.write(records)
+        })
     }
 
     pub fn in_memory() -> Result<Self, StoreError> {

@@ -51,7 +51,7 @@ impl World {
                 self.machines.get_mut(&machine).unwrap().restart(&mut self.rng);
             }
             (23, ..) if self.rng.random() => self.restart_master(),
-            (24..29, ..) if !role.contains('/') && !self.is_eager => self.set_quota(role),
+            (24..29, ..) if !self.is_eager => self.set_quota(role),
             (29..31, ..) => {
                 let weight = self.rng.random_range(1..4).into();
                 self.harness.set_weights([(role.to_owned(), weight)]).unwrap();

@@ -239,19 +239,25 @@ impl Books {
             if cpus(&offer.resources.unreserved_scalars()) == 0 {
                 continue;
             }
-            let own = self.quotas.iter().find(|(role, _)| is_within(&offer.role, role));
-            if let Some((role, quota)) = own {
-                self.checks.limits += 1;
+            let above = || self.quotas.iter().filter(|(role, _)| is_within(&offer.role, role));
+            for (role, quota) in above() {
                 assert!(self.consumed(role) <= quota.limit, "{role} is over its limit");
             }
-            if own.is_none_or(|(role, quota)| self.consumed(role) > quota.guarantee) {
-                let quotas = self.quotas.iter();
-                let unmet = quotas.map(|(role, it)| (it.guarantee - self.consumed(role)).max(0));
-                let unmet: i64 = unmet.sum();
+            self.checks.limits += above().count() as u64;
+            if above().all(|(role, quota)| self.consumed(role) > quota.guarantee) {
+                let unmet: i64 = ["a", "b", "c"].map(|role| self.unmet(role)).iter().sum();
                 self.checks.guarantees += u64::from(unmet > 0);
                 assert!(unreserved_free >= unmet, "{} took what is guaranteed", offer.role);
             }
         }
+    }
+
+    /// What must still be free for a role and the one below it. The two guarantees overlap.
+    fn unmet(&self, role: &str) -> i64 {
+        let below = if role == "a" { self.unmet("a/x") } else { 0 };
+        let Some(quota) = self.quotas.get(role) else { return below };
+        let consumed = self.consumed(role);
+        (quota.guarantee - consumed).max(below).min(quota.limit - consumed).max(0)
     }
 
     /// The cpus that a role and those below it use, are offered, or have reserved.

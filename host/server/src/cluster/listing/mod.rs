@@ -1,5 +1,6 @@
 //! The cluster as tables that can be searched, sorted and read a page at a time.
 
+mod reserved;
 mod rows;
 mod tables;
 
@@ -7,10 +8,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use proffer_allocator::Quantities;
-pub use rows::{AgentRow, FrameworkRow, OfferRow, RoleRow, Summary, TaskRow};
+pub use rows::{
+    AgentRow, Disconnected, FrameworkRow, OfferRow, ReservationRow, RoleRow, Summary, TaskRow,
+    VolumeRow,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::reserved::{reservation_rows, volume_rows};
 pub use self::tables::{agent_rows, framework_rows, offer_rows, role_rows, task_rows};
 use proffer_master::{Master, Snapshot};
 
@@ -25,8 +30,8 @@ pub type Amounts = BTreeMap<String, f64>;
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Selection {
-    /// Up to 16 words that must all occur among a row's names, ids, roles, state and attributes, in
-    /// any letter case.
+    /// Up to 16 words that must all occur among a row's names, ids, roles, state, attributes and
+    /// last message, in any letter case.
     pub search: String,
     /// Only this framework, or its tasks or offers. An id.
     pub framework: Option<String>,
@@ -42,6 +47,8 @@ pub struct Selection {
     pub offset: usize,
     /// How many rows to show: 50 by default, and at most 1,000.
     pub limit: Option<usize>,
+    /// Every row, in place of a page.
+    pub whole: bool,
 }
 
 /// What a table can be sorted by. `cpus` and `mem` are the amounts in use, or an offer's.
@@ -62,13 +69,15 @@ pub enum Column {
 }
 
 /// Part of a table.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "{Row}Page")]
 pub struct Page<Row> {
     /// The master's time.
     pub now: f64,
     /// How many rows match, shown or not.
     pub count: usize,
+    /// How many more would with `ended`.
+    pub ended_left_out: usize,
     /// Those asked for.
     pub rows: Vec<Row>,
 }
@@ -110,6 +119,10 @@ trait Item<'a> {
     fn identity(&self) -> (&'a str, Key<'a>);
 
     fn row(&self) -> Self::Row;
+
+    fn has_ended(&self) -> bool {
+        false
+    }
 }
 
 fn page<'a, T: Item<'a>>(
@@ -124,17 +137,25 @@ fn page<'a, T: Item<'a>>(
         words.iter().all(|word| text.contains(word))
     };
     let mut items: Vec<_> = items.filter(|item| words.is_empty() || matches(item)).collect();
+    let matching = items.len();
+    items.retain(|item| selection.ended || !item.has_ended());
     match selection.descending {
         true => items.sort_by_cached_key(|it| (Reverse(it.key(selection.sort)), it.identity())),
         false => items.sort_by_cached_key(|it| (it.key(selection.sort), it.identity())),
     }
     let limit = selection.limit.unwrap_or(DEFAULT_ROWS).min(MAX_ROWS);
+    let limit = if selection.whole { items.len() } else { limit };
     let rows = items.iter().skip(selection.offset).take(limit).map(Item::row).collect();
-    Page { now: snapshot.taken.as_secs_f64(), count: items.len(), rows }
+    Page {
+        now: snapshot.taken.as_secs_f64(),
+        count: items.len(),
+        ended_left_out: matching - items.len(),
+        rows,
+    }
 }
 
 impl Summary {
-    /// The cluster's totals. Unlike a snapshot, it costs nothing for each agent, task or offer.
+    /// The cluster's totals. Unlike a snapshot, it costs nothing for each task or offer.
     pub fn of(master: &Master) -> Self {
         let (mut tasks, mut offers, mut offered) = (0, 0, Quantities::default());
         for member in master.allocator().members() {
@@ -143,7 +164,19 @@ impl Summary {
             offered += &(member.allocated.clone() - member.used);
         }
         let total = master.allocator().scalar_total();
+        let (mut away, mut away_total, mut away_used) =
+            (0, Quantities::default(), Quantities::default());
+        for agent in master.disconnected_agents() {
+            away += 1;
+            away_total += &agent.total().scalars();
+            away_used += &agent.used().scalars().min(&agent.total().scalars());
+        }
         Summary {
+            disconnected: Disconnected {
+                agents: away,
+                total: amounts(&away_total),
+                used: amounts(&away_used),
+            },
             agents: master.allocator().agent_count(),
             frameworks: master.allocator().framework_count(),
             tasks,

@@ -1,7 +1,7 @@
 //! What each table shows. Times are seconds since the epoch.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Amounts;
 
@@ -22,10 +22,21 @@ pub struct Summary {
     pub used: Amounts,
     /// What is on offer.
     pub offered: Amounts,
+    /// The part of all that which is on agents without a link. They are not offered.
+    pub disconnected: Disconnected,
+}
+
+/// Agents that are registered and not connected.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[allow(missing_docs)]
+pub struct Disconnected {
+    pub agents: usize,
+    pub total: Amounts,
+    pub used: Amounts,
 }
 
 /// A role. Its amounts include the roles below it.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 pub struct RoleRow {
     pub name: String,
@@ -35,12 +46,14 @@ pub struct RoleRow {
     pub used: Amounts,
     pub offered: Amounts,
     pub reserved: Amounts,
+    /// What counts against its quota: its reservations, and whatever else it uses.
+    pub consumed: Amounts,
     pub guarantees: Amounts,
     pub limits: Amounts,
 }
 
 /// A framework.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 pub struct FrameworkRow {
     pub id: String,
@@ -50,9 +63,9 @@ pub struct FrameworkRow {
     /// Each as `KEY=VALUE`.
     pub labels: Vec<String>,
     /// Such as `GPU_RESOURCES`.
-    pub capabilities: Vec<&'static str>,
+    pub capabilities: Vec<String>,
     /// `active`, `suppressed`, `disconnected` or `ended`.
-    pub state: &'static str,
+    pub state: String,
     /// When it first subscribed to this master.
     pub since: Option<f64>,
     /// When it was last offered anything.
@@ -66,7 +79,7 @@ pub struct FrameworkRow {
 }
 
 /// An agent.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 pub struct AgentRow {
     pub id: String,
@@ -74,7 +87,7 @@ pub struct AgentRow {
     pub name: String,
     pub port: i32,
     /// `active`, `deactivated` or `disconnected`.
-    pub state: &'static str,
+    pub state: String,
     /// Each as `NAME:VALUE`.
     pub attributes: Vec<String>,
     /// When it registered.
@@ -89,13 +102,13 @@ pub struct AgentRow {
 }
 
 /// A task.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 pub struct TaskRow {
     pub id: String,
     pub name: String,
     /// Such as `TASK_RUNNING`.
-    pub state: &'static str,
+    pub state: String,
     /// What its last status said.
     pub message: Option<String>,
     pub framework_id: String,
@@ -111,7 +124,7 @@ pub struct TaskRow {
 }
 
 /// An offer that has not been answered.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs)]
 pub struct OfferRow {
     pub id: String,
@@ -127,4 +140,40 @@ pub struct OfferRow {
     /// When it will be rescinded, if ever.
     pub expires: Option<f64>,
     pub resources: Amounts,
+}
+
+/// What one agent has reserved for a role in one way, its volumes included.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+pub struct ReservationRow {
+    pub agent_id: String,
+    /// The agent's host name.
+    pub agent: String,
+    pub role: String,
+    /// False for one that the agent's `--resources` makes.
+    pub dynamic: bool,
+    /// Who made it.
+    pub principal: Option<String>,
+    /// As in `cpus:2;mem:512`.
+    pub resources: String,
+}
+
+/// A persistent volume.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs)]
+pub struct VolumeRow {
+    pub id: String,
+    pub agent_id: String,
+    /// The agent's host name.
+    pub agent: String,
+    pub role: String,
+    /// In MB.
+    pub size: f64,
+    /// Where it appears in a sandbox.
+    pub path: String,
+    pub shared: bool,
+    /// Whether a task or an executor has it.
+    pub in_use: bool,
+    /// Who made it.
+    pub principal: Option<String>,
 }

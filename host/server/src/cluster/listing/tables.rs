@@ -1,20 +1,20 @@
 //! How each table is searched, sorted and turned into rows.
 
-use std::collections::BTreeMap;
-
 use proffer_allocator::Quantities;
 use proffer_mesos::{legacy, v1};
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use super::{
-    AgentRow, Amounts, Column, FrameworkRow, Item, Key, OfferRow, Page, RoleRow, Selection,
-    TaskRow, amounts, page,
+    AgentRow, Column, FrameworkRow, Item, Key, OfferRow, Page, RoleRow, Selection, TaskRow,
+    amounts, page,
 };
 use proffer_master::snapshot::{
     AgentView, FrameworkView, OfferView, RoleView, Share, Snapshot, Usage, sum_by,
 };
 use proffer_master::{Task, roles_of};
+
+use crate::cluster::roles::stated;
 
 /// A page of roles.
 pub fn role_rows(snapshot: &Snapshot, selection: &Selection) -> Page<RoleRow> {
@@ -51,12 +51,11 @@ pub fn task_rows(snapshot: &Snapshot, selection: &Selection) -> Page<TaskRow> {
     let names: FxHashMap<_, _> = addresses.map(|it| (&it.id, &*it.info.hostname)).collect();
     let names = &names;
     let tasks = selected_frameworks(snapshot, selection).flat_map(|framework| {
-        let tasks = framework.all_tasks().filter(|task| {
-            (selection.ended || !task.state.is_terminal()) && selection.takes(&task.agent_id)
-        });
+        let tasks = framework.all_tasks().filter(|task| selection.takes(&task.agent_id));
         tasks.map(move |task| TaskItem {
             task,
-            framework,
+            framework: &framework.info,
+            is_orphaned: framework.removed.is_some(),
             agent: names.get(&task.agent_id).copied(),
         })
     });
@@ -73,13 +72,12 @@ fn selected_frameworks<'a>(
     snapshot: &'a Snapshot,
     selection: &Selection,
 ) -> impl Iterator<Item = &'a FrameworkView> {
-    let all =
-        snapshot.frameworks.iter().chain(snapshot.past_frameworks().filter(|_| selection.ended));
+    let all = snapshot.frameworks.iter().chain(snapshot.past_frameworks());
     all.filter(|it| selection.framework.as_ref().is_none_or(|id| id == it.id()))
 }
 
 impl Selection {
-    fn takes(&self, agent: &v1::AgentId) -> bool {
+    pub(super) fn takes(&self, agent: &v1::AgentId) -> bool {
         self.agent.as_ref().is_none_or(|id| *id == agent.value)
     }
 }
@@ -107,11 +105,6 @@ impl<'a> Item<'a> for RoleItem<'a> {
 
     fn row(&self) -> RoleRow {
         let quota = self.snapshot.quotas.get(self.name);
-        let stated = |it: &BTreeMap<String, i64>| -> Amounts {
-            it.iter()
-                .map(|(name, it)| (name.clone(), proffer_master::resources::amount(*it)))
-                .collect()
-        };
         let scalars = |quantities: &Quantities| amounts(&quantities.min(&self.view.held_scalars));
         RoleRow {
             name: self.name.into(),
@@ -120,6 +113,7 @@ impl<'a> Item<'a> for RoleItem<'a> {
             used: scalars(&self.view.allocated),
             offered: scalars(&self.view.offered),
             reserved: amounts(&self.view.reserved),
+            consumed: amounts(&self.view.consumed),
             guarantees: quota.map(|it| stated(&it.guarantees)).unwrap_or_default(),
             limits: quota.map(|it| stated(&it.limits)).unwrap_or_default(),
         }
@@ -149,6 +143,10 @@ impl<'a> Item<'a> for &'a FrameworkView {
         (self.id(), Key::count(0))
     }
 
+    fn has_ended(&self) -> bool {
+        self.removed.is_some()
+    }
+
     fn row(&self) -> FrameworkRow {
         let labels = self.info.labels.iter().flat_map(|all| &all.labels);
         let capabilities = self.info.capabilities.iter();
@@ -158,8 +156,8 @@ impl<'a> Item<'a> for &'a FrameworkView {
             principal: self.info.principal.clone(),
             roles: roles_of(&self.info).map(Into::into).collect(),
             labels: labels.map(|label| format!("{}={}", label.key, label.value())).collect(),
-            capabilities: capabilities.map(|it| it.r#type().as_str_name()).collect(),
-            state: self.standing(),
+            capabilities: capabilities.map(|it| it.r#type().as_str_name().into()).collect(),
+            state: self.standing().into(),
             since: self.since(),
             last_offer: self.last_offer,
             tasks: self.running().count(),
@@ -204,7 +202,8 @@ impl<'a> Item<'a> for AgentItem<'a> {
 
     fn text(&self) -> String {
         let (address, attributes) = (&self.view.address, self.attributes().join(" "));
-        [&address.id.value, &address.info.hostname, self.standing(), &attributes].join(" ")
+        let place = format!("{}:{}", address.info.hostname, address.info.port());
+        [&address.id.value, &place, self.standing(), &attributes].join(" ")
     }
 
     fn key(&self, column: Column) -> Key<'a> {
@@ -229,7 +228,7 @@ impl<'a> Item<'a> for AgentItem<'a> {
             id: address.id.value.clone(),
             name: address.info.hostname.clone(),
             port: address.info.port(),
-            state: self.standing(),
+            state: self.standing().into(),
             attributes: self.attributes(),
             since: self.view.registered.as_secs_f64(),
             tasks: self.tasks,
@@ -243,7 +242,9 @@ impl<'a> Item<'a> for AgentItem<'a> {
 
 struct TaskItem<'a> {
     task: &'a Task,
-    framework: &'a FrameworkView,
+    framework: &'a v1::FrameworkInfo,
+    /// Whether its framework has ended.
+    is_orphaned: bool,
     agent: Option<&'a str>,
 }
 
@@ -251,34 +252,44 @@ impl<'a> Item<'a> for TaskItem<'a> {
     type Row = TaskRow;
 
     fn text(&self) -> String {
-        let Self { task, framework, agent } = self;
+        let Self { task, framework, agent, .. } = self;
+        let message = task.last_message().unwrap_or_default();
         let (state, agent) = (task.state.as_str_name(), agent.unwrap_or_default());
-        [&task.id.value, &task.name, state, &task.role, &framework.info.name, agent].join(" ")
+        [&task.id.value, &task.name, state, &task.role, &framework.name, agent, &message].join(" ")
     }
 
     fn key(&self, column: Column) -> Key<'a> {
         let task = self.task;
         match column {
             Column::State => Key::text(task.state.as_str_name()),
-            Column::Framework => Key::text(&self.framework.info.name),
+            Column::Framework => Key::text(&self.framework.name),
             Column::Since => Key::measure(task.launched.as_secs_f64()),
             _ => column.amount(|| task.resources.scalars()).unwrap_or(Key::text(&task.name)),
         }
     }
 
     fn identity(&self) -> (&'a str, Key<'a>) {
-        (self.framework.id(), Key::text(&self.task.id.value))
+        (self.framework.id.as_ref().map_or("", |id| &id.value), Key::text(&self.task.id.value))
+    }
+
+    fn has_ended(&self) -> bool {
+        self.is_orphaned || self.task.state.is_terminal()
     }
 
     fn row(&self) -> TaskRow {
-        let Self { task, framework, agent } = self;
+        TaskRow::of(self.task, self.framework, self.agent)
+    }
+}
+
+impl TaskRow {
+    pub(crate) fn of(task: &Task, framework: &v1::FrameworkInfo, agent: Option<&str>) -> Self {
         TaskRow {
             id: task.id.value.clone(),
             name: task.name.clone(),
-            state: task.state.as_str_name(),
-            message: task.to_message().statuses.pop().and_then(|status| status.message),
-            framework_id: framework.id().into(),
-            framework: framework.info.name.clone(),
+            state: task.state.as_str_name().into(),
+            message: task.last_message(),
+            framework_id: framework.id.clone().unwrap_or_default().value,
+            framework: framework.name.clone(),
             role: task.role.to_string(),
             agent_id: task.agent_id.value.clone(),
             agent: agent.map(Into::into),

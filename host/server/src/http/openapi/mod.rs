@@ -4,7 +4,7 @@
 
 mod signature;
 
-pub(crate) use self::signature::{Binary, TableFile};
+pub(crate) use self::signature::{Binary, Download, TableFile, TextFile};
 use axum::Json;
 use axum::handler::Handler;
 use axum::http::header::CONTENT_TYPE;

@@ -2,13 +2,16 @@
 
 use axum::Json;
 use axum::body::Body;
-use axum::extract::Path;
+use axum::extract::{Path, Request};
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use axum::response::AppendHeaders;
 use proffer_access::Caller;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use super::Operation;
+use crate::change::{Author, Message};
 use crate::http::json_error::{Document, JsonError, Parameters};
 use crate::term::Term;
 
@@ -42,6 +45,12 @@ impl Argument for Caller {
     fn describe(_: &mut Operation) {}
 }
 
+impl Argument for Author {
+    fn describe(operation: &mut Operation) {
+        Parameters::<Message>::describe(operation);
+    }
+}
+
 impl Argument for Term {
     fn describe(operation: &mut Operation) {
         let responses = &mut operation.json["responses"];
@@ -72,22 +81,33 @@ impl Argument for Body {
     }
 }
 
-/// A body that is a data table's file.
-pub(crate) struct TableFile(pub Body);
+macro_rules! files {
+    ($($(#[$about:meta])* $name:ident: $($media_type:literal)*;)*) => {$(
+        $(#[$about])*
+        pub(crate) struct $name(pub Body);
 
-impl<S: Sync> axum::extract::FromRequest<S> for TableFile {
-    type Rejection = std::convert::Infallible;
+        impl<S: Sync> axum::extract::FromRequest<S> for $name {
+            type Rejection = std::convert::Infallible;
 
-    async fn from_request(request: axum::extract::Request, _: &S) -> Result<Self, Self::Rejection> {
-        Ok(Self(request.into_body()))
-    }
+            async fn from_request(request: Request, _: &S) -> Result<Self, Self::Rejection> {
+                Ok(Self(request.into_body()))
+            }
+        }
+
+        impl Argument for $name {
+            fn describe(operation: &mut Operation) {
+                operation.json["requestBody"] =
+                    json!({"required": true, "content": {$($media_type: {}),*}});
+            }
+        }
+    )*};
 }
 
-impl Argument for TableFile {
-    fn describe(operation: &mut Operation) {
-        operation.json["requestBody"] =
-            json!({"required": true, "content": {"text/csv": {}, "application/json": {}}});
-    }
+files! {
+    /// A body that is a data table's file.
+    TableFile: "text/csv" "application/json";
+    /// A body that is a cluster file.
+    TextFile: "application/toml" "application/json";
 }
 
 impl<T: JsonSchema> Argument for Parameters<T> {
@@ -145,6 +165,29 @@ impl Answer for Binary {
     fn describe(operation: &mut Operation) {
         operation.json["responses"]["200"] =
             json!({"description": "Done.", "content": {"application/octet-stream": {}}});
+    }
+}
+
+/// An answer that a browser saves under this name, and never shows.
+pub(crate) struct Download {
+    pub name: String,
+    pub headers: Vec<(&'static str, u64)>,
+    pub body: Body,
+}
+
+impl axum::response::IntoResponse for Download {
+    fn into_response(self) -> axum::response::Response {
+        let disposition =
+            format!("attachment; filename*=UTF-8''{}", proffer_client::segment(&self.name));
+        let kind =
+            [(CONTENT_TYPE, "application/octet-stream".into()), (CONTENT_DISPOSITION, disposition)];
+        (kind, AppendHeaders(self.headers), self.body).into_response()
+    }
+}
+
+impl Answer for Download {
+    fn describe(operation: &mut Operation) {
+        Binary::describe(operation);
     }
 }
 

@@ -88,7 +88,8 @@ async fn read(session: &Session, path: &str) -> Result<(Vec<u8>, zk::Stat), zk::
 }
 
 impl ZooKeeper {
-    pub fn open(fence: Fence, work_dir: &WorkDir) -> Result<Self, StoreError> {
+    /// Makes a store where there is none, unless `work_dir` remembers one.
+    pub fn open(fence: Fence, work_dir: Option<&WorkDir>) -> Result<Self, StoreError> {
         let mut store = ZooKeeper {
             root: root(&fence.url),
             fence,
@@ -102,7 +103,7 @@ impl ZooKeeper {
         match block_on(read(&store.fence.session, &store.root)) {
             Ok((head, stat)) => block_on(store.replay(&head, stat.version))?,
             Err(zk::Error::NoNode) => {
-                work_dir.check_for_new_store_at(&store.fence.url)?;
+                work_dir.map_or(Ok(()), |it| it.check_for_new_store_at(&store.fence.url))?;
                 block_on(store.create()).map_err(|cause| store.explain(cause))?;
             }
             Err(cause) => return Err(store.explain(cause)),

@@ -2,20 +2,21 @@
 
 use anyhow::bail;
 use proffer_client::segment;
-use proffer_server::documents::{AgentAttributes, Label};
+use proffer_server::cluster_documents::{AgentAttributes, Label};
 
-use crate::output;
-use crate::policy::remote::Query;
+use crate::policy::remote::Edit;
+use crate::{complete, output};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// An agent's id or host name
+    #[arg(add = complete::agents())]
     agent: String,
     /// An attribute to set, or KEY- to remove one
     #[arg(required = true, value_name = "KEY=VALUE")]
     changes: Vec<String>,
     #[command(flatten)]
-    query: Query,
+    edit: Edit,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -28,8 +29,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         }
     }
     let path = format!("/proffer/v1/cluster/agents/{}/attributes", segment(&args.agent));
-    let agent: AgentAttributes = args.query.connect.client()?.post(&path, &label).await?;
-    args.query.show(&agent, |AgentAttributes { id, hostname, attributes }| {
+    let agent: AgentAttributes = args.edit.client()?.post(&path, &label).await?;
+    args.edit.query.show(&agent, |AgentAttributes { id, hostname, attributes }| {
         let pairs = attributes.iter().map(|(name, value)| match value.as_str() {
             Some(text) => format!("{name}={text}"),
             None => format!("{name}={}", value.as_f64().unwrap_or_default()),

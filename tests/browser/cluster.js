@@ -83,10 +83,10 @@ async function reserveAndCreate(page) {
   await visit(page, "Volumes");
   dialog = await press(page, "Create a volume");
   await fill(dialog, { Agent: host, Id: "db", Role: ROLE, Size: "32", Path: "data" });
-  await confirm(dialog, "Create", "Created");
+  await confirm(dialog, "Create", "Volume created");
   dialog = await press(row(page, `db ${host} ${ROLE} 32 MB data`), "Destroy");
   await dialog.getByLabel("I understand").check();
-  await confirm(dialog, "Destroy", "Destroyed");
+  await confirm(dialog, "Destroy", "Volume destroyed");
   await page.getByText("No volumes").waitFor();
 
   await visit(page, "Reservations");
@@ -113,9 +113,13 @@ async function exportAndApply(page) {
   assert.equal((await role()).weight, 2.5);
 
   await asBen(`cluster/roles/${encodeURIComponent(ROLE)}/weight`, { weight: 3.5 });
+  const read = dialog.getByLabel("I have read these changes");
+  await read.check();
   await press(dialog, "Apply 1 change");
   await dialog.getByText("The cluster changed meanwhile").waitFor();
   assert.equal((await role()).weight, 3.5);
+  assert.equal(await dialog.locator("form").evaluate((form) => form.checkValidity()), false);
+  await read.check();
   await confirm(dialog, "Apply 1 change", "Applied 1 change");
   assert.equal((await role()).weight, 7.5);
 }
@@ -138,6 +142,6 @@ async function loseTheAgent(page) {
   await follow(page, host, address);
   const dialog = await press(page, "Remove");
   await dialog.getByLabel("I understand").check();
-  await confirm(dialog, "Remove", "Removed");
+  await confirm(dialog, "Remove", "Agent removed");
   await page.getByText("The master has no such agent").waitFor();
 }

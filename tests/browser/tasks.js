@@ -89,7 +89,7 @@ async function watchAndKill(page) {
   await confirm(
     await fill(await press(page, "Kill"), { Grace: "0", Message: "too loud" }),
     "Kill",
-    "Told to end",
+    "Task killed",
   );
   await page.locator(".facts").getByText("killed").waitFor();
   const [{ action, by, message }] = await asBen("policy/history?limit=1");
@@ -99,7 +99,7 @@ async function watchAndKill(page) {
   const dialog = await press(page, "Tear down");
   assert.equal(await dialog.locator("form").evaluate((form) => form.checkValidity()), false);
   await dialog.getByLabel("I understand").check();
-  await confirm(dialog, "Tear down", "Torn down");
+  await confirm(dialog, "Tear down", "Framework removed");
   await page.locator(".facts").getByText("ended").waitFor();
 }
 
@@ -117,9 +117,9 @@ async function beATenant(operatorsPage) {
 
   await open("tenants", "tia");
   await region(page, "stdout").getByText("hello").waitFor();
-  await confirm(await press(page, "Kill"), "Kill", "Told to end");
+  await confirm(await press(page, "Kill"), "Kill", "Task killed");
   await follow(page.locator(".facts"), "tenants");
   const dialog = await press(page, "Tear down");
   await dialog.getByLabel("I understand").check();
-  await confirm(dialog, "Tear down", "Torn down");
+  await confirm(dialog, "Tear down", "Framework removed");
 }

@@ -64,9 +64,9 @@ export function label(status, agent) {
   });
 }
 
-/** @type {(agent: AgentRow, state: string, outcome: string) => Question["act"]} */
-const setState = (agent, state, outcome) => (_, send) =>
-  send.changeCluster(outcome, route`cluster/agents/${agent.id}/state`, { state });
+/** @type {(agent: AgentRow, state: string) => Question["act"]} */
+const setState = (agent, state) => (_, send) =>
+  send.changeCluster(route`cluster/agents/${agent.id}/state`, { state });
 
 /**
  * @param {Status} status
@@ -78,7 +78,7 @@ export function deactivate(status, agent) {
     verb: "Deactivate",
     body: () =>
       note(name(agent.name), " is not offered until you reactivate it. Its tasks run on."),
-    act: setState(agent, "deactivated", "Deactivated"),
+    act: setState(agent, "deactivated"),
   });
 }
 
@@ -91,7 +91,7 @@ export function reactivate(status, agent) {
     title: "Reactivate an agent",
     verb: "Reactivate",
     body: () => note(name(agent.name), " is offered again."),
-    act: setState(agent, "active", "Reactivated"),
+    act: setState(agent, "active"),
   });
 }
 
@@ -109,6 +109,6 @@ export function removeAgent(status, agent) {
         ` is marked as gone, and its tasks end. It has ${counted(agent.tasks, "task")}.`,
       ),
     loss: "I understand that it can never join with this id again",
-    act: setState(agent, "gone", "Removed"),
+    act: setState(agent, "gone"),
   });
 }

@@ -49,7 +49,7 @@ export function applyFile(status) {
         "Force: set quotas even if the cluster is too small, or a role is over its limit",
         { oninput },
       ),
-      h("div", { role: "status" }, plan && preview(plan.changes, plan.hasMoved)),
+      h("div.preview", { role: "status" }, plan && preview(plan.changes, plan.hasMoved)),
     ],
     act: async (form, send) => {
       const [shown, force] = [plan?.changes.length ? plan : undefined, form.has("force")];
@@ -91,5 +91,11 @@ function preview(changes, hasMoved) {
         "Nothing was applied. These are the changes now.",
       ),
     table("Changes", COLUMNS, changes, (it) => changes.indexOf(it)),
+    // The same button shows and applies, so a double press must not do both.
+    h(
+      "div",
+      { key: JSON.stringify(changes) },
+      checkbox("read", "I have read these changes", { required: true }),
+    ),
   ];
 }

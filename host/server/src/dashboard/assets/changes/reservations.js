@@ -33,14 +33,10 @@ export function reserve(status, agent) {
       textField("resources", "Resources", REQUIRED, "As in cpus:2;mem:512;disk:4G."),
     ],
     act: (form, send) =>
-      send.changeCluster(
-        "Reserved",
-        route`cluster/agents/${agent?.id ?? readText(form, "agent")}/reserve`,
-        {
-          role: readText(form, "role"),
-          resources: readText(form, "resources"),
-        },
-      ),
+      send.changeCluster(route`cluster/agents/${agent?.id ?? readText(form, "agent")}/reserve`, {
+        role: readText(form, "role"),
+        resources: readText(form, "resources"),
+      }),
   });
 }
 
@@ -62,7 +58,7 @@ export function unreserve(status, { agent, agent_id, role, resources }) {
       ),
     ],
     act: (form, send) =>
-      send.changeCluster("Unreserved", route`cluster/agents/${agent_id}/unreserve`, {
+      send.changeCluster(route`cluster/agents/${agent_id}/unreserve`, {
         role,
         resources: readText(form, "resources") || undefined,
       }),
@@ -91,17 +87,13 @@ export function createVolume(status, agent) {
       checkbox("shared", "Shared: several tasks may use it at once"),
     ],
     act: (form, send) =>
-      send.changeCluster(
-        "Created",
-        route`cluster/agents/${agent?.id ?? readText(form, "agent")}/volumes`,
-        {
-          id: readText(form, "volume"),
-          role: readText(form, "role"),
-          size: readText(form, "size"),
-          path: readText(form, "path"),
-          shared: form.has("shared"),
-        },
-      ),
+      send.changeCluster(route`cluster/agents/${agent?.id ?? readText(form, "agent")}/volumes`, {
+        id: readText(form, "volume"),
+        role: readText(form, "role"),
+        size: readText(form, "size"),
+        path: readText(form, "path"),
+        shared: form.has("shared"),
+      }),
   });
 }
 
@@ -124,7 +116,7 @@ export function destroyVolume(status, { id, agent, agent_id, role, size }) {
       ),
     loss: "I understand that its data is deleted for good",
     act: (_, send) =>
-      send.changeCluster("Destroyed", route`cluster/volumes/${id}/destroy`, {
+      send.changeCluster(route`cluster/volumes/${id}/destroy`, {
         agent: agent_id,
         role,
       }),

@@ -36,7 +36,7 @@ export function setWeight(status, role) {
       }),
     ],
     act: (form, send) =>
-      send.changeCluster("Weight set", route`cluster/roles/${readText(form, "role")}/weight`, {
+      send.changeCluster(route`cluster/roles/${readText(form, "role")}/weight`, {
         weight: Number(form.get("weight")),
       }),
   });
@@ -69,11 +69,7 @@ export function setQuota(status, role) {
       if (edited.length === 0)
         return Promise.reject(new Error("Change the guarantee or the limit first"));
       const body = { ...Object.fromEntries(edited), force: form.has("force") };
-      return send.changeCluster(
-        "Quota set",
-        route`cluster/roles/${readText(form, "role")}/quota`,
-        body,
-      );
+      return send.changeCluster(route`cluster/roles/${readText(form, "role")}/quota`, body);
     },
   });
 }

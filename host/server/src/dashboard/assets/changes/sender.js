@@ -1,7 +1,7 @@
 // Sends a dialog's requests, each with the operator's message.
 
 import { request } from "../api.js";
-import { sentence } from "../format.js";
+import { capital, sentence } from "../format.js";
 import { learnNamesOf } from "../widgets/policy.js";
 
 /** @import { Query } from "../api.js" */
@@ -53,11 +53,10 @@ export class Sender {
 
   /**
    * Changes the cluster, and gives the master's words for what changed.
-   * @param {string} outcome Goes before them.
    * @param {string} path
    * @param {object} [body]
    */
-  async changeCluster(outcome, path, body = {}) {
-    return `${outcome}: ${sentence((await this.post(path, body)).detail)}`;
+  async changeCluster(path, body = {}) {
+    return capital(sentence((await this.post(path, body)).detail));
   }
 }

@@ -38,8 +38,7 @@ export function tearDown(status, framework) {
         ` is removed, and its tasks are killed. It has ${counted(framework.tasks, "task")}.`,
       ),
     loss: "I understand that it can never subscribe with this id again",
-    act: (_, send) =>
-      send.changeCluster("Torn down", route`cluster/frameworks/${framework.id}/teardown`),
+    act: (_, send) => send.changeCluster(route`cluster/frameworks/${framework.id}/teardown`),
   });
 }
 
@@ -61,7 +60,7 @@ export function kill(status, task) {
       ),
     ],
     act: (form, send) =>
-      send.changeCluster("Told to end", route`cluster/tasks/${task.id}/kill`, {
+      send.changeCluster(route`cluster/tasks/${task.id}/kill`, {
         framework: task.framework_id,
         grace_seconds: readTime(form, "grace"),
       }),

@@ -1,8 +1,7 @@
 // A page that shows one of the cluster's tables. The master searches, sorts and pages it.
 
 import { linkHere, wholeNumber } from "../address.js";
-import { Refused, keepRefusal } from "../api.js";
-import { capital, number, sentence } from "../format.js";
+import { number } from "../format.js";
 import { h } from "../view.js";
 import { empty, heading } from "../widgets/layout.js";
 import { table } from "../widgets/table.js";
@@ -36,17 +35,10 @@ const ASCENDING = ["name", "state", "framework", "last_offer"];
 export function listing(layout) {
   return async (context) => {
     const selection = select(layout, context);
-    const page = await fetchRows(context, layout.noun, selection).catch(keepRefusal);
-    if (page instanceof Refused && page.status !== 400) throw page;
+    const page = await fetchRows(context, layout.noun, selection);
     return () => [
       heading(layout.title, [controls(layout, selection), layout.tools?.(context)]),
-      h(
-        "div.card",
-        {},
-        page instanceof Refused
-          ? empty("That cannot be searched for", capital(sentence(page.message)))
-          : results(layout, context, selection, page),
-      ),
+      h("div.card", {}, results(layout, context, selection, page)),
     ];
   };
 }

@@ -1,7 +1,7 @@
 //! `proffer export` and `apply`.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -29,8 +29,10 @@ pub async fn export(ExportArgs { with_modules, query }: ExportArgs) -> anyhow::R
     let format = if query.json { "json" } else { "toml" };
     let path = format!("/proffer/v1/cluster/export?format={format}&with_modules={with_modules}");
     let response = query.connect.client()?.send(Method::GET, &path, |request| request).await?;
-    // Such characters are only within strings, where both formats read the same escapes.
-    output::verbatim(printable_json(successful(response).await?.text().await?.trim_end()));
+    let text = successful(response).await?.text().await?;
+    // TOML reads no escapes within single quotes, so a file must get the characters themselves.
+    let is_escaped = query.json || std::io::stdout().is_terminal();
+    output::verbatim(if is_escaped { printable_json(text.trim_end()) } else { text.trim_end().into() });
     Ok(())
 }
 
@@ -91,8 +93,8 @@ async fn read(path: &Path, client: &Client) -> anyhow::Result<Vec<u8>> {
     let (mut file, folder) = (ClusterFile::parse(&bytes)?, path.parent().unwrap_or(Path::new("")));
     let stored: Vec<Module> = client.get("/proffer/v1/modules").await?;
     for link in file.policy.iter_mut().flatten() {
-        if link.wasm.is_none() && !stored.iter().any(|it| link.digest.as_ref() == Some(&it.digest))
-        {
+        let is_meant = |it: &Module| link.digest.as_ref() == Some(&it.digest) && it.goes_by(&link.module);
+        if link.wasm.is_none() && !stored.iter().any(is_meant) {
             include_module(link, folder)?;
         }
     }

@@ -29,8 +29,7 @@ enum Match {
 
 impl<T> Named<'_, T> {
     fn matches(&self, typed: &str) -> Option<Match> {
-        // The ids of frameworks and agents differ only at their end.
-        let ends_id = self.id.strip_suffix(typed).is_some_and(|start| start.ends_with('-'));
+        let ends_id = ends(self.id, typed);
         match typed {
             "" => None,
             _ if self.id == typed => Some(Match::Id),
@@ -41,6 +40,23 @@ impl<T> Named<'_, T> {
             _ => None,
         }
     }
+}
+
+/// The ids of frameworks and agents differ only at their end.
+fn ends(id: &str, typed: &str) -> bool {
+    id.strip_suffix(typed).is_some_and(|start| start.ends_with('-'))
+}
+
+/// For what cannot be undone. Once `web` has gone, the same command must not find `web-2`.
+pub fn require_whole(typed: &str, id: &str, name: &str) -> Result<(), RefusedCall> {
+    if typed == id || typed == name || ends(id, typed) || typed.starts_with(&format!("{name}:")) {
+        return Ok(());
+    }
+    let [typed, name] = [typed, name].map(printable);
+    let text = format!(
+        "\"{typed:.200}\" is only the start of {name:.200} ({id}): give its whole name or id to remove it"
+    );
+    Err(RefusedCall::new(409, text))
 }
 
 /// Goes by id, then by name, then by the start of either or the last part of an id. Of equal matches,

@@ -1,7 +1,8 @@
 //! The one way in which an operator changes anything: check, enter in the history, store, apply.
 //!
 //! All that a change stores goes in one batch with its entry in the history. So no change is made
-//! without its entry, and one of several parts is made wholly or not at all.
+//! without its entry, and one of several parts is made wholly or not at all. Only a kill goes ahead
+//! of its entry. What tenants do to their own work is only logged, or they could fill the history.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,7 +12,7 @@ use axum::Json;
 use axum::extract::{FromRequestParts, Query};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use proffer_access::{Caller, LocalUser};
+use proffer_access::{Caller, LocalUser, Right};
 use proffer_master::{ChangeKind, Master, Prepared, RefusedCall, Time};
 use proffer_rollout::{Action, ChangeError, Operator, Rollout};
 use schemars::JsonSchema;
@@ -32,6 +33,9 @@ const MAX_MESSAGE_BYTES: usize = 1000;
 /// How long a change keeps the next one waiting, for the sake of its own first round.
 const PROOF_WAIT: Duration = Duration::from_millis(50);
 
+/// How long the answer to a kill waits for its entry to be stored.
+const ENTRY_WAIT: Duration = Duration::from_secs(2);
+
 /// Who makes a change, and what they say about it.
 pub(crate) struct Author {
     pub caller: Caller,
@@ -42,6 +46,21 @@ pub(crate) struct Author {
 pub(crate) struct Message {
     /// Goes into the history. Up to 1,000 bytes.
     message: Option<String>,
+}
+
+impl Author {
+    fn is_operator(&self) -> bool {
+        self.caller.require(Right::Operate).is_ok()
+    }
+
+    async fn signature(self, if_revision: Option<u64>) -> Operator {
+        let user = self.caller.local_user();
+        let name = match self.caller.principal() {
+            Some(principal) => Some(principal.to_owned()),
+            None => blocking(move || user.map(LocalUser::name)).await,
+        };
+        Operator { name, message: self.message, if_revision }
+    }
 }
 
 impl<S: Sync> FromRequestParts<S> for Author {
@@ -77,19 +96,23 @@ pub(crate) struct Draft<'a> {
     pub rollout: &'a mut Rollout,
     pub master: &'a Master,
     pub now: Time,
+    is_entered: bool,
     prepared: Vec<Prepared>,
     details: Vec<String>,
 }
 
 impl<'a> Draft<'a> {
     pub fn new(rollout: &'a mut Rollout, master: &'a Master, now: Time) -> Self {
-        Self { rollout, master, now, prepared: Vec::new(), details: Vec::new() }
+        Self { rollout, master, now, is_entered: true, prepared: Vec::new(), details: Vec::new() }
     }
 
     /// Adds a change of the master's, which is applied once it is stored.
     pub fn add(&mut self, prepared: Prepared) {
         let (kind, detail) = self.master.describe_change(&prepared);
-        self.rollout.note(action(kind), detail.clone(), self.now);
+        match self.is_entered {
+            true => self.rollout.note(action(kind), detail.clone(), self.now),
+            false => tracing::info!(target: "audit", detail, "{}", action(kind)),
+        }
         self.details.push(format!("{}: {detail}", action(kind)));
         self.prepared.push(prepared);
     }
@@ -110,20 +133,20 @@ impl Change {
     pub async fn make<T: Send + 'static>(
         mut self,
         term: &Term,
-        Author { caller, message }: Author,
+        author: Author,
         act: impl FnOnce(&mut Draft) -> Result<T, JsonError> + Send + 'static,
     ) -> Result<Changed<T>, JsonError> {
-        let (term, user) = (term.clone(), caller.local_user());
-        let name = match caller.principal() {
-            Some(principal) => Some(principal.to_owned()),
-            None => blocking(move || user.map(LocalUser::name)).await,
-        };
+        let (term, is_entered) = (term.clone(), author.is_operator());
+        let operator = author.signature(self.if_revision).await;
         self.modules
             .iter_mut()
             .filter(|it| it.is_upload)
-            .for_each(|it| it.module.by.clone_from(&name));
-        let span = tracing::info_span!("swap", by = name);
-        let operator = Operator { name, message, if_revision: self.if_revision };
+            .for_each(|it| it.module.by.clone_from(&operator.name));
+        let span = tracing::info_span!("swap", by = operator.name);
+        let act = move |draft: &mut Draft| {
+            draft.is_entered = is_entered;
+            act(draft)
+        };
         let work = async move {
             let waiting = &term.policies.changes_waiting;
             waiting.send_modify(|count| *count += 1);
@@ -173,11 +196,12 @@ impl Change {
             }
         };
         let written = match unsaved {
-            None if !new_modules.is_empty() => write(Batch::new()).await,
+            None if is_durable || !new_modules.is_empty() => write(Batch::new()).await,
             unsaved => background::write(&term.engine, unsaved, write).await,
         };
         if let Err(error) = written {
             let _ = term.engine.with_rollout(|rollout, _, _| rollout.undo(before)).await;
+            tracing::warn!(target: "audit", %error, "a change could not be stored, and was taken back");
             if error.is_unconfirmed() {
                 return Err(error);
             }
@@ -209,6 +233,52 @@ pub(crate) async fn change_cluster(
     let act = |draft: &mut Draft| prepare(draft.master, draft.now).map(|it| draft.add(it));
     let Changed { status, details, .. } = Change::default().make(term, author, act).await?;
     Ok(Json(Done { revision: status.revision, detail: details.concat() }))
+}
+
+/// The same for a change that stores nothing. It must work even if the task has filled the disk.
+pub(crate) async fn change_at_once(
+    term: &Term,
+    author: Author,
+    prepare: impl FnOnce(&Master) -> Result<Prepared, JsonError> + Send + 'static,
+) -> Result<Json<Done>, JsonError> {
+    let (is_entered, term) = (author.is_operator(), term.clone());
+    let operator = author.signature(None).await;
+    let engine = term.engine.clone();
+    let (made, answer) = tokio::sync::oneshot::channel();
+    // Its own task, so that a client that hangs up cannot keep the change out of the history.
+    let entered = tokio::spawn(async move {
+        let applied = term.engine.call(|master, now| {
+            let prepared = prepare(master)?;
+            let (kind, detail) = master.describe_change(&prepared);
+            master.apply(prepared, now)?;
+            Ok::<_, JsonError>((action(kind), detail))
+        });
+        let applied = applied.await.map_err(JsonError::from).flatten();
+        let entry = applied.as_ref().ok().cloned();
+        let _ = made.send(applied);
+        let Some((action, detail)) = entry else { return };
+        if !is_entered {
+            return tracing::info!(target: "audit", by = operator.name, detail, "{action}");
+        }
+        let _turn = term.policies.changing.lock().await;
+        let _ = enter(&term, operator, action, detail).await;
+        let _ = background::save(&term.engine, &term.policies).await;
+    });
+    let (action, detail) = answer.await.map_err(|_| Stopped)??;
+    let _ = tokio::time::timeout(ENTRY_WAIT, entered).await;
+    let revision = engine.with_rollout(|rollout, _, _| rollout.state().revision).await?;
+    Ok(Json(Done { revision, detail: format!("{action}: {detail}") }))
+}
+
+/// Enters in the history what has already happened.
+async fn enter(term: &Term, by: Operator, action: Action, detail: String) -> Result<(), Stopped> {
+    let noted = term.engine.with_rollout(move |rollout, _, now| {
+        let _ = rollout.change(&Operator { if_revision: None, ..by }, |rollout| {
+            rollout.note(action, detail, now);
+            Ok::<_, ChangeError>(())
+        });
+    });
+    noted.await
 }
 
 /// Waits for the first round after a change, and fails if that did. A slow policy must not hold up
@@ -254,13 +324,7 @@ async fn apply(
     let applied = applied.await?;
     if let Err(refusal) = &applied {
         let detail = format!("revision {revision} did not take effect: {refusal}");
-        let noted = term.engine.with_rollout(move |rollout, _, now| {
-            let _ = rollout.change(&Operator { if_revision: None, ..author }, |rollout| {
-                rollout.note(Action::ChangeFailed, detail, now);
-                Ok::<_, ChangeError>(())
-            });
-        });
-        noted.await?;
+        enter(term, author, Action::ChangeFailed, detail).await?;
     }
     Ok(applied)
 }

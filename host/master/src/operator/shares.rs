@@ -39,14 +39,14 @@ impl Quota {
 }
 
 /// All that is guaranteed, where a role's guarantee includes those below it, and must cover them.
-fn sum_guarantees(quotas: BTreeMap<&str, &Quota>) -> Result<Quantities, String> {
+fn sum_guarantees(quotas: BTreeMap<&str, &Quota>, checks: bool) -> Result<Quantities, String> {
     let mut sums = BTreeMap::<_, Quantities>::new();
     // Each role comes after all of those below it.
     for (role, quota) in quotas.iter().rev() {
         let below = sums.remove(&Some(*role)).unwrap_or_default();
         for (kind, amounts) in [("guarantees", &quota.guarantees), ("limits", &quota.limits)] {
             ensure!(
-                amounts.iter().all(|(name, amount)| below.get(&name.as_str().into()) <= *amount),
+                !checks || amounts.iter().all(|(name, amount)| below.get(&name.as_str().into()) <= *amount),
                 "the roles below '{role}' are guaranteed '{}', which is more than its own {kind} '{}' {FORCE_HINT}",
                 list_quantities(&below),
                 list(amounts)
@@ -169,12 +169,24 @@ impl Master {
                 list(&quota.limits)
             );
         }
-        let changed = quotas.iter().map(|(role, quota)| (role, quota));
-        let all = self.quotas.iter().chain(changed).map(|(role, quota)| (role.as_str(), quota));
+        // What was forced, or has come of losing agents, must not block a change that adds nothing to it.
+        let old = |role: &str| self.quotas.get(role).cloned().unwrap_or_default();
+        let raises = |(role, quota): &(String, Quota)| {
+            !quantities(&old(role).guarantees).contains(&quantities(&quota.guarantees))
+        };
+        let raises = quotas.iter().any(raises);
+        let top = |role: &str| role.split('/').next().map(String::from);
+        let is_related = |role: &str| quotas.iter().any(|(changed, _)| top(changed) == top(role));
+        let before = self.quotas.iter().map(|(role, quota)| (role.as_str(), quota));
+        let after = before.clone().chain(quotas.iter().map(|(role, quota)| (role.as_str(), quota)));
+        let was_sound = sum_guarantees(before.filter(|it| is_related(it.0)).collect(), true).is_ok();
+        if raises || was_sound {
+            sum_guarantees(after.clone().filter(|it| is_related(it.0)).collect(), true)?;
+        }
         let (guaranteed, capacity) =
-            (sum_guarantees(all.collect())?, self.allocator.scalar_total());
+            (sum_guarantees(after.collect(), false)?, self.allocator.scalar_total());
         ensure!(
-            capacity.contains(&guaranteed),
+            !raises || capacity.contains(&guaranteed),
             "total quota guarantees '{}' exceed cluster capacity '{}' {FORCE_HINT}",
             list_quantities(&guaranteed),
             list_quantities(capacity)

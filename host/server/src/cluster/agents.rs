@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::Path;
-use proffer_master::NewVolume;
+use proffer_master::{NewVolume, lookup};
 use proffer_mesos::legacy;
 
 use super::amounts;
@@ -48,7 +48,11 @@ pub(super) async fn set_state(
         Ok(match state {
             AgentState::Active => master.prepare_deactivation(id, false),
             AgentState::Deactivated => master.prepare_deactivation(id, true),
-            AgentState::Gone => master.prepare_gone(id, now),
+            AgentState::Gone => {
+                let hostname = master.labelled_info(&id).unwrap_or_default().hostname;
+                lookup::require_whole(&agent, &id.value, &hostname)?;
+                master.prepare_gone(id, now)
+            }
         }?)
     })
     .await

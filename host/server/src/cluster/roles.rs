@@ -37,6 +37,9 @@ pub(super) async fn set_quota(
         let old = master.quotas().get(&role).cloned().unwrap_or_default();
         let quota =
             [guarantees.unwrap_or(stated(&old.guarantees)), limits.unwrap_or(stated(&old.limits))];
+        if quota.iter().all(BTreeMap::is_empty) && !master.quotas().contains_key(&role) {
+            return Err(JsonError::bad_request(format!("the role {role:.255} has no quota")));
+        }
         prepare_quotas(master, vec![(role, quota)], force)
     })
     .await

@@ -195,6 +195,8 @@ fn load(
     let pinned = pinned.as_ref().map(|it| it.trim_start_matches("sha256:").to_ascii_lowercase());
     let known = wasm.as_deref().map(digest).or(pinned.clone());
     let known = known.and_then(|digest| library.load(&format!("sha256:{digest}")).ok());
+    // A `module` that was edited since the export means another, whatever the digest says.
+    let known = known.filter(|it| wasm.is_some() || it.module.goes_by(module));
     let loaded = match (known, wasm) {
         (Some(known), _) => known,
         (None, Some(wasm)) => {
@@ -212,7 +214,13 @@ fn load(
         (None, None) => library.load_or_pull(module)?,
     };
     match pinned {
-        Some(pinned) if !loaded.module.digest.starts_with(&pinned) => Err(lacks(module)),
+        Some(pinned) if !loaded.module.digest.starts_with(&pinned) => {
+            let text = format!(
+                "{module:.300} is not the module that `digest` pins: remove that line to take it, or \
+                 export with --with-modules"
+            );
+            Err(JsonError::new(StatusCode::UNPROCESSABLE_ENTITY, text))
+        }
         _ => Ok(loaded),
     }
 }
@@ -237,6 +245,8 @@ fn read_table(
     }
     let mut table = Table::new(columns).map_err(JsonError::bad_request)?;
     for (number, row) in (1..).zip(rows) {
+        let key = row.first().map_or(Ok(()), Scalar::check_spelling);
+        key.map_err(|error| JsonError::bad_request(format!("row {number}: {error}")))?;
         let cells = Vec::from_iter(row.iter().map(Scalar::to_string));
         let pushed = table.push(&Vec::from_iter(cells.iter().map(String::as_str)));
         pushed.map_err(|error| JsonError::bad_request(format!("row {number}: {error}")))?;
@@ -346,6 +356,8 @@ fn set_attributes(
                 return Err(refuse("no agent has that host name or id: start it, or leave it out"));
             }
         };
+        let spelling = labels.values().try_for_each(Scalar::check_spelling);
+        spelling.map_err(|it| JsonError::bad_request(format!("attributes of {name:.300}: {it}")))?;
         let labels = labels
             .into_iter()
             .map(|(name, value)| (name, Some(value.to_string()).filter(|it| !it.is_empty())));

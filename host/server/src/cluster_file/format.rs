@@ -90,6 +90,18 @@ pub enum Scalar {
     Truth(bool),
 }
 
+impl Scalar {
+    /// For a name, in which `1.10` is not `1.1`. The parser keeps only the number.
+    pub(super) fn check_spelling(&self) -> Result<(), FormatError> {
+        match self {
+            Self::Number(it) => {
+                Err(FormatError(format!("put {it} in quotes, so that its spelling is kept")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {

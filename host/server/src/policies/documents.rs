@@ -263,6 +263,13 @@ pub struct Module {
     pub source: Option<String>,
 }
 
+impl Module {
+    /// Whether this is its name, or its reference in a registry.
+    pub fn goes_by(&self, name: &str) -> bool {
+        self.manifest.name == name || self.source.as_deref() == Some(name)
+    }
+}
+
 /// A module with the settings that it declares.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ModuleDetails {

@@ -11,6 +11,7 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::Path;
 use proffer_access::{Caller, Need};
+use proffer_master::lookup;
 use proffer_mesos::v1;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -18,7 +19,7 @@ use serde::Deserialize;
 use self::documents::{Kill, TaskDetails, TaskStatus};
 pub(crate) use self::sandboxes::Sandboxes;
 use crate::TaskRow;
-use crate::change::{Author, change_cluster};
+use crate::change::{Author, change_at_once, change_cluster};
 use crate::cluster::documents::Done;
 use crate::http::json_error::{Document, JsonError, NoParameters, Parameters};
 use crate::http::openapi::Api;
@@ -105,7 +106,7 @@ async fn kill(
     let (task, framework) = find::task(&term, &author.caller, task, framework).await?;
     rights::check_ending(&author.caller, &framework)?;
     let framework = framework.id.clone().unwrap_or_default();
-    change_cluster(&term, author, move |master, _| {
+    change_at_once(&term, author, move |master| {
         Ok(master.prepare_kill(framework, task.id.clone(), grace)?)
     })
     .await
@@ -114,12 +115,13 @@ async fn kill(
 async fn teardown(
     term: Term,
     author: Author,
-    Path(framework): Path<String>,
+    Path(typed): Path<String>,
     _: Document<NoParameters>,
 ) -> Result<Json<Done>, JsonError> {
-    let framework = find::framework(&term, &author.caller, framework).await?;
+    let framework = find::framework(&term, &author.caller, typed.clone()).await?;
     rights::check_ending(&author.caller, &framework)?;
     let id = framework.id.clone().unwrap_or_default();
+    lookup::require_whole(&typed, &id.value, &framework.name)?;
     change_cluster(&term, author, move |master, now| {
         master.find_framework(&id.value)?;
         Ok(master.prepare_teardown(id, now)?)

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::ArgAction;
-use proffer_agent::{Config, Exit};
+use proffer_agent::{Config, Enforcement, Exit, HostPath};
 use proffer_mesos::{duration, text, v1};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -42,6 +42,10 @@ pub struct Args {
     domain: Option<v1::DomainInfo>,
     #[command(flatten)]
     tasks: TaskArgs,
+    #[command(flatten)]
+    limits: LimitArgs,
+    #[command(flatten)]
+    containers: ContainerArgs,
     #[command(flatten)]
     connect: connect::Args,
     #[command(flatten)]
@@ -86,6 +90,64 @@ struct TaskArgs {
     disk_watch_interval: Duration,
 }
 
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits")]
+struct LimitArgs {
+    /// Let tasks use more than they were offered, and write to read-only persistent volumes
+    #[arg(long)]
+    no_enforce_limits: bool,
+    /// The cgroup below which the agent makes its own; with `none` it only watches the processes
+    #[arg(long, value_name = "NAME", env = "PROFFER_CGROUPS_ROOT", default_value = "proffer")]
+    #[arg(value_parser = cgroup_name)]
+    cgroups_root: PathBuf,
+    /// How many processes and threads a task may have
+    #[arg(long, value_name = "N", default_value_t = 4096)]
+    #[arg(value_parser = clap::value_parser!(u64).range(16..=4_000_000))]
+    max_task_processes: u64,
+    /// How often to measure a sandbox or a volume that has a size
+    #[arg(long, value_name = "TIME", value_parser = duration::parse, default_value = "15secs")]
+    container_disk_watch_interval: Duration,
+    /// When to start a new file for a task's output; four full ones are kept, and 0 keeps it all in one
+    #[arg(long, value_name = "MIB", default_value_t = 100)]
+    output_file_size: u32,
+    /// How often to measure what tasks use, for policies and the dashboard
+    #[arg(long, value_name = "TIME", value_parser = duration::parse, default_value = "5secs")]
+    usage_interval: Duration,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Containers")]
+struct ContainerArgs {
+    /// A directory that containers may mount to read, or with :rw to write as well
+    #[arg(long, value_name = "DIR[:rw]", value_parser = host_path)]
+    allow_host_path: Vec<HostPath>,
+    /// Let a container that runs as root ask to be privileged, which gives it the whole machine
+    #[arg(long)]
+    allow_privileged: bool,
+    /// How much of the disk unpacked images may take
+    #[arg(long, value_name = "MIB", default_value_t = 20_480)]
+    image_cache_size: u32,
+    /// A Docker config.json whose logins every task's image may be pulled with
+    #[arg(long, value_name = "FILE")]
+    docker_config: Option<PathBuf>,
+}
+
+fn cgroup_name(typed: &str) -> anyhow::Result<PathBuf> {
+    let name = Path::new(typed.trim_matches('/'));
+    let is_plain = name.components().all(|part| matches!(part, Component::Normal(_)));
+    ensure!(
+        is_plain && name != "" && !name.starts_with("sys/fs"),
+        "give a cgroup's name without where cgroups are mounted, such as proffer or batch/proffer"
+    );
+    Ok(name.into())
+}
+
+fn host_path(typed: &str) -> anyhow::Result<HostPath> {
+    let writable = typed.strip_suffix(":rw");
+    let path = Path::new(writable.or(typed.strip_suffix(":ro")).unwrap_or(typed)).canonicalize()?;
+    Ok(HostPath { path, is_writable: writable.is_some() })
+}
+
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let client = self.connect.client()?;
@@ -118,7 +180,8 @@ impl Args {
     }
 
     fn config(self) -> anyhow::Result<Config> {
-        let tasks = self.tasks;
+        let Self { tasks, limits, containers, .. } = self;
+        let shortest = Duration::from_millis(100);
         ensure!((0.0..=1.0).contains(&tasks.gc_disk_headroom), "--gc-disk-headroom is from 0 to 1");
         // The parser's own message could repeat a secret.
         let environment = match tasks.executor_environment_variables {
@@ -147,6 +210,21 @@ impl Args {
             gc_delay: tasks.gc_delay,
             gc_disk_headroom: tasks.gc_disk_headroom,
             disk_watch_interval: tasks.disk_watch_interval,
+            enforcement: (!limits.no_enforce_limits).then(|| Enforcement {
+                cgroups_root: Some(limits.cgroups_root).filter(|root| root != "none"),
+                processes: limits.max_task_processes,
+                disk_interval: limits.container_disk_watch_interval.max(shortest),
+            }),
+            output_file_bytes: u64::from(limits.output_file_size) << 20,
+            usage_interval: limits.usage_interval.max(shortest),
+            host_paths: containers.allow_host_path,
+            allow_privileged: containers.allow_privileged,
+            image_cache_bytes: u64::from(containers.image_cache_size) << 20,
+            docker_config: containers
+                .docker_config
+                .map(|it| it.canonicalize())
+                .transpose()
+                .context("--docker-config")?,
         })
     }
 }

@@ -28,8 +28,8 @@ impl Args {
     /// A master or agent tells what it does; any other command only what goes wrong.
     pub fn start(&self, is_daemon: bool) {
         let default = if is_daemon { "info" } else { "warn" };
-        // The ZooKeeper client reports each attempt, and its callers report the outcome.
-        let default = &format!("{default},zookeeper_client=error");
+        // These libraries report each attempt, and their callers report the outcome.
+        let default = &format!("{default},zookeeper_client=error,libcgroups=error");
         let logs = tracing_subscriber::fmt()
             .with_env_filter(self.log.as_deref().unwrap_or(default))
             .with_writer(stderr)

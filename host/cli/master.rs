@@ -114,6 +114,12 @@ struct Bounds {
     #[arg(long, alias = "slave-reregister-timeout", value_name = "DURATION")]
     #[arg(default_value = "10mins", value_parser = period)]
     agent_reregister_timeout: Duration,
+    /// The share of each of the cluster's resources that policies may take back in any window
+    #[arg(long, value_name = "SHARE", default_value_t = 0.1, value_parser = share)]
+    preemption_budget: f64,
+    /// The length of that window
+    #[arg(long, value_name = "DURATION", default_value = "10mins", value_parser = period)]
+    preemption_window: Duration,
     /// How many frameworks may be registered, unless --max-total says
     #[arg(long, value_name = "N", default_value_t = Limits::default().frameworks())]
     max_frameworks: usize,
@@ -271,6 +277,10 @@ impl Args {
             agent_ping_timeout: Some(bounds.agent_ping_timeout),
             max_agent_ping_timeouts: bounds.max_agent_ping_timeouts,
             agent_reregister_timeout: bounds.agent_reregister_timeout,
+            preemption_budget: proffer_master::PreemptionBudget {
+                share: bounds.preemption_budget,
+                window: bounds.preemption_window,
+            },
             flags: self.shown_flags(hostname, election, &limits),
             ..Config::default()
         })
@@ -344,4 +354,10 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         tracing::info!("stopping; tasks keep running");
     };
     Ok(proffer_server::run(options, shutdown).await?)
+}
+
+pub fn share(typed: &str) -> anyhow::Result<f64> {
+    let (number, scale) = typed.strip_suffix('%').map_or((typed, 1.0), |it| (it, 100.0));
+    let share = number.parse().ok().map(|it: f64| it / scale).filter(|it| (0.0..=1.0).contains(it));
+    share.ok_or_else(|| anyhow::anyhow!("write a share from 0 to 1, or as in 10%"))
 }

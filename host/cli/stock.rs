@@ -22,6 +22,7 @@ pub static MODULES: &[(&str, &[u8])] = prebuilt![
     "gpu-pack",
     "headroom",
     "pack",
+    "preempt",
     "priority",
     "random",
     "spread",

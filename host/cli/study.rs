@@ -78,6 +78,9 @@ struct Simulation {
     /// Call it a deadlock when no task runs or is still to come, and none starts for this long
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = crate::master::period)]
     give_up_after: Duration,
+    /// The share of the cluster that a policy may take back in any ten minutes, as on a master
+    #[arg(long, value_name = "SHARE", default_value_t = 0.1, value_parser = crate::master::share)]
+    preemption_budget: f64,
 }
 
 fn load(text: &str) -> anyhow::Result<f64> {
@@ -114,6 +117,10 @@ impl Args {
             reply_latency: unless_instant(self.simulation.reply_latency),
             offer_timeout,
             give_up_after,
+            preemption_budget: proffer_master::PreemptionBudget {
+                share: self.simulation.preemption_budget,
+                ..<_>::default()
+            },
         };
         let options = Options {
             timing,

@@ -64,6 +64,12 @@ impl TaskFile {
         })?;
         let start =
             response.headers().get(OFFSET_HEADER).and_then(|it| it.to_str().ok()?.parse().ok());
+        if let Some(start) = start.filter(|start| (0..*start).contains(&self.offset)) {
+            let lost = start - self.offset;
+            eprintln!(
+                "proffer: {lost} bytes are missing here: the agent keeps only the latest output"
+            );
+        }
         self.offset = start.unwrap_or(self.offset);
         while let Some(chunk) =
             timeout(PATIENCE, response.chunk()).await.ok().and_then(Result::ok).ok_or_else(lost)?

@@ -71,8 +71,7 @@ fn write_table(out: &mut String, message: &MessageDescriptor) -> std::fmt::Resul
 }
 
 fn kind(field: &FieldDescriptor) -> String {
-    let packable = !matches!(field.kind(), Kind::Message(_) | Kind::String | Kind::Bytes);
-    assert!(!(packable && field.is_list()), "the codec does not read packed lists");
+    assert!(!field.is_packed(), "the codec does not read packed lists");
     match field.kind() {
         Kind::Message(message) => format!("Message(&{})", table_name(&message)),
         Kind::Enum(choices) => {

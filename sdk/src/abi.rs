@@ -63,16 +63,20 @@ pub enum Ranked {
     Placements,
     AgentClasses,
     FrameworkClasses,
+    Claims,
+    Victims,
 }
 
 impl Ranked {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::Agents,
         Self::Roles,
         Self::Frameworks,
         Self::Placements,
         Self::AgentClasses,
         Self::FrameworkClasses,
+        Self::Claims,
+        Self::Victims,
     ];
 
     #[inline]
@@ -172,6 +176,17 @@ layouts! {
         last_release: f64,
         last_failure: f64,
         gpus: Span,
+        maintenance: Span,
+        measured: Span,
+    }
+
+    struct Task {
+        size: u32,
+        framework: u32,
+        agent: u32,
+        tasks: u32,
+        started: f64,
+        resources: Amounts,
     }
 
     struct Role {

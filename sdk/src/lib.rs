@@ -35,6 +35,7 @@ extern crate self as proffer_sdk;
 
 #[doc(hidden)]
 pub mod abi;
+mod claim;
 mod class;
 pub mod defaults;
 pub mod expect;
@@ -53,6 +54,7 @@ pub mod testing;
 mod verdict;
 mod views;
 
+pub use claim::Claim;
 pub use class::Class;
 pub use memo::Memo;
 pub use policy::{Policy, require};
@@ -60,8 +62,8 @@ pub use rank::Rank;
 pub use state::{NextState, State};
 pub use verdict::{Rule, Seconds, Verdict};
 pub use views::{
-    Agent, Calendar, Capability, Count, Framework, HalfLife, Labels, Minimums, Offer, Plan,
-    Resources, Role, Round, Spread, Stage, Table, Usage, Weekday,
+    Agent, Calendar, Capability, Count, Framework, HalfLife, Labels, Maintenance, Measured,
+    Minimums, Offer, Plan, Resources, Role, Round, Spread, Stage, Table, Task, Usage, Weekday,
 };
 
 /// Everything that a policy usually needs.

@@ -73,6 +73,16 @@ macro_rules! export {
             }
 
             #[unsafe(no_mangle)]
+            extern "C" fn proffer_claim(address: u32, len: u32, claims: u32) {
+                INSTANCE.rank(Ranked::Claims, Span { address, len }, claims);
+            }
+
+            #[unsafe(no_mangle)]
+            extern "C" fn proffer_rank_victims(address: u32, len: u32, ranks: u32) {
+                INSTANCE.rank(Ranked::Victims, Span { address, len }, ranks);
+            }
+
+            #[unsafe(no_mangle)]
             extern "C" fn proffer_remember(plan: u32) {
                 INSTANCE.remember(plan);
             }

@@ -1,5 +1,6 @@
 use crate::{
-    Agent, Class, Framework, NextState, Offer, Plan, Rank, Role, Round, Verdict, defaults,
+    Agent, Claim, Class, Framework, NextState, Offer, Plan, Rank, Role, Round, Task, Verdict,
+    defaults,
 };
 
 /// Decides which offers are made, and in what order.
@@ -65,6 +66,18 @@ pub trait Policy {
     /// Every framework wants agents of one class equally, so only one of them is asked about.
     fn agent_class(&self, _round: &Round, _agent: &Agent) -> Option<Class> {
         None
+    }
+
+    /// Whether to take work back for a framework that wants offers. It is asked at the end of a full
+    /// round. In a chain, the first link to claim anything is heard.
+    fn claim(&self, _round: &Round, _framework: &Framework) -> Claim {
+        Claim::unanswered::<Self>()
+    }
+
+    /// How soon to take this task for `claimant`, in at most five numbers. `None` spares it, whatever
+    /// other links say. The master takes no more than the claim needs, lowest rank first.
+    fn rank_victim(&self, _round: &Round, _claimant: &Framework, _task: &Task) -> Option<Rank> {
+        Some(Rank::unanswered::<Self>())
     }
 
     /// Gives the next round's [`State`](crate::State). It is called once, when the plan is complete,

@@ -7,6 +7,7 @@ macro_rules! files {
 /// Each file's path below `src`, and its text.
 pub const FILES: &[(&str, &str)] = files![
     "abi.rs",
+    "claim.rs",
     "class.rs",
     "defaults.rs",
     "expect.rs",
@@ -42,6 +43,7 @@ pub const FILES: &[(&str, &str)] = files![
     "views/round.rs",
     "views/spread.rs",
     "views/table.rs",
+    "views/task.rs",
 ];
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ mod compare;
 mod crashes;
 mod dashboard;
 mod demo;
+mod eviction;
 mod failover;
 #[allow(missing_docs)]
 pub mod harness;

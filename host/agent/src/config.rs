@@ -49,4 +49,38 @@ pub struct Config {
     pub gc_disk_headroom: f64,
     /// How often to look for sandboxes to collect.
     pub disk_watch_interval: Duration,
+    /// How tasks are held to what they were offered, if they are.
+    pub enforcement: Option<Enforcement>,
+    /// How many bytes of a task's output go into one file. Zero never starts another.
+    pub output_file_bytes: u64,
+    /// How often to measure what the tasks use, for the master.
+    pub usage_interval: Duration,
+    /// The directories of the machine that a container may mount.
+    pub host_paths: Vec<HostPath>,
+    /// Whether a container that runs as root may ask to be privileged.
+    pub allow_privileged: bool,
+    /// How many bytes of unpacked images are kept.
+    pub image_cache_bytes: u64,
+    /// A Docker `config.json` with logins for registries.
+    pub docker_config: Option<PathBuf>,
+}
+
+/// How tasks are held to what they were offered.
+#[derive(Clone)]
+pub struct Enforcement {
+    /// The cgroup below which the agent makes its own. Without one it watches the processes.
+    pub cgroups_root: Option<PathBuf>,
+    /// How many processes and threads a task may have.
+    pub processes: u64,
+    /// How often to measure a sandbox or a volume that has a size.
+    pub disk_interval: Duration,
+}
+
+/// A directory that containers may mount, with all that is below it.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct HostPath {
+    /// It has no symbolic links.
+    pub path: PathBuf,
+    /// Whether they may mount it for writing.
+    pub is_writable: bool,
 }

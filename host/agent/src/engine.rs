@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, watch};
 use crate::Error;
 use crate::disk::Store;
 use crate::process::{Host, Report, Watch, find_user};
-use crate::state::{Effect, Launch, Now, Outcome, State, Stop};
+use crate::state::{Cause, Effect, Launch, Now, Order, Outcome, State};
 
 /// A master or executor that falls this many messages behind loses its connection.
 const QUEUE_LENGTH: usize = 16_384;
@@ -37,8 +37,8 @@ struct Engine {
 }
 
 struct Supervised {
-    orders: mpsc::UnboundedSender<Stop>,
-    supervisor: watch::Receiver<Option<u32>>,
+    orders: mpsc::UnboundedSender<Order>,
+    report: watch::Receiver<Report>,
 }
 
 pub fn now() -> Now {
@@ -125,8 +125,13 @@ impl Agent {
 
     /// The pid from which all of a command's processes descend.
     pub async fn supervisor_of(&self, process: &str) -> Option<u32> {
-        let mut supervisor = self.lock().processes.get(process)?.supervisor.clone();
-        *supervisor.wait_for(Option::is_some).await.ok()?
+        let mut report = self.lock().processes.get(process)?.report.clone();
+        report.wait_for(|it| it.supervisor.is_some()).await.ok()?.supervisor
+    }
+
+    /// What a command's supervisor said last.
+    pub fn report_of(&self, process: &str) -> Option<Report> {
+        Some(self.lock().processes.get(process)?.report.borrow().clone())
     }
 
     /// Closes the store, after which the agent does nothing more.
@@ -174,24 +179,39 @@ impl Agent {
                     engine.state.handle_mount_failure(&task, error.to_string());
                 }
             }
-            Effect::Stop { process, how } => {
-                engine.processes.get(&process).map(|supervised| supervised.orders.send(how));
+            Effect::Order { process, order } => {
+                engine.processes.get(&process).map(|supervised| supervised.orders.send(order));
             }
             Effect::Forget { process } => {
                 engine.processes.remove(&process);
                 self.host.supervisors.forget(&process);
+                if self.host.work_dir.discard_container(&process) {
+                    self.in_background(|host| host.work_dir.empty_trash());
+                }
             }
             Effect::Retire { run, sandbox } => {
                 engine.streams.remove(&run);
                 self.host.work_dir.retire(&sandbox);
+                self.remove_cgroup(&run);
             }
             Effect::Volumes { before, after } => {
                 self.host.work_dir.sync_volumes(&before, &after)?;
-                let agent = self.clone();
-                tokio::task::spawn_blocking(move || agent.host.work_dir.empty_trash());
+                self.in_background(|host| host.work_dir.empty_trash());
             }
         }
         Ok(())
+    }
+
+    fn in_background(self: &Arc<Self>, work: impl FnOnce(&Host) + Send + 'static) {
+        let agent = self.clone();
+        tokio::task::spawn_blocking(move || work(&agent.host));
+    }
+
+    /// For one that a group has shared, or whose supervisor was killed.
+    fn remove_cgroup(self: &Arc<Self>, name: &str) {
+        if let Some(cgroup) = self.host.cgroups.as_ref().map(|root| root.child(name)) {
+            self.in_background(move |_| cgroup.remove());
+        }
     }
 
     fn start(self: &Arc<Self>, engine: &mut Engine, launch: &Launch) {
@@ -212,19 +232,27 @@ impl Agent {
         let executor = state.records().executors.get(run).ok_or(io::ErrorKind::NotFound)?;
         let command = executor.info.command.clone().unwrap_or_default();
         let owner = find_user(config, &command, &executor.framework)?;
+        self.host.check_linkable(executor, volumes)?;
         work_dir.check_volumes(volumes, owner.as_ref(), &executor.framework)?;
         work_dir.mount(&work_dir.sandbox(&executor.sandbox)?, volumes, owner.as_ref())
     }
 
     fn follow(self: &Arc<Self>, engine: &mut Engine, process: String, watch: Watch) {
         let (orders, order_queue) = mpsc::unbounded_channel();
-        let (announce, supervisor) = watch::channel(None);
-        engine.processes.insert(process.clone(), Supervised { orders, supervisor });
+        let (announce, report) = watch::channel(Report::default());
+        engine.processes.insert(process.clone(), Supervised { orders, report });
         let agent = self.clone();
         tokio::spawn(watch.follow(order_queue, move |report: Report| {
-            announce.send_replace(report.supervisor);
+            let before = announce.send_replace(report.clone());
+            if report.outcome.as_ref().is_some_and(|it| it.cause == Some(Cause::Vanished)) {
+                agent.remove_cgroup(&process);
+            }
             agent.apply(|state| {
-                report.pid.inspect(|pid| state.handle_started(&process, *pid));
+                if let Some(pid) = report.pid.filter(|_| before.pid.is_none()) {
+                    state.handle_started(&process, pid);
+                }
+                report.checked.inspect(|checked| state.handle_checked(&process, *checked));
+                report.health.inspect(|health| state.handle_health(&process, health));
                 report.outcome.inspect(|outcome| state.handle_ended(&process, outcome));
             });
         }));

@@ -3,7 +3,8 @@
 //! - `state` decides. It has no I/O and no clock: inputs change it and leave effects behind.
 //! - `engine` stores what changed and only then carries out the effects, so that after a crash
 //!   nothing has happened that the store does not know of.
-//! - `process` runs each command under a supervisor, which outlives the agent.
+//! - `process` runs each command under a supervisor, which outlives the agent and holds the command
+//!   to its limits. `usage` measures what they all use.
 //! - `disk` is the work directory, `link` the connection to the master, and `http` the endpoints.
 
 mod config;
@@ -19,8 +20,9 @@ mod service;
 // Public so that seeded runs can drive it beside a master.
 #[doc(hidden)]
 pub mod state;
+mod usage;
 
-pub use config::Config;
+pub use config::{Config, Enforcement, HostPath};
 pub use disk::write_libmesos;
 pub use error::Error;
 pub use process::{HELPER_COMMAND, run_helper};

@@ -1,7 +1,7 @@
 //! Answers the master's reads of a task's sandbox. The master bounds how many are under way.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
@@ -12,6 +12,7 @@ use proffer_access::LocalUser;
 use proffer_mesos::link::{ReadSandbox, SandboxAnswer, read_sandbox, sandbox_answer};
 use proffer_mesos::validate_id;
 
+use crate::disk::output;
 use crate::disk::reading::{Found, TextError, failed, missing};
 use crate::engine::Agent;
 
@@ -49,6 +50,12 @@ fn answer(agent: &Agent, read: &ReadSandbox) -> Result<SandboxAnswer, TextError>
     };
     let found = Found::locate(agent, reader, &sandbox.join(within))?;
     match read.part {
+        Some(part) if matches!(&*read.path, "stdout" | "stderr") => {
+            let older = (1..=output::OLDER_FILES).filter_map(|number| {
+                Found::locate(agent, reader, &sandbox.join(format!("{}.{number}", read.path))).ok()
+            });
+            read_output(found, older, part)
+        }
         Some(part) => read_part(found, part),
         None => list(&found),
     }
@@ -67,15 +74,43 @@ fn sandbox_of(
 }
 
 fn read_part(found: Found, part: read_sandbox::Part) -> Result<SandboxAnswer, TextError> {
-    let (mut file, size) = found.open()?;
-    let offset =
-        u64::try_from(part.offset).unwrap_or(size.saturating_add_signed(part.offset)).min(size);
+    let (file, size) = found.open()?;
+    let offset = absolute(part.offset, size);
+    let data = Some(read_at(file, offset, part.length.min(size - offset))?);
+    Ok(SandboxAnswer { size: Some(size), offset: Some(offset), data, ..<_>::default() })
+}
+
+/// Reads a stream as if it were one file. What has been deleted of it is skipped.
+fn read_output(
+    latest: Found,
+    older: impl Iterator<Item = Found>,
+    part: read_sandbox::Part,
+) -> Result<SandboxAnswer, TextError> {
+    let (mut file, length) = latest.open()?;
+    let (mut start, mut heading) = output::position(&file);
+    let size = start + length.saturating_sub(heading);
+    let wanted = absolute(part.offset, size);
+    for (earlier, _) in older.filter_map(|found| found.open().ok()) {
+        if start <= wanted {
+            break;
+        }
+        ((start, heading), file) = (output::position(&earlier), earlier);
+    }
+    let offset = wanted.max(start).min(size);
+    let from = offset.saturating_sub(start) + heading;
+    let data = Some(read_at(file, from, part.length.min(size - offset))?);
+    Ok(SandboxAnswer { size: Some(size), offset: Some(offset), data, ..<_>::default() })
+}
+
+fn absolute(offset: i64, size: u64) -> u64 {
+    u64::try_from(offset).unwrap_or(size.saturating_add_signed(offset)).min(size)
+}
+
+fn read_at(mut file: File, offset: u64, length: u64) -> Result<Vec<u8>, TextError> {
     let mut data = Vec::new();
     file.seek(SeekFrom::Start(offset)).map_err(failed)?;
-    file.take(part.length.min(MAX_BYTES).min(size - offset))
-        .read_to_end(&mut data)
-        .map_err(failed)?;
-    Ok(SandboxAnswer { size: Some(size), offset: Some(offset), data: Some(data), ..<_>::default() })
+    file.take(length.min(MAX_BYTES)).read_to_end(&mut data).map_err(failed)?;
+    Ok(data)
 }
 
 /// The first entries by name, and the count of all.

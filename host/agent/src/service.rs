@@ -15,9 +15,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::disk::{Store, WorkDir, write_libmesos};
 use crate::engine::{self, Agent};
-use crate::process::{Host, Supervisors};
+use crate::process::{Cgroup, Host, Supervisors};
 use crate::state::{Settings, State};
-use crate::{Config, Error, http, link, machine};
+use crate::{Config, Enforcement, Error, http, link, machine, usage};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -109,7 +109,8 @@ async fn start(
     };
     let processes = work_dir.processes();
     let supervisors = Supervisors::open(processes.clone()).map_err(Error::at(&processes))?;
-    let host = Host { config, work_dir, supervisors, address, executor_address };
+    let cgroups = config.enforcement.as_ref().and_then(open_cgroups);
+    let host = Host { config, work_dir, supervisors, address, executor_address, cgroups };
     let agent =
         Agent::recover(host, State::new(settings, records, engine::now()), store, failures)?;
 
@@ -117,8 +118,27 @@ async fn start(
     background.spawn(listener.serve(http::public(agent.clone()), std::future::pending()));
     background.spawn(http::serve_executors(agent.clone(), executor_socket));
     background.spawn(keep_time(agent.clone()));
+    background.spawn(usage::report(agent.clone()));
     background.spawn(collect_sandboxes(agent.clone()));
     Ok(agent)
+}
+
+fn open_cgroups(Enforcement { cgroups_root, processes, .. }: &Enforcement) -> Option<Cgroup> {
+    let root = cgroups_root.as_ref()?;
+    match Cgroup::open_root(root, *processes) {
+        Ok(cgroup) => {
+            tracing::info!(
+                ?root,
+                "holding tasks to their limits with cgroups v{}",
+                cgroup.version()
+            );
+            Some(cgroup)
+        }
+        Err(error) => {
+            tracing::info!(?root, %error, "cannot manage cgroups, so watching tasks' memory instead");
+            None
+        }
+    }
 }
 
 /// Tasks of other kinds can run without it, so a failure stops no agent.

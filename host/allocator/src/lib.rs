@@ -12,6 +12,7 @@ pub mod constraints;
 pub mod data;
 pub mod guest;
 pub mod native;
+pub mod preemption;
 pub mod prefetch;
 mod resources;
 mod round;
@@ -22,8 +23,9 @@ pub mod text;
 
 pub use allocator::{Allocator, Commit, Ending, Holder, NewOffer, Offer, OfferKey};
 pub use cluster::{
-    Agent, AgentKey, Cluster, DeclineFilter, FrameworkKey, GANG_LABEL, GPU_MODEL, GPU_SHARING,
-    GangBar, GpuPicker, Ledger, LimitUse, MAX_GPU_DEVICES, Member, PastUsage, RoleSummary,
+    Agent, AgentKey, Cluster, Condition, DeclineFilter, FrameworkKey, GANG_LABEL, GPU_MODEL,
+    GPU_SHARING, GangBar, GpuPicker, Ledger, LimitUse, MAX_GPU_DEVICES, Member, PastUsage,
+    RoleSummary,
 };
 pub use proffer_sdk::Capability;
 pub use resources::{

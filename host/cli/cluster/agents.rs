@@ -1,8 +1,11 @@
 //! The commands that change an agent: its state, its reservations and its volumes.
 
+use std::time::Duration;
+
 use proffer_client::segment;
+use proffer_mesos::duration;
 use proffer_server::cluster_documents::{
-    AgentState, CreateVolume, DestroyVolume, Reserve, SetAgentState,
+    AgentState, CreateVolume, DestroyVolume, DrainAgent, Reserve, SetAgentState,
 };
 
 use super::listing::{self, Search};
@@ -53,6 +56,32 @@ impl Args {
             Some(Change::Remove(agent)) => (agent, AgentState::Gone),
         };
         agent.post("state", &SetAgentState { state }).await
+    }
+}
+
+#[derive(clap::Args)]
+pub struct DrainArgs {
+    #[command(flatten)]
+    agent: Agent,
+    /// Ask its frameworks to leave, and kill only what still runs by then [default: kill every task now]
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+    deadline: Option<Duration>,
+    /// Spare the tasks that are left, and offer the agent again
+    #[arg(long, conflicts_with = "deadline")]
+    cancel: bool,
+}
+
+pub async fn drain(DrainArgs { agent, deadline, cancel }: DrainArgs) -> anyhow::Result<()> {
+    match cancel {
+        true => agent.post("state", &SetAgentState { state: AgentState::Active }).await,
+        false => {
+            agent
+                .post(
+                    "drain",
+                    &DrainAgent { deadline_seconds: deadline.map(|it| it.as_secs_f64()) },
+                )
+                .await
+        }
     }
 }
 

@@ -32,7 +32,11 @@ pub async fn export(ExportArgs { with_modules, query }: ExportArgs) -> anyhow::R
     let text = successful(response).await?.text().await?;
     // TOML reads no escapes within single quotes, so a file must get the characters themselves.
     let is_escaped = query.json || std::io::stdout().is_terminal();
-    output::verbatim(if is_escaped { printable_json(text.trim_end()) } else { text.trim_end().into() });
+    output::verbatim(if is_escaped {
+        printable_json(text.trim_end())
+    } else {
+        text.trim_end().into()
+    });
     Ok(())
 }
 
@@ -93,7 +97,8 @@ async fn read(path: &Path, client: &Client) -> anyhow::Result<Vec<u8>> {
     let (mut file, folder) = (ClusterFile::parse(&bytes)?, path.parent().unwrap_or(Path::new("")));
     let stored: Vec<Module> = client.get("/proffer/v1/modules").await?;
     for link in file.policy.iter_mut().flatten() {
-        let is_meant = |it: &Module| link.digest.as_ref() == Some(&it.digest) && it.goes_by(&link.module);
+        let is_meant =
+            |it: &Module| link.digest.as_ref() == Some(&it.digest) && it.goes_by(&link.module);
         if link.wasm.is_none() && !stored.iter().any(is_meant) {
             include_module(link, folder)?;
         }

@@ -101,7 +101,8 @@ impl Search {
 
 pub async fn agents(search: Search) -> anyhow::Result<()> {
     let page = search.fetch("agents", false, &[]).await?;
-    let headings = ["AGENT", "STATE", "CPUS", "MEM", "GPUS", "TASKS", "ATTRIBUTES", "ID"];
+    let headings =
+        ["AGENT", "STATE", "CPUS", "MEM", "GPUS", "MEASURED", "TASKS", "ATTRIBUTES", "ID"];
     search.show("agents", page, headings, |it: &AgentRow| {
         let [cpus, mem, gpus] = ["cpus", "mem", "gpus"].map(|name| match amount(&it.total, name) {
             none if none == "0" => "-".into(),
@@ -114,6 +115,14 @@ pub async fn agents(search: Search) -> anyhow::Result<()> {
             cpus,
             mem,
             gpus,
+            match it.measured.is_empty() {
+                true => "-".into(),
+                false => format!(
+                    "{} cpus, {} MB",
+                    amount(&it.measured, "cpus"),
+                    amount(&it.measured, "mem")
+                ),
+            },
             it.tasks.to_string(),
             it.attributes.join(";"),
             it.id.clone(),

@@ -38,6 +38,8 @@ pub enum Command {
     Weight(roles::Weight),
     /// Set or remove attributes of an agent, while its tasks run on
     Label(label::Args),
+    /// Empty an agent, and offer it no more until --cancel
+    Drain(agents::DrainArgs),
     /// Keep resources of an agent for a role
     Reserve(agents::ReserveArgs),
     /// Give reserved resources back
@@ -68,6 +70,7 @@ impl Command {
             Self::Quota(command) => command.run().await,
             Self::Weight(command) => command.run().await,
             Self::Label(args) => label::run(args).await,
+            Self::Drain(args) => agents::drain(args).await,
             Self::Reserve(args) => agents::reserve(args).await,
             Self::Unreserve(args) => agents::unreserve(args).await,
             Self::Reservations(search) => listing::reservations(search).await,

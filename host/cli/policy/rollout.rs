@@ -71,6 +71,10 @@ pub struct Terms {
     /// `set` and `promote` keep it]
     #[arg(long, value_name = "WHAT", value_parser = ["fallback", "withhold"])]
     on_fault: Option<String>,
+    /// Let the policy kill running tasks to make room, within the master's budget [default: false;
+    /// `set` keeps it]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    allow_preemption: Option<bool>,
     #[command(flatten)]
     change: Change,
 }
@@ -102,6 +106,7 @@ impl Terms {
             exempt_roles: self.exempt_role,
             faults_only: self.faults_only,
             no_guard: self.no_guard,
+            allow_preemption: self.allow_preemption,
             on_fault: self
                 .on_fault
                 .map(|it| if it == "withhold" { OnFault::Withhold } else { OnFault::Fallback }),

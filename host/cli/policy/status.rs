@@ -1,7 +1,7 @@
 //! `proffer policy status` and `history`.
 
 use proffer_allocator::text::count;
-use proffer_rollout::{Balance, Entry, Guard, OnFault, PolicyId, Shadow};
+use proffer_rollout::{Balance, Entry, Guard, OnFault, PolicyId, Proposal, Shadow};
 use proffer_server::documents::{SetAsideStatus, Status};
 
 use super::remote::{self, Query};
@@ -52,7 +52,8 @@ pub async fn history(args: HistoryArgs) -> anyhow::Result<()> {
 /// A policy as it is typed, with enough of its digest to name it by.
 pub fn named(policy: &PolicyId) -> String {
     let withholds = if policy.on_fault == OnFault::Withhold { ", withholding" } else { "" };
-    format!("{policy} ({}{withholds})", output::digest(&policy.digest))
+    let preempts = if policy.allow_preemption { ", preempting" } else { "" };
+    format!("{policy} ({}{withholds}{preempts})", output::digest(&policy.digest))
 }
 
 pub fn guard_line(guard: &Guard, now: f64) -> String {
@@ -122,6 +123,10 @@ fn print_status(status: &Status) {
     if status.active.on_fault == OnFault::Withhold {
         field("on fault", "withhold");
     }
+    print_proposals(&status.preemption, status.now);
+    if !status.active.allow_preemption && status.preemption.iter().any(|it| it.refusal.is_none()) {
+        field("", "nothing is killed unless it is activated with --allow-preemption");
+    }
     status.set_aside.iter().for_each(|aside| field("set aside", set_aside_line(aside, status)));
     if let Some(guard) = &status.guard {
         field("guarded", guard_line(guard, status.now));
@@ -139,6 +144,22 @@ fn print_status(status: &Status) {
     status.shadow.iter().for_each(|shadow| print_shadow(shadow, status.now));
 }
 
+fn print_proposals(proposals: &[Proposal], now: f64) {
+    for Proposal { at, framework, victims, victim_count, is_granted, refusal, .. } in
+        proposals.iter().rev()
+    {
+        let more =
+            Some(victim_count - victims.len()).filter(|it| *it > 0).map(|it| format!("{it} more"));
+        let victims = Vec::from_iter(victims.iter().cloned().chain(more)).join(", ");
+        let what = match refusal {
+            Some(why) => format!("nothing is taken, since {why}"),
+            None if *is_granted => format!("took {victims}"),
+            None => format!("would take {victims}"),
+        };
+        field("preemption", format!("{} ago, for {framework}: {what}", span(now - at)));
+    }
+}
+
 fn print_shadow(shadow: &Shadow, now: f64) {
     output::line("");
     field("shadow", named(&shadow.policy));
@@ -154,6 +175,7 @@ fn print_shadow(shadow: &Shadow, now: f64) {
         ),
     );
     shadow.warnings.iter().for_each(|warning| field("warning", warning));
+    print_proposals(&shadow.preemption, now);
     if let Some(fault) = &shadow.last_fault {
         field("fault", format!("{} ago: {}", span(now - fault.at), fault.message));
     }

@@ -271,6 +271,9 @@ impl Job {
             note("the agent is unreachable; waiting for its return");
         }
         (launched.is_in_doubt, launched.is_unreachable) = (is_unreachable, is_unreachable);
+        if status.healthy == Some(false) && status.state() == TaskState::TaskRunning {
+            note(status.message());
+        }
         launched.has_arrived |= !from_master;
         launched.is_running |= !from_master && status.state() == TaskState::TaskRunning;
         if launched.has_arrived && launched.follower.is_none() && !self.detaches {
@@ -325,9 +328,17 @@ fn exit_code(status: &v1::TaskStatus) -> anyhow::Result<ExitCode> {
     };
     let cause = match status.reason() {
         Reason::MaxCompletionTimeReached => "it was killed on reaching its --timeout",
+        Reason::ContainerLimitationMemory => &format!("{} with --mem", status.message()),
         _ => status.message(),
     };
-    let ending = format!("the task ended as {}: {cause}", status.state().as_str_name());
+    let is_limited = status.reason().as_str_name().starts_with("REASON_CONTAINER_");
+    let reason =
+        Some(status.reason()).filter(|_| is_limited).map(|it| format!(" ({})", it.as_str_name()));
+    let ending = format!(
+        "the task ended as {}{}: {cause}",
+        status.state().as_str_name(),
+        reason.unwrap_or_default()
+    );
     match (number(EXIT_CODE_LABEL), number(SIGNAL_LABEL)) {
         (Some(code), _) if status.state() != TaskState::TaskKilled => Ok(code.into()),
         (_, Some(signal)) => {

@@ -27,9 +27,12 @@ pub struct Args {
     /// How many cpus the task needs
     #[arg(long, value_name = "N", default_value_t = 0.1, value_parser = amount)]
     cpus: f64,
-    /// How much memory it needs, in MB or as in 4G
-    #[arg(long, value_name = "MB", default_value_t = 32.0, value_parser = megabytes)]
+    /// How much memory it may use, in MB or as in 4G
+    #[arg(long, value_name = "MB", default_value_t = 256.0, value_parser = megabytes)]
     mem: f64,
+    /// How much its sandbox may hold, likewise [default: no limit]
+    #[arg(long, value_name = "MB", default_value_t = 0.0, hide_default_value = true, value_parser = megabytes)]
+    disk: f64,
     /// How many GPUs it needs, or what part of one
     #[arg(long, value_name = "N", default_value_t = 0.0, value_parser = gpus)]
     gpus: f64,
@@ -67,8 +70,15 @@ pub struct Args {
     /// Kill it at once if it runs for longer than this
     #[arg(long, value_name = "TIME", value_parser = duration::parse)]
     timeout: Option<Duration>,
+    /// Run it from this image, such as debian:12. Without a command, the image's own runs
+    #[arg(long)]
+    image: Option<String>,
+    /// A shell command that is run beside it every 2 s. Three failures in a row kill it, but none counts
+    /// in the first 10 s until one has passed
+    #[arg(long, value_name = "COMMAND")]
+    health_check: Option<String>,
     /// A program and its arguments, or one argument that is a shell script
-    #[arg(required = true, trailing_var_arg = true)]
+    #[arg(required_unless_present = "image", trailing_var_arg = true)]
     command: Vec<String>,
     #[command(flatten)]
     connect: connect::Args,
@@ -152,7 +162,8 @@ impl Args {
 
     /// Has no id or agent yet, and its resources are only amounts.
     fn task(&self) -> anyhow::Result<v1::TaskInfo> {
-        let amounts = [("cpus", self.cpus), ("mem", self.mem), ("gpus", self.gpus)];
+        let amounts =
+            [("cpus", self.cpus), ("mem", self.mem), ("disk", self.disk), ("gpus", self.gpus)];
         let needed = amounts.into_iter().filter(|(_, amount)| *amount > 0.0);
         let resources: Vec<_> = needed.map(|(name, amount)| scalar(name, amount)).collect();
         ensure!(!resources.is_empty(), "a task needs some --cpus or --mem");
@@ -163,13 +174,24 @@ impl Args {
         };
         let variables = self.env.iter().map(variable).collect::<anyhow::Result<_>>()?;
         let uri = |uri: &String| v1::command_info::Uri { value: uri.clone(), ..Default::default() };
-        // Even a program goes through the shell, so that one that is missing gives 127.
-        let script = if self.command.len() == 1 { &[][..] } else { &[r#"exec "$@""#, "sh"] };
-        let shell = ["sh", "-c"].iter().chain(script).map(ToString::to_string);
+        let words = |start: &[&str]| {
+            start.iter().map(ToString::to_string).chain(self.command.clone()).collect()
+        };
+        let (value, arguments) = match &self.command[..] {
+            [] => (None, Vec::new()),
+            // An image need not have a shell.
+            [program, _, ..] if self.image.is_some() => (Some(program.clone()), words(&[])),
+            [path] if self.image.is_some() && path.starts_with('/') && !path.contains(' ') => {
+                (Some(path.clone()), words(&[]))
+            }
+            [_] => (Some("/bin/sh".into()), words(&["sh", "-c"])),
+            // Even a program goes through the shell, so that one that is missing gives 127.
+            _ => (Some("/bin/sh".into()), words(&["sh", "-c", r#"exec "$@""#, "sh"])),
+        };
         let command = v1::CommandInfo {
             shell: Some(false),
-            value: Some("/bin/sh".into()),
-            arguments: shell.chain(self.command.clone()).collect(),
+            value,
+            arguments,
             environment: Some(v1::Environment { variables }),
             uris: self.uri.iter().map(uri).collect(),
             user: None,
@@ -178,9 +200,31 @@ impl Args {
             name: self.name.clone(),
             resources,
             command: Some(command),
+            container: self.image.clone().map(container),
+            health_check: self.health_check.clone().map(health_check),
             max_completion_time: self.timeout.map(Into::into),
             ..Default::default()
         })
+    }
+}
+
+fn container(name: String) -> v1::ContainerInfo {
+    let docker = Some(v1::image::Docker { name, ..Default::default() });
+    let image = v1::Image { r#type: v1::image::Type::Docker.into(), docker, cached: None };
+    v1::ContainerInfo {
+        r#type: v1::container_info::Type::Mesos.into(),
+        mesos: Some(v1::container_info::MesosInfo { image: Some(image) }),
+        ..Default::default()
+    }
+}
+
+fn health_check(script: String) -> v1::HealthCheck {
+    v1::HealthCheck {
+        r#type: Some(v1::health_check::Type::Command.into()),
+        command: Some(v1::CommandInfo { value: Some(script), ..Default::default() }),
+        delay_seconds: Some(0.0),
+        interval_seconds: Some(2.0),
+        ..Default::default()
     }
 }
 

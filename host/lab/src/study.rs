@@ -70,6 +70,7 @@ impl Default for Options {
             reply_latency: Duration::from_millis(10),
             offer_timeout: None,
             give_up_after: Duration::from_hours(1),
+            preemption_budget: <_>::default(),
         };
         let data = Data::default();
         Self { timing, first_seed: 1, seeds: None, fill: None, load: 1.0, agents: None, data }
@@ -306,7 +307,9 @@ impl Study {
                     progress.advance(steps - std::mem::replace(&mut reported, steps));
                 }
             };
-            let rollout = Rollout::new(contender.policy.clone(), None).with_data(data.clone());
+            let mut policy = contender.policy.clone();
+            policy.id.allow_preemption = true;
+            let rollout = Rollout::new(policy, None).with_data(data.clone());
             let run = sim::run(&workload, cluster, rollout, *timing, seed, &mut report);
             report(workload.tasks.len());
             run

@@ -5,7 +5,7 @@ use std::time::Duration;
 use proffer_mesos::v1::master_info::{Capability, capability};
 use proffer_mesos::{MESOS_VERSION, v1};
 
-use crate::Limits;
+use crate::{Limits, PreemptionBudget};
 
 /// How a master behaves. The defaults are those of Mesos.
 #[derive(Clone, Debug)]
@@ -28,6 +28,8 @@ pub struct Config {
     pub max_agent_ping_timeouts: u32,
     /// How long the agents in the store have to return after a restart.
     pub agent_reregister_timeout: Duration,
+    /// How much running work policies may take back.
+    pub preemption_budget: PreemptionBudget,
     /// How much the master holds.
     pub limits: Limits,
     /// Whether to emit [`Output::Observed`](crate::Output::Observed).
@@ -47,6 +49,7 @@ impl Default for Config {
             agent_ping_timeout: Some(Duration::from_secs(15)),
             max_agent_ping_timeouts: 5,
             agent_reregister_timeout: Duration::from_mins(10),
+            preemption_budget: PreemptionBudget::default(),
             limits: Limits::default(),
             observe: false,
             flags: BTreeMap::new(),
@@ -71,7 +74,8 @@ pub enum Rounds {
 
 /// Describes a master as Mesos's clients expect.
 pub fn master_info(id: &str, hostname: &str, address: SocketAddr) -> v1::MasterInfo {
-    let capabilities = [capability::Type::AgentUpdate, capability::Type::QuotaV2];
+    let capabilities =
+        [capability::Type::AgentUpdate, capability::Type::AgentDraining, capability::Type::QuotaV2];
     v1::MasterInfo {
         id: id.to_owned(),
         ip: match address.ip() {

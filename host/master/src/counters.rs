@@ -29,7 +29,10 @@ pub struct Counters {
     pub offers_expired: u64,
     /// Planned, but not made, because the books had changed by the time of the commit.
     pub offers_stale: u64,
+    pub inverse_offers_made: u64,
     pub tasks_launched: u64,
+    /// Those that were sent a kill to make room for another framework.
+    pub tasks_preempted: u64,
     /// By last state, tasks that were turned down included.
     pub tasks_ended: BTreeMap<TaskState, u64>,
     pub agent_registrations: u64,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::agents::Labels;
 use crate::conversion::VolumeGenerations;
+use crate::maintenance::{self, Drain};
 use crate::master::Peer;
 use crate::operations::Operation;
 use crate::timers::Timer;
@@ -56,6 +57,18 @@ pub(crate) enum Fact {
     /// The master that wrote the usage had stopped by then, or it would have written again.
     #[serde(rename = "usage-end/1")]
     UsageEnd { at: Time },
+    #[serde(rename = "maintenance/1")]
+    Maintenance(Arc<maintenance::Plan>),
+    /// What counts against the budget.
+    #[serde(rename = "preemption/1")]
+    Preemption { spent: Vec<Spent> },
+}
+
+/// What was taken back at one time, in thousandths.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Spent {
+    pub at: Time,
+    pub amounts: BTreeMap<String, i64>,
 }
 
 /// Whose a stored framework is.
@@ -85,6 +98,8 @@ pub(crate) struct KnownAgent {
     pub volumes: VolumeGenerations,
     #[serde(default, skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drain: Option<Drain>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -111,6 +126,8 @@ impl Fact {
             Self::Framework { id, .. } | Self::RemovedFramework { id, .. } => framework_key(id),
             Self::Usage(account) => usage::key(account.number),
             Self::UsageEnd { .. } => usage::END_KEY.into(),
+            Self::Maintenance(_) => "maintenance".into(),
+            Self::Preemption { .. } => "preemption".into(),
         }
     }
 
@@ -125,6 +142,8 @@ impl Fact {
             | Self::Weight { .. }
             | Self::Quota { .. }
             | Self::Usage(_)
+            | Self::Maintenance(_)
+            | Self::Preemption { .. }
             | Self::UsageEnd { .. } => None,
         }
     }
@@ -192,6 +211,8 @@ impl Master {
                     self.keep_owner(id.into(), Owner { principal, local_owner });
                 }
                 Fact::RemovedFramework { id, .. } => self.keep_removed(id.into()),
+                Fact::Maintenance(plan) => self.set_maintenance(plan, now),
+                Fact::Preemption { spent } => self.preemption.spent = spent.into(),
                 Fact::Usage(account) => accounts.push(account),
                 Fact::UsageEnd { at } => usage_end = Some(at),
             }

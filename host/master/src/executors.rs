@@ -52,6 +52,7 @@ impl Executor {
     pub fn shown(&self) -> v1::ExecutorInfo {
         let mut info = v1::ExecutorInfo { data: None, ..self.info.clone() };
         info.resources = resources::write(&self.resources, Some(&self.role), Format::Refined);
+        info.container = info.container.as_ref().map(v1::ContainerInfo::shown);
         if let Some(command) = &mut info.command {
             command.environment = None;
             command.uris.clear();
@@ -100,8 +101,11 @@ impl Master {
         });
         // An agent that does not know `reuses_executor` starts it again, and nothing would pay.
         if is_on_its_way {
-            let shutdown =
-                link::ShutdownExecutor { framework_id: framework.id.clone(), executor_id };
+            let shutdown = link::ShutdownExecutor {
+                max_grace_period: None,
+                framework_id: framework.id.clone(),
+                executor_id,
+            };
             self.outbox.tell_agent(self.agents[agent].link, shutdown);
         }
     }

@@ -54,7 +54,7 @@ pub fn require_whole(typed: &str, id: &str, name: &str) -> Result<(), RefusedCal
     }
     let [typed, name] = [typed, name].map(printable);
     let text = format!(
-        "\"{typed:.200}\" is only the start of {name:.200} ({id}): give its whole name or id to remove it"
+        "\"{typed:.200}\" is only the start of {name:.200} ({id}): give its whole name or id, since this ends its tasks"
     );
     Err(RefusedCall::new(409, text))
 }

@@ -11,10 +11,12 @@ use crate::frameworks::Framework;
 use crate::history::Recent;
 use crate::limits::TotalsInUse;
 use crate::lookup::{self, Named};
+use crate::maintenance::Maintenance;
 use crate::operations::Operations;
 use crate::operator::events;
 use crate::output::{Heartbeat, Outbox};
 use crate::pauses::Pauses;
+use crate::preemption::Preemption;
 use crate::rounds::Schedule;
 use crate::snapshot::FrameworkView;
 use crate::table::Table;
@@ -59,6 +61,8 @@ pub struct Master {
     pub(crate) absent: Recent<v1::AgentId, Arc<KnownAgent>>,
     /// The tasks that each unreachable agent had.
     pub(crate) stranded: FxHashMap<v1::AgentId, Vec<(v1::FrameworkId, v1::TaskId)>>,
+    pub(crate) maintenance: Maintenance,
+    pub(crate) preemption: Preemption,
 
     pub(crate) weights: Arc<BTreeMap<String, f64>>,
     pub(crate) quotas: Arc<BTreeMap<String, Quota>>,
@@ -104,6 +108,8 @@ impl Master {
             awaited: Awaited::default(),
             absent: Recent::new(config.limits.absent_agents),
             stranded: FxHashMap::default(),
+            maintenance: Maintenance::default(),
+            preemption: Preemption::default(),
             weights: Arc::default(),
             quotas: Arc::default(),
             config: Arc::new(config),
@@ -141,6 +147,8 @@ impl Master {
                     self.repeat_operation(framework, number, now)
                 }
                 Timer::Recovery => self.give_up_on_awaited(now),
+                Timer::Maintenance => self.advance_maintenance(now),
+                Timer::Preemption => self.advance_preemption(now),
             }
         }
         self.expire(now);

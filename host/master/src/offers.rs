@@ -20,6 +20,7 @@ pub struct Offer {
     pub resources: Resources,
     /// The framework's executors on the agent.
     pub executors: Box<[v1::ExecutorId]>,
+    pub unavailability: Option<Arc<v1::Unavailability>>,
 }
 
 /// What all of a round's offers to one framework in one role have in common.
@@ -43,23 +44,14 @@ impl Offer {
         let refined = framework.has_capability(Capability::ReservationRefinement);
         let format = if refined { Format::Refined } else { Format::Legacy };
         let role = framework.has_capability(Capability::MultiRole).then_some(&**role);
-        let AgentAddress { id, info, ip, .. } = &*self.agent;
-        let address = v1::Address {
-            hostname: Some(info.hostname.clone()),
-            ip: Some(ip.clone()),
-            port: info.port(),
-        };
+        let AgentAddress { id, info, .. } = &*self.agent;
         v1::Offer {
             id: self.id(),
             framework_id: framework.id.clone().unwrap_or_default(),
             agent_id: id.clone(),
             hostname: info.hostname.clone(),
-            url: Some(v1::Url {
-                scheme: "http".into(),
-                address,
-                path: Some("/slave(1)".into()),
-                ..Default::default()
-            }),
+            url: Some(self.agent.url()),
+            unavailability: self.unavailability.as_deref().copied(),
             domain: info.domain.clone(),
             resources: resources::write(&self.resources, role, format),
             attributes: info.attributes.clone(),
@@ -148,6 +140,7 @@ impl Master {
             agent: agent.address.clone(),
             resources,
             executors: executors.unwrap_or_default(),
+            unavailability: agent.unavailability.clone(),
         }
     }
 

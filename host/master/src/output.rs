@@ -92,3 +92,4 @@ macro_rules! scheduler_events {
 scheduler_events!(Subscribed subscribed, Offers offers, Rescind rescind, Update update);
 scheduler_events!(Message message, Failure failure, Error error);
 scheduler_events!(UpdateOperationStatus update_operation_status);
+scheduler_events!(InverseOffers inverse_offers, RescindInverseOffer rescind_inverse_offer);

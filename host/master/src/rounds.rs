@@ -196,6 +196,7 @@ impl Master {
             self.counters.offers_stale += commit.stale.len() as u64;
             commit.stale.into_iter().for_each(|agent| self.schedule.agent(agent));
             offered = self.send_offers(commit.offers);
+            self.note_offers_to_claimants(now);
         }
         if !unplanned.is_empty() {
             self.warn_of_split_round(now);

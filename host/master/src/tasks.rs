@@ -9,6 +9,7 @@ use proffer_mesos::v1::task_status::{Reason, Source};
 use proffer_mesos::v1::{self, TaskState};
 use prost::Message;
 
+use crate::eviction::Eviction;
 use crate::operator::events;
 use crate::packed::Packed;
 use crate::resources::{self, Format};
@@ -38,6 +39,7 @@ pub struct Task {
     /// The state and uuid of the last update that was passed on to its framework.
     pub(crate) forwarded: Option<(TaskState, Vec<u8>)>,
     pub(crate) killing: bool,
+    pub(crate) eviction: Option<Box<Eviction>>,
     /// The numbers of its agent's GPUs that it holds.
     pub(crate) gpus: Box<[u16]>,
     /// What it counts for in the limits, without its statuses.
@@ -72,6 +74,7 @@ impl Task {
             command_line: message.command_line.take().map(Into::into),
             forwarded: forwarded.zip(message.status_update_uuid.take()),
             killing: false,
+            eviction: None,
             gpus: Box::default(),
             bytes,
             statuses: Vec::new(),

@@ -18,6 +18,10 @@ pub(crate) enum Timer {
     Operation(FrameworkKey, u64),
     /// The stored agents that have not returned become unreachable.
     Recovery,
+    /// The agents that are scheduled or draining are looked at.
+    Maintenance,
+    /// So are those on which room is being made.
+    Preemption,
 }
 
 #[derive(Default)]

@@ -5,7 +5,9 @@
 //! read what operators type, and [`legacy`] writes the forms of the older HTTP endpoints.
 
 mod calls;
+mod checks;
 mod codec;
+pub mod container;
 pub mod duration;
 mod id;
 pub mod legacy;

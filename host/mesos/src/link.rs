@@ -99,7 +99,7 @@ macro_rules! into_frame {
 }
 
 into_frame!(ToMaster, to_master: Register Update ExecutorExited ExecutorMessage Pong Unregister);
-into_frame!(ToMaster, to_master: SandboxAnswer);
+into_frame!(ToMaster, to_master: SandboxAnswer Usage);
 into_frame!(ToAgent, to_agent: Registered Refused Launch LaunchGroup Kill Acknowledge Ping);
 into_frame!(ToAgent, to_agent: FrameworkMessage ShutdownExecutor ShutdownFramework);
 into_frame!(ToAgent, to_agent: UpdateFramework Checkpoint ReadSandbox);

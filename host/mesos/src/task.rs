@@ -1,6 +1,6 @@
 //! Questions about tasks and frameworks that both master and agent ask.
 
-use crate::v1::{self, TaskState, container_info, environment::variable, secret};
+use crate::v1::{self, TaskState, environment::variable, secret};
 
 impl TaskState {
     /// Whether the task has ended for good.
@@ -23,6 +23,7 @@ impl v1::TaskInfo {
     /// The start of its command or its executor's, as it would be typed. It has no environment.
     pub fn command_line(&self) -> Option<String> {
         let command = self.command.as_ref().or_else(|| self.executor.as_ref()?.command.as_ref())?;
+        command.value.as_ref()?;
         let start =
             |text: &str| text[..text.floor_char_boundary(COMMAND_LINE_BYTES + 1)].to_owned();
         // The first argument only repeats the program's name.
@@ -65,9 +66,18 @@ pub struct Unsupported(pub &'static str);
 impl v1::TaskInfo {
     /// Refuses a task that, or whose executor, cannot be run as it asks to be.
     pub fn check_supported(&self) -> Result<(), Unsupported> {
-        refuse(self.health_check.is_some(), "health checks ('health_check')")?;
-        refuse(self.check.is_some(), "checks ('check')")?;
-        self.container.iter().try_for_each(check_container)?;
+        self.container.iter().try_for_each(v1::ContainerInfo::check_supported)?;
+        refuse(
+            self.executor.is_some() && self.container.iter().any(v1::ContainerInfo::has_mounts),
+            "an image or volumes on a task of a custom executor: give them to the executor",
+        )?;
+        let health = self.health_check.iter().flat_map(|check| &check.command);
+        let check = self.check.iter().flat_map(|check| &check.command).map(|it| &it.command);
+        for command in health.chain(check) {
+            refuse(!command.uris.is_empty(), "fetching for a check ('command.uris')")?;
+            refuse(command.user.is_some(), "another user for a check ('command.user')")?;
+            check_command(command)?;
+        }
         self.command.iter().try_for_each(check_command)?;
         self.executor.iter().try_for_each(v1::ExecutorInfo::check_supported)
     }
@@ -76,24 +86,14 @@ impl v1::TaskInfo {
 impl v1::ExecutorInfo {
     /// Refuses an executor that cannot be run as it asks to be.
     pub fn check_supported(&self) -> Result<(), Unsupported> {
-        self.container.iter().try_for_each(check_container)?;
+        self.container.iter().try_for_each(v1::ContainerInfo::check_supported)?;
+        refuse(
+            self.r#type() == v1::executor_info::Type::Default
+                && self.container.iter().any(v1::ContainerInfo::has_mounts),
+            "an image or volumes on the default executor: give them to its tasks",
+        )?;
         self.command.iter().try_for_each(check_command)
     }
-}
-
-/// Passes only a container that asks for nothing beyond a process on the host.
-fn check_container(container: &v1::ContainerInfo) -> Result<(), Unsupported> {
-    let docker = container.r#type() == container_info::Type::Docker || container.docker.is_some();
-    refuse(docker, "container images ('container.docker')")?;
-    let image = container.mesos.as_ref().is_some_and(|mesos| mesos.image.is_some());
-    refuse(image, "container images ('container.mesos.image')")?;
-    refuse(!container.volumes.is_empty(), "container volumes ('container.volumes')")?;
-    let network = container.network_infos.iter().any(|network| network.name.is_some());
-    refuse(network, "container networks ('container.network_infos.name')")?;
-    refuse(container.hostname.is_some(), "container host names ('container.hostname')")?;
-    refuse(container.linux_info.is_some(), "Linux isolation ('container.linux_info')")?;
-    refuse(container.rlimit_info.is_some(), "process limits ('container.rlimit_info')")?;
-    refuse(container.tty_info.is_some(), "terminals ('container.tty_info')")
 }
 
 fn check_command(command: &v1::CommandInfo) -> Result<(), Unsupported> {
@@ -104,7 +104,7 @@ fn check_command(command: &v1::CommandInfo) -> Result<(), Unsupported> {
     refuse(by_reference, "secrets by reference ('environment.variables.secret')")
 }
 
-fn refuse(asked: bool, feature: &'static str) -> Result<(), Unsupported> {
+pub(crate) fn refuse(asked: bool, feature: &'static str) -> Result<(), Unsupported> {
     if asked { Err(Unsupported(feature)) } else { Ok(()) }
 }
 

@@ -365,7 +365,13 @@ impl Rollout {
         }
         state.ejected.retain(|ejected| *ejected != id);
         // A policy in shadow of itself would only use up a processor.
-        state.shadow.take_if(|it| PolicyId { on_fault: id.on_fault, ..it.policy.clone() } == id);
+        state.shadow.take_if(|it| {
+            PolicyId {
+                on_fault: id.on_fault,
+                allow_preemption: id.allow_preemption,
+                ..it.policy.clone()
+            } == id
+        });
         state.faults.iter_mut().filter(|fault| fault.policy == id).for_each(|it| it.counts = false);
         self.replace_active(action, id, detail, now);
     }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::preemption::Claimed;
 use crate::{
     Balance, ChargedFault, Lineup, LoadedPolicy, PolicyId, Rollout, RoundRecord, RoundResult, State,
 };
@@ -67,6 +68,7 @@ pub(crate) struct Outcome {
     pub fuel: u64,
     pub slowness: Option<ChargedFault>,
     pub differs: bool,
+    pub claimed: Option<Claimed>,
     pub warnings: Vec<String>,
     pub difference: Option<Difference>,
     /// Each framework that either plan offers anything.
@@ -202,10 +204,12 @@ impl Comparison {
             // One odd label must not block the way to a policy that can read it.
             Purpose::Guard => lineup.plan_for_the_rest(&round.input, &AtomicBool::new(false)),
         };
-        let outcome = outcome.map_err(charge).map(|plan| {
+        let outcome = outcome.map_err(charge).map(|mut plan| {
+            let claimed = Claimed::take(&round.input, &mut plan);
             let first = first_difference(&round.offers, &plan.offers);
             *state = plan.state.clone();
             Outcome {
+                claimed,
                 warnings: other.id.tell(&state.warnings),
                 fuel: plan.fuel,
                 slowness: plan.slowness().map(|slow| charge(slow.into())),

@@ -40,7 +40,9 @@ impl Rollout {
 
     /// Commits a round's plan, unless the round has been cancelled.
     pub fn finish_round(&mut self, master: &mut Master, round: FinishedRound, now: Time) {
-        self.finish(round, now, |plan| master.commit(plan, now));
+        if let Some(claimed) = self.finish(round, now, |plan| master.commit(plan, now)) {
+            self.act_on_claims(claimed, master, now);
+        }
     }
 
     /// Cancels the round in flight, as when the master stops.
@@ -48,8 +50,12 @@ impl Rollout {
         self.start_over();
     }
 
-    fn begin_or_skip(&mut self, input: RoundInput, master: &mut Master) -> Option<RoundJob> {
+    fn begin_or_skip(&mut self, mut input: RoundInput, master: &mut Master) -> Option<RoundJob> {
         let now = input.now;
+        if !self.turn.policy.allow_preemption {
+            master.cancel_preemption();
+        }
+        self.ask_for_claims(&mut input, master);
         let job = self.begin(input);
         if job.is_none() {
             master.commit(None, now);

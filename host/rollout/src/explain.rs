@@ -222,6 +222,7 @@ fn heading(cause: &Cause, framework: FrameworkKey, policy: &PolicyId) -> (&'stat
         }
         Cause::AgentInactive => ("agent_inactive", "the agent is deactivated or disconnected"),
         Cause::Constraints => ("constraints", "excluded by the framework's own offer constraints"),
+        Cause::Held => ("preemption", "room is being made there for another framework"),
         Cause::RemoteRegion => {
             ("region", "in another region, and the framework lacks REGION_AWARE")
         }

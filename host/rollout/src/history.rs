@@ -68,6 +68,8 @@ pub enum Action {
     AgentDeactivated,
     AgentReactivated,
     AgentRemoved,
+    AgentDraining,
+    MaintenanceChanged,
     ChangeFailed,
 }
 

@@ -18,6 +18,7 @@ mod goal;
 mod guard;
 mod history;
 mod lineup;
+mod preemption;
 mod round;
 mod shadow;
 mod state;
@@ -40,6 +41,7 @@ pub use goal::{GoalError, LiveGoal, Threshold, offer_waits};
 pub use guard::{Guard, GuardTerms};
 pub use history::{Action, Entry};
 pub use lineup::{ChargedFault, Lineup, RoundResult, SetAside};
+pub use preemption::{Claiming, Proposal};
 use proffer_allocator::data::Data;
 use proffer_allocator::guest::{Fault, Module};
 use proffer_allocator::{Cluster, PolicyState, Skips, Time};
@@ -103,6 +105,8 @@ pub struct Turn {
     pub state: PolicyState,
     /// By link.
     pub links: Vec<LinkTotals>,
+    /// The work that it wanted taken back.
+    pub claiming: Claiming,
 }
 
 /// What one link has cost.
@@ -117,8 +121,8 @@ pub struct LinkTotals {
 impl Turn {
     fn new(policy: PolicyId) -> Self {
         let links = vec![LinkTotals::default(); policy.modules().len()];
-        let (rounds, fuel, set_aside, state) = Default::default();
-        Self { policy, rounds, fuel, set_aside, state, links }
+        let (rounds, fuel, set_aside, state, claiming) = Default::default();
+        Self { policy, rounds, fuel, set_aside, state, links, claiming }
     }
 }
 

@@ -8,6 +8,7 @@ use proffer_allocator::guest::{Fault, Link, Module};
 use proffer_allocator::{Cluster, FrameworkKey, Plan, PolicyState, RoundFault, RoundInput};
 
 use crate::changes::Proof;
+use crate::preemption::Claimed;
 use crate::{
     ChargedFault, Lineup, LoadedPolicy, PolicyId, Rollout, RoundRecord, RoundResult, Time, Turn,
 };
@@ -36,6 +37,7 @@ pub struct FinishedRound {
     /// Whether everything that could have had an offer is set aside.
     serves_nobody: bool,
     began: Time,
+    claimed: Option<Claimed>,
     record: Option<Arc<RoundRecord>>,
     span: tracing::Span,
 }
@@ -48,11 +50,13 @@ impl RoundJob {
         let probe = self.plan_probe();
         let Self { input, lineup, cancelled, .. } = self;
         let is_probe = probe.is_some();
-        let result = match probe {
+        let mut result = match probe {
             Some(plan) => RoundResult { plan: Some(plan), ..RoundResult::default() },
             None if self.asks_deciding => lineup.plan(&input, &cancelled),
             None => lineup.fall_back(&input, &cancelled, Vec::new()),
         };
+        let own = result.plan.as_mut().filter(|_| result.is_own);
+        let claimed = own.and_then(|plan| Claimed::take(&input, plan));
         let has_faults = !result.faults.is_empty();
         let serves_nobody =
             has_faults && lineup.knowing(&result.faults).serves_nobody(&input.cluster);
@@ -60,7 +64,16 @@ impl RoundJob {
         // Otherwise the snapshot ends here, and the commit need not copy what it changes.
         let record = (self.wants_record || has_faults)
             .then(|| Arc::new(RoundRecord::new(input, lineup, &result)));
-        FinishedRound { policy, result, is_probe, serves_nobody, began, record, span: self.span }
+        FinishedRound {
+            policy,
+            result,
+            is_probe,
+            serves_nobody,
+            began,
+            claimed,
+            record,
+            span: self.span,
+        }
     }
 
     fn plan_probe(&self) -> Option<Plan> {
@@ -137,7 +150,8 @@ impl Rollout {
         input.data = self.data.clone();
         self.rounds_begun += 1;
         let is_captured = self.captures.wants(&input);
-        if !self.awaits_proof() && !is_captured && !input.has_work() {
+        if !self.awaits_proof() && !is_captured && !input.has_work() && input.preemptable.is_none()
+        {
             return None;
         }
         let lineup = self.lineup(&input.cluster, input.now);
@@ -167,20 +181,22 @@ impl Rollout {
     }
 
     /// Enters a round in the accounts. `commit` takes its plan, and says who was offered anything.
+    /// Gives what the deciding policy has claimed.
     pub(crate) fn finish(
         &mut self,
         round: FinishedRound,
         now: Time,
         commit: impl FnOnce(Option<Plan>) -> Vec<FrameworkKey>,
-    ) {
+    ) -> Option<Claimed> {
         let FinishedRound { policy, result, is_probe, record, span, .. } = round;
         let _in_round = span.enter();
         if self.in_flight.take().is_some_and(|cancelled| cancelled.load(Ordering::Relaxed)) {
             commit(None);
-            return;
+            return None;
         }
         if is_probe {
-            return self.note_probe(&commit(result.plan));
+            self.note_probe(&commit(result.plan));
+            return None;
         }
         let RoundResult { plan, is_own, faults, .. } = result;
         let is_on_trial = self.state.guard.is_some() || self.state.experiment.is_some();
@@ -209,6 +225,7 @@ impl Rollout {
         if self.awaits_proof() {
             self.settle_proof(&policy, first_fault);
         }
+        round.claimed.filter(|_| self.turn.policy == policy)
     }
 
     fn count_round(&mut self, plan: Option<&Plan>) {

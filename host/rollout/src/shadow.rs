@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Time;
 use crate::comparison::Receipt;
-use crate::{ChargedFault, Compared, Difference, FaultRecord, PolicyId};
+use crate::{ChargedFault, Claiming, Compared, Difference, FaultRecord, PolicyId, Proposal};
 
 /// How many frameworks have a balance. The one that gained or lost least makes way.
 const MAX_BALANCES: usize = 200;
@@ -44,6 +44,11 @@ pub struct Shadow {
     pub first_difference: Option<Difference>,
     /// Each framework whose offers have differed, by id.
     pub frameworks: Vec<Balance>,
+    /// The latest work that it wanted taken back. None of it is.
+    #[serde(default)]
+    pub preemption: Vec<Proposal>,
+    #[serde(skip)]
+    pub(crate) claiming: Claiming,
     #[serde(skip)]
     against_earlier_baselines: ShadowTotals,
 }
@@ -88,6 +93,8 @@ impl Shadow {
             warnings: Vec::new(),
             first_difference: None,
             frameworks: Vec::new(),
+            preemption: Vec::new(),
+            claiming: Claiming::default(),
             against_earlier_baselines: ShadowTotals::default(),
         }
     }
@@ -130,6 +137,10 @@ impl Shadow {
         self.rounds_differing += u64::from(outcome.differs);
         self.fuel += outcome.fuel;
         self.warnings = outcome.warnings;
+        if let Some(claimed) = outcome.claimed {
+            self.claiming.add(claimed);
+            self.preemption.clone_from(&self.claiming.proposals);
+        }
         outcome.receipts.iter().for_each(|receipt| receipt.settle(&mut self.frameworks));
         if self.frameworks.len() > MAX_BALANCES {
             self.frameworks.sort_by_key(|balance| -balance.offers.abs());

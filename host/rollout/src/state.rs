@@ -25,6 +25,9 @@ pub struct PolicyId {
     /// What a framework or an agent gets while the policy faults on it. Absent for `fallback`.
     #[serde(default, skip_serializing_if = "OnFault::is_default")]
     pub on_fault: OnFault,
+    /// Whether the master acts on its claims. Absent for false.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_preemption: bool,
     /// The links of a chain, which itself has no version and no settings. Absent for one module.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<PolicyId>,

@@ -29,8 +29,15 @@ const IMPORTS: [Signature; 6] = [
 ];
 const EXPORTS: [Signature; 5] =
     [(BEGIN, 1, 0), (RANKS[0], 3, 0), (RANKS[1], 3, 0), (RANKS[2], 3, 0), (FILTER, 3, 1)];
-const OPTIONAL_EXPORTS: [Signature; 5] =
-    [(DESCRIBE, 0, 1), (RANKS[3], 3, 0), (RANKS[4], 3, 0), (RANKS[5], 3, 0), (REMEMBER, 1, 0)];
+const OPTIONAL_EXPORTS: [Signature; 7] = [
+    (DESCRIBE, 0, 1),
+    (RANKS[3], 3, 0),
+    (RANKS[4], 3, 0),
+    (RANKS[5], 3, 0),
+    (RANKS[6], 3, 0),
+    (RANKS[7], 3, 0),
+    (REMEMBER, 1, 0),
+];
 
 pub(crate) fn inspect(wasm: &[u8]) -> Result<Manifest, AdmissionError> {
     check_format(wasm)?;

@@ -343,6 +343,8 @@ fn action(kind: ChangeKind) -> Action {
         ChangeKind::Label => Action::AgentLabelled,
         ChangeKind::Deactivate => Action::AgentDeactivated,
         ChangeKind::Reactivate => Action::AgentReactivated,
+        ChangeKind::Drain => Action::AgentDraining,
+        ChangeKind::Maintenance => Action::MaintenanceChanged,
         ChangeKind::MarkGone => Action::AgentRemoved,
     }
 }

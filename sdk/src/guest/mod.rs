@@ -12,8 +12,8 @@ use serde::de::DeserializeOwned;
 use crate::abi::{self, Ranked, Reply};
 pub use crate::views::record::Memory;
 use crate::{
-    Agent, Framework, NextState, Offer, Plan, Policy, Rank, Role, Round, Rule, Verdict, defaults,
-    state,
+    Agent, Framework, NextState, Offer, Plan, Policy, Rank, Role, Round, Rule, Task, Verdict,
+    defaults, state,
 };
 
 /// Builds the policy from the round's settings.
@@ -61,6 +61,17 @@ pub fn rank<P: Policy>(
 ) -> abi::Rank {
     let record = round.record.follow(address);
     let own = match what {
+        Ranked::Claims => {
+            let claim = policy.claim(round, &Framework(record));
+            reply.abstains |= if claim.is_unanswered::<P>() { what.bit() } else { 0 };
+            return claim.numbers();
+        }
+        Ranked::Victims => {
+            let rank = policy.rank_victim(round, &round.placing(), &Task(record));
+            reply.abstains |=
+                if rank.is_some_and(|it| it.is_unanswered::<P>()) { what.bit() } else { 0 };
+            return Rank::new(rank.is_none()).then(rank.unwrap_or_default()).numbers();
+        }
         Ranked::Agents => policy.rank_agent(round, &Agent(record)),
         Ranked::Roles => policy.rank_role(round, &Role(record)),
         Ranked::Frameworks => policy.rank_framework(round, &Framework(record)),

@@ -44,6 +44,27 @@ pub fn offer(agent: &str, framework: &str) -> OfferBuilder {
     OfferBuilder { agent: agent.into(), framework: framework.into(), ..Default::default() }
 }
 
+/// A task that a framework has run on an agent for `age` seconds, both given by name.
+#[track_caller]
+pub fn task(agent: &str, framework: &str, resources: &str, age: f64) -> TaskBuilder {
+    TaskBuilder {
+        agent: agent.into(),
+        framework: framework.into(),
+        resources: Amounts::parse(resources),
+        age,
+    }
+}
+
+/// Describes a [`Task`](crate::Task). Made by [`task`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct TaskBuilder {
+    pub(super) agent: String,
+    pub(super) framework: String,
+    pub(super) resources: Amounts,
+    pub(super) age: f64,
+}
+
 /// Methods that change a builder and hand it back.
 macro_rules! setters {
     ($this:ident; $(
@@ -73,6 +94,8 @@ pub struct AgentBuilder {
     pub(super) used: Amounts,
     pub(super) on_offer: Amounts,
     pub(super) gpus: Vec<u16>,
+    pub(super) maintenance: Vec<f64>,
+    pub(super) measured: Vec<f64>,
 }
 
 impl AgentBuilder {
@@ -86,6 +109,10 @@ impl AgentBuilder {
         }
         /// What tasks leave of each of its GPUs, from 0 to 1.
         fn gpu_devices(free: &[f64]) { it.gpus = free.iter().map(|it| (it * 1000.0).round() as u16).collect() }
+        /// What its tasks were last found to use.
+        fn measured(cpus: f64, mem: f64) { it.measured = vec![cpus, mem] }
+        /// Seconds until its maintenance begins, and until that ends.
+        fn maintenance(starts_in: f64, ends_in: f64) { it.maintenance = vec![starts_in, ends_in] }
         /// Adds an attribute.
         fn attribute(key: &str, value: &str) { it.attributes.extend([key.into(), value.into()]) }
         /// Its fault domain.

@@ -5,11 +5,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::amounts::Amounts;
-use super::builders::{AgentBuilder, FrameworkBuilder, OfferBuilder, RoleBuilder, setters};
+use super::builders::{
+    AgentBuilder, FrameworkBuilder, OfferBuilder, RoleBuilder, TaskBuilder, setters,
+};
 use super::layout::Layout;
 use crate::abi::{self, Ranked};
 use crate::views::record::Record;
-use crate::{Agent, Offer, Plan, Policy, Role, Round, Stage, Verdict, guest, state};
+use crate::{
+    Agent, Claim, Offer, Plan, Policy, Rank, Role, Round, Stage, Task, Verdict, guest, state,
+};
 
 /// Agents, roles and frameworks at one moment, under a master with Mesos's default flags.
 ///
@@ -110,6 +114,28 @@ impl Cluster {
             [Ranked::Placements, Ranked::Agents].map(|what| rank(policy, round, what, it.0))
         };
         in_order(round.agents().map(|it| (ranks(it), it.name()))).map(String::from).collect()
+    }
+
+    /// What the policy would take back for this framework.
+    pub fn claim(&self, policy: &impl Policy, framework: &str) -> Claim {
+        let mut layout = Layout::of(self);
+        layout.place(framework);
+        let round = layout.round();
+        policy.claim(&round, &round.placing())
+    }
+
+    /// How soon the policy would take a task for `claimant`. `None` spares it.
+    pub fn victim_rank(
+        &self,
+        policy: &impl Policy,
+        claimant: &str,
+        task: TaskBuilder,
+    ) -> Option<Rank> {
+        let mut layout = Layout::of(self);
+        layout.place(claimant);
+        let address = layout.task(&task);
+        let round = layout.round();
+        policy.rank_victim(&round, &round.placing(), &Task(round.record.follow(address)))
     }
 
     /// The [`State`](crate::State) that the policy would leave after planning these offers.

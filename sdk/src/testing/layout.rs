@@ -57,6 +57,18 @@ impl<'a> Layout<'a> {
         self.bytes[field..][..size_of::<u32>()].copy_from_slice(&address.to_le_bytes());
     }
 
+    pub fn task(&mut self, task: &super::TaskBuilder) -> u32 {
+        let record = abi::Task {
+            size: size_of::<abi::Task>() as u32,
+            framework: self.frameworks[self.cluster.framework_named(&task.framework)],
+            agent: self.agents[self.cluster.agent_named(&task.agent)],
+            tasks: 1,
+            started: self.cluster.now - task.age,
+            resources: self.amounts(&task.resources),
+        };
+        self.put(record)
+    }
+
     pub fn plan(&mut self, offers: impl IntoIterator<Item = OfferBuilder>) -> u32 {
         let offers = Vec::from_iter(offers.into_iter().map(|offer| self.offer(&offer)));
         let plan =
@@ -128,6 +140,9 @@ impl<'a> Layout<'a> {
             free: self.amounts(&agent.free()),
             used: self.amounts(&agent.used),
             gpus: self.list(&agent.gpus),
+            measured: self.list(&agent.measured),
+            maintenance: self
+                .list(&Vec::from_iter(agent.maintenance.iter().map(|it| self.cluster.now + it))),
             last_offer: self.cluster.now + agent.record.last_offer,
             last_release: self.cluster.now + agent.record.last_release,
             last_failure: self.cluster.now + agent.record.last_failure,

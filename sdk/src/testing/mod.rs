@@ -40,7 +40,8 @@ mod layout;
 mod tests;
 
 pub use builders::{
-    AgentBuilder, FrameworkBuilder, OfferBuilder, RoleBuilder, agent, framework, offer, role,
+    AgentBuilder, FrameworkBuilder, OfferBuilder, RoleBuilder, TaskBuilder, agent, framework,
+    offer, role, task,
 };
 pub use cluster::Cluster;
 use serde::de::DeserializeOwned;

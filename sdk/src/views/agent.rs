@@ -5,6 +5,26 @@ use super::{Labels, Resources};
 #[derive(Clone, Copy)]
 pub struct Agent<'a>(pub(crate) Record<'a>);
 
+/// A time in which an agent is to be down.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Maintenance {
+    /// Seconds until it begins, and zero once it has.
+    pub starts_in: f64,
+    /// Seconds until it ends, which may be infinite.
+    pub ends_in: f64,
+}
+
+/// What an agent's tasks and executors were last found to use, whatever they hold.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Measured {
+    /// Averaged over some seconds.
+    pub cpus: f64,
+    /// In MB.
+    pub mem: f64,
+}
+
 impl<'a> Agent<'a> {
     /// The id that the master gave it.
     pub fn id(&self) -> &'a str {
@@ -69,6 +89,22 @@ impl<'a> Agent<'a> {
     #[inline]
     pub fn gpu_devices(&self) -> impl ExactSizeIterator<Item = f64> + use<'a> {
         self.0.memory.list::<u16>(field!(self.0, Agent.gpus)).map(|it| f64::from(it) / 1000.0)
+    }
+
+    /// What they really use, once the agent has said. A simulated one never does.
+    pub fn measured(&self) -> Option<Measured> {
+        let mut numbers = self.0.memory.list::<f64>(field!(self.0, Agent.measured));
+        Some(Measured { cpus: numbers.next()?, mem: numbers.next()? })
+    }
+
+    /// The maintenance that is scheduled for it, until that has ended.
+    pub fn maintenance(&self) -> Option<Maintenance> {
+        let times = self.0.memory.list::<f64>(field!(self.0, Agent.maintenance));
+        let mut waits = times.map(|time| (time - self.0.now).max(0.0));
+        Some(Maintenance {
+            starts_in: waits.next()?,
+            ends_in: waits.next().filter(|it| *it > 0.0)?,
+        })
     }
 
     /// How many unanswered offers hold part of it, this round's included.

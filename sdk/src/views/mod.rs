@@ -29,8 +29,9 @@ mod role;
 mod round;
 mod spread;
 mod table;
+mod task;
 
-pub use agent::Agent;
+pub use agent::{Agent, Maintenance, Measured};
 pub use calendar::{Calendar, Weekday};
 pub use framework::{Capability, Framework};
 pub use history::{HalfLife, Usage};
@@ -42,3 +43,4 @@ pub use role::Role;
 pub use round::{Round, Stage};
 pub use spread::{Count, Spread};
 pub use table::Table;
+pub use task::Task;

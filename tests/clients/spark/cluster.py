@@ -128,7 +128,8 @@ class Cluster:
         return master
 
     def agent(self, resources, master=None):
-        return self.daemon("agent", "--master", master or self.address, "--resources", resources)
+        flags = ["--resources", resources, "--cgroups-root", "none"]
+        return self.daemon("agent", "--master", master or self.address, *flags)
 
     def run(self, *arguments):
         command = [PROFFER, *map(str, arguments)]

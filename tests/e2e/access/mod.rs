@@ -1,7 +1,7 @@
 //! The promises of docs/security.md that need a whole master or agent.
 
 mod local_users;
-mod nobody;
+pub mod nobody;
 mod reload;
 mod routes;
 mod tenants;

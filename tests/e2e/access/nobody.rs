@@ -9,7 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::thread;
 
-use nix::unistd::{User, geteuid, setfsuid};
+use nix::unistd::{User, setfsuid};
 use tempfile::TempDir;
 
 use crate::harness::*;
@@ -24,11 +24,7 @@ pub struct Nobody {
 impl Nobody {
     /// `None`, and the test ends, unless it runs as root.
     pub fn new() -> Option<Self> {
-        if !geteuid().is_root() {
-            assert!(std::env::var_os("CI").is_none(), "CI must run the tests as root");
-            eprintln!("skipped: only root can act as a second user");
-            return None;
-        }
+        is_root("act as a second user").then_some(())?;
         let (user, home) = (User::from_name("nobody").unwrap().unwrap(), TempDir::new().unwrap());
         nix::unistd::chown(home.path(), Some(user.uid), None).unwrap();
         Some(Nobody { user, binary: File::open(env!("CARGO_BIN_EXE_proffer")).unwrap(), home })
@@ -37,7 +33,13 @@ impl Nobody {
     fn start(&self, master: &str, arguments: &[&str]) -> Process {
         let mut command = Command::new(format!("/proc/self/fd/{}", self.binary.as_raw_fd()));
         command.uid(self.user.uid.as_raw()).gid(self.user.gid.as_raw()).current_dir(&self.home);
-        Process::start(command.args(arguments).env_clear().env("PROFFER_MASTER", master))
+        Process::start(
+            command
+                .args(arguments)
+                .env_clear()
+                .env("PROFFER_MASTER", master)
+                .env("PATH", "/usr/bin:/bin"),
+        )
     }
 
     /// Runs a command of the binary against the master at this address.
@@ -57,7 +59,9 @@ impl Nobody {
 
     /// Starts an agent, which has yet to join.
     pub fn agent(&self, master: &str, flags: &[&str]) -> Process {
-        self.start(master, &[&["agent", "--port", "0", "--work-dir", "agent"], flags].concat())
+        // It may make none, and would otherwise try below the machine's own.
+        let own = ["agent", "--port", "0", "--work-dir", "agent", "--cgroups-root", "none"];
+        self.start(master, &[&own, flags].concat())
     }
 
     /// Lets `act` reach `server` through a tunnel that this user runs.

@@ -38,7 +38,11 @@ fn a_pymesos_executor_runs_tasks_exchanges_messages_and_shuts_down() {
     mock.kill("two");
     mock.reach("two", TaskKilled);
 
-    mock.send(link::ShutdownExecutor { framework_id: "F".into(), executor_id: "E".into() });
+    mock.send(link::ShutdownExecutor {
+        max_grace_period: None,
+        framework_id: "F".into(),
+        executor_id: "E".into(),
+    });
     assert_eq!(mock.end("three").reason(), Reason::ExecutorTerminated);
     mock.executor_exit();
     assert_eq!(mock.read("E", "stdout"), "asked to shut down\n");

@@ -106,7 +106,7 @@ impl Mock {
     }
 
     pub fn kill(&mut self, task: &str) {
-        self.send(link::Kill { framework_id: "F".into(), task_id: task.into(), kill_policy: None });
+        self.send(link::Kill { framework_id: "F".into(), task_id: task.into(), ..<_>::default() });
     }
 
     pub fn checkpoint(&mut self, generation: u64, volumes: &[Value]) {

@@ -7,7 +7,7 @@ use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Output, Process, Reply, Request, proffer, wait_until};
+use super::{CgroupRoot, Output, Process, Reply, Request, proffer, wait_until};
 
 /// Starts a master on a free port. Without `--zk` it leads by the time it listens.
 #[track_caller]
@@ -34,6 +34,7 @@ pub struct Daemon {
     pub process: Process,
     /// What [`Daemon::restart`] runs, without the port and the work directory.
     pub arguments: Vec<String>,
+    pub cgroups: Option<CgroupRoot>,
     work_dir: TempDir,
 }
 
@@ -54,8 +55,9 @@ impl Daemon {
     #[track_caller]
     pub fn start_at(port: u16, work_dir: TempDir, arguments: &[&str]) -> Self {
         let arguments: Vec<_> = arguments.iter().map(ToString::to_string).collect();
-        let (process, address) = listen(&arguments, port, work_dir.path());
-        Daemon { address, process, arguments, work_dir }
+        let cgroups = (arguments[0] == "agent").then(CgroupRoot::new).flatten();
+        let (process, address) = listen(&arguments, port, work_dir.path(), cgroups.as_ref());
+        Daemon { address, process, arguments, cgroups, work_dir }
     }
 
     pub fn port(&self) -> u16 {
@@ -81,7 +83,8 @@ impl Daemon {
     #[track_caller]
     pub fn restart(&mut self) {
         self.stop(Signal::SIGKILL);
-        (self.process, _) = listen(&self.arguments, self.port(), self.work_dir());
+        (self.process, _) =
+            listen(&self.arguments, self.port(), self.work_dir(), self.cgroups.as_ref());
     }
 
     pub fn request(&self, method: &str, path: &str) -> Request {
@@ -106,10 +109,15 @@ impl Daemon {
 }
 
 #[track_caller]
-fn listen(arguments: &[String], port: u16, work_dir: &Path) -> (Process, String) {
+fn listen(
+    arguments: &[String],
+    port: u16,
+    work_dir: &Path,
+    cgroups: Option<&CgroupRoot>,
+) -> (Process, String) {
     let mut command = proffer(&[]);
     // An agent would otherwise ask the caller's proxy for what a test serves.
-    command.env("NO_PROXY", "*");
+    command.env("NO_PROXY", "*").envs(cgroups.map(|root| ("PROFFER_CGROUPS_ROOT", &root.name)));
     command.args(arguments).args(["--port", &port.to_string(), "--work-dir"]).arg(work_dir);
     let mut process = Process::start(&mut command);
     let url = process.wait_for_output("listening on http");

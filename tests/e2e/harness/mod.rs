@@ -1,8 +1,10 @@
 //! Starts clusters on loopback and talks to them. Everything blocks, and panics on failure.
 
+mod cgroups;
 mod daemon;
 mod fake_agent;
 mod http;
+mod image;
 mod process;
 mod registry;
 mod scheduler;
@@ -13,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub use cgroups::CgroupRoot;
 pub use daemon::{Daemon, agent, master};
 pub use fake_agent::FakeAgent;
 pub use http::{Events, Reply, Request, block_on};
@@ -45,6 +48,16 @@ const MAX_PAUSE: Duration = Duration::from_millis(250);
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
+}
+
+/// Whether the test can go on. Otherwise it says that it is skipped.
+pub fn is_root(to: &str) -> bool {
+    let is_root = nix::unistd::geteuid().is_root();
+    assert!(is_root || std::env::var_os("CI").is_none(), "CI must run the tests as root");
+    if !is_root {
+        eprintln!("skipped: only root can {to}");
+    }
+    is_root
 }
 
 /// One field of each object in a list.

@@ -19,7 +19,8 @@ pub fn proffer(arguments: &[&str]) -> Command {
     for name in names.filter(|name| name.to_string_lossy().starts_with("PROFFER_")) {
         command.env_remove(name);
     }
-    command.args(arguments);
+    // Only a `Daemon` has a cgroup of its own to work below.
+    command.args(arguments).env("PROFFER_CGROUPS_ROOT", "none");
     command
 }
 

@@ -6,13 +6,16 @@
 //! volumes/roles/ROLE/ID         a persistent volume, where Mesos has it
 //! lib/libmesos.so               for Java executors
 //! cache/UID/                    what one user's tasks have downloaded
+//! images/                       closed to other users: unpacked images, and containers' own files
 //! trash/                        what is being deleted
 //! ```
 
 mod gc;
 mod libmesos;
+pub mod output;
 pub mod reading;
 mod sandbox;
+mod space;
 mod store;
 mod volumes;
 
@@ -27,6 +30,7 @@ use nix::unistd::User;
 use gc::SANDBOX_DEPTH;
 pub use libmesos::write_libmesos;
 pub use sandbox::Sandbox;
+pub use space::space_used;
 pub use store::Store;
 
 use crate::Error;
@@ -46,7 +50,8 @@ impl WorkDir {
         fs::create_dir_all(path).map_err(Error::at(path))?;
         let root = path.canonicalize().map_err(Error::at(path))?;
         root.to_str().ok_or(io::Error::other("its name is not UTF-8")).map_err(Error::at(path))?;
-        for private in ["meta/processes", "trash"].map(|name| root.join(name)) {
+        for private in ["meta/processes", "images/containers", "trash"].map(|name| root.join(name))
+        {
             let made = DirBuilder::new().recursive(true).mode(0o700).create(&private);
             made.map_err(Error::at(&private))?;
         }
@@ -77,6 +82,17 @@ impl WorkDir {
 
     pub fn processes(&self) -> PathBuf {
         self.root.join("meta/processes")
+    }
+
+    /// Holds what a command that runs from an image writes outside its sandbox.
+    pub fn container(&self, process: &str) -> PathBuf {
+        self.root.join("images/containers").join(process)
+    }
+
+    /// Says whether there was one, which is now in the trash.
+    pub fn discard_container(&self, process: &str) -> bool {
+        let path = self.container(process);
+        path.exists() && self.discard(&path).is_ok()
     }
 
     /// Whether an agent has run tasks or kept volumes here.

@@ -3,8 +3,9 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, openat, readlinkat};
@@ -35,8 +36,19 @@ impl Sandbox {
 
     /// Opens a file to add to it.
     pub fn append_to(&self, name: &str) -> io::Result<File> {
-        let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_APPEND;
+        // Without the last flag, a pipe by that name would block.
+        let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_APPEND | OFlag::O_NONBLOCK;
         self.open(name.as_ref(), flags, 0o644).map_err(blame(name.as_ref()))
+    }
+
+    /// Gives a file of this directory another name, in place of any that had it.
+    pub fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        Ok(nix::fcntl::renameat(&self.0, from, &self.0, to)?)
+    }
+
+    /// A path that leads to this very directory, for as long as it is open.
+    pub fn path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
     }
 
     /// Makes a symbolic link. It may replace another, but nothing else.

@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{Uid, User};
 use proffer_mesos::v1::{FrameworkInfo, Resource};
-use proffer_mesos::validate_id;
 
 use super::{Sandbox, WorkDir};
 use crate::Error;
@@ -79,10 +78,7 @@ impl WorkDir {
         Ok(())
     }
 
-    fn volume_path(&self, resource: &Resource) -> Option<PathBuf> {
-        // No role has a space in its name.
-        let (role, id) = (resource.reserved_role()?.replace('/', " "), resource.volume_id()?);
-        validate_id(&role).and(validate_id(id)).ok()?;
-        Some(self.root.join("volumes/roles").join(role).join(id))
+    pub fn volume_path(&self, resource: &Resource) -> Option<PathBuf> {
+        Some(self.root.join(crate::state::volume_path(resource)?))
     }
 }

@@ -17,6 +17,7 @@ use tokio::net::TcpListener;
 
 use crate::disk::reading::TextError;
 use crate::engine::Agent;
+use crate::usage;
 
 const EXECUTOR_API: &str = "/api/v1/executor";
 
@@ -29,13 +30,13 @@ pub fn public(agent: Arc<Agent>) -> Router {
     let unsupported = |what: &'static str| {
         move || async move { (StatusCode::NOT_IMPLEMENTED, format!("Proffer does not support {what}")) }
     };
-    let statistics = unsupported("statistics of containers");
     let gauges = |State(agent): State<Arc<Agent>>| async move { Json(agent.read(metrics::gauges)) };
     let mut routes = Routes::new()
         .get("/version", Need::Nothing, version)
         .post("/api/v1", Need::Read, unsupported("the agent's operator API"))
-        .get("/monitor/statistics", Need::Read, statistics)
-        .get("/containers", Need::Read, statistics)
+        .get("/monitor/statistics", Need::Read, usage::statistics)
+        .get("/monitor/statistics.json", Need::Read, usage::statistics)
+        .get("/containers", Need::Read, usage::containers)
         .get("/metrics/snapshot", Need::Read, gauges)
         .get("/metrics", Need::Read, metrics::scrape)
         .post(EXECUTOR_API, Need::Nothing, executor::misdirected);

@@ -22,8 +22,12 @@ pub struct Process {
 }
 
 /// What `/proc/PID/stat` says.
-struct Stat {
-    process: Process,
+pub struct Stat {
+    pub process: Process,
+    pub threads: u64,
+    /// Its cpu time in the user's code and in the kernel.
+    pub ticks: [u64; 2],
+    pub ended_children_ticks: [u64; 2],
     parent: u32,
     is_stopped: bool,
     /// Only its exit status is left, for a parent that may never collect it.
@@ -65,14 +69,18 @@ impl Process {
 }
 
 impl Stat {
-    fn read(pid: u32) -> Option<Stat> {
+    pub fn read(pid: u32) -> Option<Stat> {
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
         // The second field is the name, which is in brackets and may hold any byte.
         let after_name = stat.rsplit(|byte| *byte == b')').next()?;
         let fields = Vec::from_iter(str::from_utf8(after_name).ok()?.split_whitespace());
         let field = |number: usize| fields.get(number - 3).copied();
         let (state, parent, threads, started) = (field(3)?, field(4)?, field(20)?, field(22)?);
+        let number = |at| field(at)?.parse().ok();
         Some(Stat {
+            threads: number(20)?,
+            ticks: [number(14)?, number(15)?],
+            ended_children_ticks: [number(16)?, number(17)?],
             process: Process { pid, started: started.parse().ok()? },
             parent: parent.parse().ok()?,
             is_stopped: matches!(state, "T" | "t"),

@@ -3,15 +3,22 @@
 //! The supervisor is the command's parent and adopts its orphans, so it alone learns the exit
 //! status and can end every descendant. The agent reaches it through a socket in the work
 //! directory, and exchanges lines of JSON with it. A supervisor may be older than the agent that
-//! finds it, so the types here, and the [`Stop`] and [`Outcome`] that they carry, may only gain
+//! finds it, so a [`Report`], an order and all that they carry may only gain
 //! optional fields.
 
 mod archive;
+mod as_user;
 mod cache;
+mod cgroup;
+mod checks;
+mod children;
 mod download;
+mod enforcer;
 mod family;
 mod fetch;
+mod image;
 mod launcher;
+mod mounts;
 pub mod procfs;
 mod spec;
 mod supervisor;
@@ -19,18 +26,21 @@ mod watch;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
+use nix::unistd::User;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixStream;
 use tokio_util::codec::{Framed, LinesCodec};
 
-use crate::state::{Cause, Outcome, Stop};
+use crate::state::{Checked, Health, Outcome};
+pub use cgroup::Cgroup;
 pub use spec::{Host, find_user};
 pub use watch::{Supervisors, Watch};
 
@@ -47,7 +57,9 @@ pub fn run_helper(part: &str) -> ExitCode {
     let _ = nix::sys::prctl::set_name(c"proffer-helper");
     let result = match part {
         "supervise" => supervisor::run(),
-        "launch" => launcher::run(),
+        "prepare" => launcher::run(launcher::prepare),
+        "launch" => launcher::run(launcher::launch),
+        "check" => launcher::run(launcher::check),
         _ => Err(io::ErrorKind::InvalidInput.into()),
     };
     result.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
@@ -62,7 +74,7 @@ fn helper(part: &str) -> Command {
 }
 
 /// All that is needed to run a command.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Spec {
     sandbox: PathBuf,
     /// Whom to become, if not the agent's user.
@@ -81,9 +93,41 @@ pub struct Spec {
     grace: Duration,
     /// Where to leave the last [`Report`].
     report_file: PathBuf,
+    output_file_bytes: u64,
+    enforcement: Option<enforcer::Terms>,
+    image: Option<image::Image>,
+    mounts: Vec<mounts::Mount>,
+    /// Each address leads to a port on loopback.
+    forwarded_ports: Vec<(SocketAddr, u16)>,
+    health_check: Option<checks::HealthCheck>,
+    check: Option<checks::Check>,
 }
 
-#[derive(Serialize, Deserialize)]
+impl Spec {
+    fn needs_preparation(&self) -> bool {
+        self.image.is_some() || !self.uris.is_empty()
+    }
+
+    fn find_user(&self) -> io::Result<Option<User>> {
+        let find = |name| User::from_name(name)?.ok_or(io::ErrorKind::NotFound.into());
+        self.user.as_deref().map(find).transpose()
+    }
+}
+
+/// What some processes have used so far, and hold now. Sizes are in bytes.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub user_seconds: f64,
+    pub system_seconds: f64,
+    pub throttled_seconds: f64,
+    /// What the kernel could not take back.
+    pub memory: u64,
+    pub memory_with_cache: u64,
+    pub processes: u64,
+    pub threads: u64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 struct Uri {
     value: String,
     executable: bool,
@@ -106,6 +150,10 @@ pub struct Report {
     pub pid: Option<u32>,
     /// Set once none of its processes is.
     pub outcome: Option<Outcome>,
+    pub health: Option<Health>,
+    pub checked: Option<Checked>,
+    /// The bytes in its sandbox, if it has a limit on those.
+    pub disk_used: Option<u64>,
 }
 
 /// A connection between an agent and a supervisor.

@@ -3,23 +3,29 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::unistd::{Uid, User};
 use proffer_access::LocalUser;
+use proffer_mesos::container::VolumeSource;
 use proffer_mesos::duration;
 use proffer_mesos::v1::{self, environment::variable};
 
 use super::cache::Cache;
-use super::{MARKER, Spec, Supervisors, Uri};
+use super::checks::{Check, HealthCheck};
+use super::enforcer::Terms;
+use super::image::{self, Image, Programs};
+use super::mounts::{Mount, Source};
+use super::{Cgroup, MARKER, Spec, Supervisors, Uri};
 use crate::Config;
 use crate::disk::WorkDir;
-use crate::state::{Kind, Launch};
+use crate::state::{Executor, Kind, Launch, is_read_only};
 
 /// All that a command inherits of the agent's environment, which may hold secrets.
 const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
 
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// What is the same for every command on this agent.
 pub struct Host {
@@ -30,6 +36,8 @@ pub struct Host {
     pub address: SocketAddr,
     /// Where executors do.
     pub executor_address: SocketAddr,
+    /// The root of the cgroups that the agent makes, if it may make any.
+    pub cgroups: Option<Cgroup>,
 }
 
 impl Host {
@@ -40,17 +48,23 @@ impl Host {
         let volumes = executor.info.resources.iter().chain(&launch.resources);
         self.work_dir.check_volumes(volumes, user.as_ref(), &executor.framework)?;
         let sandbox = self.work_dir.make_sandbox(launch, user.as_ref())?;
-        let (program, arguments) = match command.value() {
-            "" => return Err(io::Error::other("the command is empty")),
-            script if command.shell() => ("/bin/sh", ["sh", "-c", script].map(Into::into).into()),
-            program => (program, command.arguments.clone()),
+        let image = launch.container.as_ref().map(|it| self.image(launch, it, user.as_ref()));
+        let image = image.transpose()?.flatten();
+        if command.value().is_empty() && image.as_ref().is_none_or(|image| image.is_shell) {
+            return Err(io::Error::other("the command is empty"));
+        }
+        let (program, arguments) = command_line(command);
+        let (mut environment, directory) = match image {
+            Some(_) => (BTreeMap::new(), image::SANDBOX.to_owned()),
+            None => (host_environment(user.as_ref()), sandbox.display().to_string()),
         };
-        let mut environment = self.base_environment(user.as_ref());
-        let directory = sandbox.display().to_string();
-        let variables = [("MESOS_SANDBOX", directory.clone()), ("MESOS_DIRECTORY", directory)];
-        let variables = variables.into_iter().chain(self.mesos_variables(launch, agent));
-        environment.extend(variables.map(|(name, value)| (name.to_owned(), value)));
-        environment.extend(command.environment.iter().flat_map(|e| &e.variables).map(entry));
+        let ip = Some(self.config.address.ip()).filter(|ip| !ip.is_unspecified());
+        environment.extend(ip.map(|ip| ("LIBPROCESS_IP".to_owned(), ip.to_string())));
+        environment.extend(self.config.environment.clone());
+        let own = [("MESOS_SANDBOX", directory.clone()), ("MESOS_DIRECTORY", directory)];
+        let own = own.into_iter().chain(self.mesos_variables(launch, agent));
+        environment.extend(own.map(|(name, value)| (name.to_owned(), value)));
+        environment.extend(variables(command));
         if executor.kind() != Kind::Custom {
             let role = launch.resources.iter().find_map(|it| it.allocation_info.as_ref());
             let role = role.map_or("*", |info| info.role());
@@ -61,12 +75,26 @@ impl Host {
         let limit = self.config.fetcher_cache_bytes;
         let is_cached = limit > 0 && command.uris.iter().any(|uri| uri.cache());
         let directory = is_cached.then(|| self.work_dir.make_cache(user.as_ref())).transpose()?;
+        let mappings = launch.container.iter().flat_map(v1::ContainerInfo::port_mappings);
+        let forwarded_ports = mappings.filter(|it| it.host_port != it.container_port).map(|it| {
+            (
+                SocketAddr::new(self.config.address.ip(), it.host_port as u16),
+                it.container_port as u16,
+            )
+        });
         Ok(Spec {
+            output_file_bytes: self.config.output_file_bytes,
+            enforcement: self.enforcement(launch, &sandbox)?,
+            mounts: self.mounts(launch, &sandbox, image.is_some())?,
+            image,
+            forwarded_ports: forwarded_ports.collect(),
+            health_check: launch.health_check.as_ref().and_then(HealthCheck::new),
+            check: launch.check.as_ref().and_then(Check::new),
             sandbox,
             cache: directory.map(|directory| Cache { directory, limit }),
             user: user.map(|user| user.name),
             uris: command.uris.iter().map(uri).collect(),
-            program: program.to_owned(),
+            program,
             arguments,
             environment,
             // For Mesos, zero is no limit.
@@ -77,19 +105,120 @@ impl Host {
         })
     }
 
-    fn base_environment(&self, other_user: Option<&User>) -> BTreeMap<String, String> {
-        let inherit = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
-        let mut environment = BTreeMap::from([("PATH".to_owned(), DEFAULT_PATH.to_owned())]);
-        environment.extend(INHERITED.into_iter().filter_map(inherit));
-        if let Some(user) = other_user.cloned().or_else(|| User::from_uid(Uid::effective()).ok()?) {
-            environment.insert("HOME".to_owned(), user.dir.display().to_string());
-            environment.insert("LOGNAME".to_owned(), user.name.clone());
-            environment.insert("USER".to_owned(), user.name);
+    /// Fails unless a running executor can be given these volumes by linking them into its sandbox.
+    pub fn check_linkable(&self, executor: &Executor, volumes: &[v1::Resource]) -> io::Result<()> {
+        let has_image = executor.info.container.as_ref().is_some_and(|it| it.image().is_some());
+        let mounted = || executor.mounted.iter().chain(&executor.info.resources);
+        for volume in volumes {
+            let same = mounted()
+                .filter(|it| self.work_dir.volume_path(it) == self.work_dir.volume_path(volume));
+            let modes = Vec::from_iter(same.map(|it| self.is_read_only(it)));
+            let is_read_only = modes.iter().all(|it| *it) && !modes.is_empty();
+            if is_read_only != self.is_read_only(volume) || has_image && modes.is_empty() {
+                return Err(io::Error::other(format!(
+                    "the volume {:?} needs a mount, which a running executor cannot be given: launch it \
+                     with the executor's first task",
+                    volume.volume_id().unwrap_or_default()
+                )));
+            }
         }
-        let ip = Some(self.config.address.ip()).filter(|ip| !ip.is_unspecified());
-        environment.extend(ip.map(|ip| ("LIBPROCESS_IP".to_owned(), ip.to_string())));
-        environment.extend(self.config.environment.clone());
-        environment
+        Ok(())
+    }
+
+    fn is_read_only(&self, volume: &v1::Resource) -> bool {
+        self.config.enforcement.is_some() && is_read_only(volume)
+    }
+
+    fn enforcement(&self, launch: &Launch, sandbox: &Path) -> io::Result<Option<Terms>> {
+        let Some(enforcement) = &self.config.enforcement else { return Ok(None) };
+        if launch.limits.most_cpus.is_some() && self.cgroups.is_none() {
+            return Err(io::Error::other(
+                "a limit on cpus needs cgroups, which this agent may not manage: run it as root, or \
+                 leave 'cpus' out of the task's 'limits'",
+            ));
+        }
+        let is_shared = launch.cgroup != launch.process;
+        let whole = self.work_dir.root().join(&launch.executor.sandbox);
+        let written =
+            ["changes", "rootfs"].map(|it| self.work_dir.container(&launch.process).join(it));
+        Ok(Some(Terms {
+            limits: launch.limits.clone(),
+            processes: enforcement.processes,
+            cgroup: self.cgroups.as_ref().map(|root| root.child(&launch.cgroup)),
+            is_shared,
+            disk_interval: enforcement.disk_interval,
+            directories: [if is_shared { whole } else { sandbox.into() }]
+                .into_iter()
+                .chain(written)
+                .collect(),
+            work_dir: self.work_dir.root().into(),
+        }))
+    }
+
+    fn image(
+        &self,
+        launch: &Launch,
+        container: &v1::ContainerInfo,
+        other_user: Option<&User>,
+    ) -> io::Result<Option<Image>> {
+        let Some(choice) = container.image() else { return Ok(None) };
+        let is_privileged = container.docker.as_ref().is_some_and(|docker| docker.privileged());
+        let is_root = other_user.is_none() && Uid::effective().is_root();
+        if is_privileged && !(self.config.allow_privileged && is_root) {
+            return Err(io::Error::other(
+                "a privileged container must run as root, on an agent with --allow-privileged",
+            ));
+        }
+        let login = match (choice.login, &self.config.docker_config) {
+            (None, Some(file)) => Some(std::fs::read(file)?),
+            (login, _) => login.map(Vec::from),
+        };
+        Ok(Some(Image {
+            name: choice.name.into(),
+            must_pull: choice.must_pull,
+            login,
+            is_docker: container.is_docker(),
+            is_shell: launch.command.shell(),
+            is_privileged,
+            hostname: container.hostname.clone(),
+            programs: Programs::find()?,
+            cache: self.work_dir.root().join("images"),
+            cache_bytes: self.config.image_cache_bytes,
+            directory: self.work_dir.container(&launch.process),
+        }))
+    }
+
+    fn mounts(&self, launch: &Launch, sandbox: &Path, has_image: bool) -> io::Result<Vec<Mount>> {
+        // The sandbox has links to persistent volumes, so each is mounted at its own path.
+        let mut own = BTreeMap::<PathBuf, bool>::new();
+        for volume in launch.resources.iter().chain(&launch.executor.mounted) {
+            if let Some(path) = self.work_dir.volume_path(volume) {
+                *own.entry(path).or_insert(true) &= self.is_read_only(volume);
+            }
+        }
+        own.retain(|_, is_read_only| has_image || *is_read_only);
+        let libraries = self.work_dir.root().join("lib");
+        own.extend((has_image && libraries.exists()).then_some((libraries, true)));
+        let own = own.into_iter().map(|(target, is_read_only)| {
+            Ok(Mount { source: Source::Own(target.clone()), target, is_read_only })
+        });
+        let parent = self.work_dir.root().join(&launch.executor.sandbox);
+        let asked = launch.container.iter().flat_map(|it| &it.volumes).map(|volume| {
+            let within = |sandbox: &Path, path: &str| Source::Within {
+                sandbox: sandbox.into(),
+                path: path.into(),
+            };
+            let source = match volume.source().map_err(io::Error::other)? {
+                VolumeSource::Host(path) => {
+                    Source::Host(path.into(), self.config.host_paths.clone())
+                }
+                VolumeSource::Sandbox(path) => within(sandbox, path),
+                VolumeSource::ParentSandbox(path) => within(&parent, path),
+            };
+            let is_read_only = volume.mode() == v1::volume::Mode::Ro;
+            Ok(Mount { source, target: volume.container_path.clone().into(), is_read_only })
+        });
+        own.chain(asked).collect()
     }
 
     fn mesos_variables(&self, launch: &Launch, agent: &v1::AgentId) -> Vec<(&str, String)> {
@@ -112,6 +241,32 @@ impl Host {
         }
         variables
     }
+}
+
+fn host_environment(other_user: Option<&User>) -> BTreeMap<String, String> {
+    let inherit = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
+    let mut environment = BTreeMap::from([("PATH".to_owned(), DEFAULT_PATH.to_owned())]);
+    environment.extend(INHERITED.into_iter().filter_map(inherit));
+    if let Some(user) = other_user.cloned().or_else(|| User::from_uid(Uid::effective()).ok()?) {
+        environment.insert("HOME".to_owned(), user.dir.display().to_string());
+        environment.insert("LOGNAME".to_owned(), user.name.clone());
+        environment.insert("USER".to_owned(), user.name);
+    }
+    environment
+}
+
+/// The program, and its arguments from `argv[0]` on.
+pub fn command_line(command: &v1::CommandInfo) -> (String, Vec<String>) {
+    match command.value() {
+        script if command.shell() => {
+            ("/bin/sh".into(), ["sh", "-c", script].map(Into::into).into())
+        }
+        program => (program.into(), command.arguments.clone()),
+    }
+}
+
+pub fn variables(command: &v1::CommandInfo) -> impl Iterator<Item = (String, String)> {
+    command.environment.iter().flat_map(|all| &all.variables).map(entry)
 }
 
 /// The user that a command must run as, unless that is the agent's own.

@@ -1,18 +1,26 @@
 //! The supervisor. Its standard input is the socket that it listens on.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::net as blocking;
-use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
-use nix::libc;
 use nix::sys::signal::{SIGKILL, SIGTERM};
-use tokio::net::{UnixListener, UnixStream};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::net::UnixListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Cause, Channel, Outcome, Report, Spec, Stop, family, helper};
+use super::as_user::{Pipes, forward_ports};
+use super::checks::Finding;
+use super::children::{self, Launcher};
+use super::enforcer::Enforcer;
+use super::{Channel, Report, Spec, family};
+use crate::state::{Cause, Excess, Order, Outcome, Stop};
+
+const AT_ONCE: Stop = Stop { terminate: false, grace: Duration::ZERO };
 
 /// How soon SIGKILL is repeated, for processes that were being born at the last one.
 const KILL_INTERVAL: Duration = Duration::from_millis(50);
@@ -22,32 +30,49 @@ pub fn run() -> io::Result<()> {
     nix::sys::prctl::set_child_subreaper(true)?;
     let listener = blocking::UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     listener.set_nonblocking(true)?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(async {
         let listener = UnixListener::from_std(listener)?;
         let mut agent = Channel::new(listener.accept().await?.0);
         // An agent that dies before it has sent this never starts the command.
-        let spec = agent.receive().await.ok_or(io::ErrorKind::UnexpectedEof)?;
-        let report = Report { supervisor: Some(std::process::id()), ..Report::default() };
+        let spec: Arc<Spec> = Arc::new(agent.receive().await.ok_or(io::ErrorKind::UnexpectedEof)?);
+        let enforcer = spec.enforcement.clone().map(Enforcer::new);
+        let cgroup = enforcer.as_ref().and_then(Enforcer::cgroup).cloned();
         let mut supervisor = Supervisor {
+            launcher: Launcher::new(spec.clone(), cgroup),
             spec,
+            listener,
+            child_ended: signal(SignalKind::child())?,
+            terminated: signal(SignalKind::terminate())?,
             agent: Some(agent),
-            report,
+            enforcer,
+            checks: JoinSet::new(),
+            report: Report { supervisor: Some(std::process::id()), ..Report::default() },
             outcome: Outcome::default(),
             time_out_at: None,
             abandon_at: None,
             kill_at: None,
         };
         supervisor.send_report().await;
-        if let Err(error) = supervisor.supervise(&listener).await {
+        if let Err(error) = supervisor.run().await {
             supervisor.outcome.launch_error = Some(error.to_string());
         }
         supervisor.finish().await
-    })
+    });
+    // A large sandbox may still be being measured.
+    runtime.shutdown_background();
+    result
 }
 
 struct Supervisor {
-    spec: Spec,
+    spec: Arc<Spec>,
+    listener: UnixListener,
+    child_ended: Signal,
+    terminated: Signal,
     agent: Option<Channel>,
+    enforcer: Option<Enforcer>,
+    launcher: Launcher,
+    checks: JoinSet<()>,
     report: Report,
     outcome: Outcome,
     time_out_at: Option<Instant>,
@@ -55,81 +80,128 @@ struct Supervisor {
     kill_at: Option<Instant>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    /// Pulling the image and fetching files, which are not held to the command's limits.
+    Prepare,
+    Command,
+}
+
 impl Supervisor {
-    /// Returns once the command and all of its descendants are gone.
-    async fn supervise(&mut self, listener: &UnixListener) -> io::Result<()> {
-        let mut child_ended = signal(SignalKind::child())?;
-        let mut terminated = signal(SignalKind::terminate())?;
-        let (pid, launcher) = self.launch().await?;
-        let mut launcher = Some(launcher);
-        let mut has_children = true;
-        while has_children || launcher.is_some() {
+    async fn run(&mut self) -> io::Result<()> {
+        let pipes = Pipes::open(&self.spec)?;
+        let mut result = forward_ports(&self.spec);
+        if result.is_ok() && self.spec.needs_preparation() {
+            result = self.supervise(Stage::Prepare, &pipes).await;
+        }
+        if result.is_ok() && self.kill_at.is_none() {
+            result = self.supervise(Stage::Command, &pipes).await;
+        }
+        pipes.close();
+        result
+    }
+
+    /// Returns once the stage's process and all of its descendants are gone.
+    async fn supervise(&mut self, stage: Stage, pipes: &Pipes) -> io::Result<()> {
+        let part = if stage == Stage::Prepare { "prepare" } else { "launch" };
+        let (pid, mut channel) = children::spawn(part, pipes.writers()?)?;
+        // The launcher waits for this message, so it is in its cgroup before it changes user.
+        if let Some(enforcer) = self.enforcer.as_mut().filter(|_| stage == Stage::Command) {
+            enforcer.admit(pid)?;
+        }
+        channel.send(&self.spec).await;
+        let (mut helper, mut has_children) = (Some(channel), true);
+        let (findings, mut found) = mpsc::unbounded_channel();
+        while has_children || helper.is_some() {
+            let is_watched = self.report.pid.is_some();
             tokio::select! {
                 // An old agent's departure must be seen before a new one's arrival.
                 biased;
-                problem = receive(&mut launcher) => {
-                    launcher = None;
-                    self.launched(pid, problem).await;
+                // Becoming the command closes the launcher's channel.
+                problem = receive(&mut helper) => {
+                    (helper, self.outcome.launch_error) = (None, problem);
+                    if stage == Stage::Command {
+                        self.launched(pid, &findings).await;
+                    }
                 }
-                _ = child_ended.recv() => has_children = self.reap(pid),
+                _ = self.child_ended.recv() => has_children = self.reap(stage, pid),
                 order = receive(&mut self.agent) => match order {
-                    Some(order) => self.stop(Cause::Ordered, order),
+                    Some(Order::Stop(how)) => self.stop(Cause::Ordered, how),
+                    Some(Order::Resize { limits }) => _ = self.enforcer.as_mut().map(|it| it.resize(limits)),
                     None => self.lose_agent(),
                 },
-                Ok((agent, _)) = listener.accept() => {
+                Ok((agent, _)) = self.listener.accept() => {
                     (self.agent, self.abandon_at) = (Some(Channel::new(agent)), None);
                     self.send_report().await;
                 }
-                _ = terminated.recv() => self.stop_gracefully(Cause::Ordered),
+                _ = self.terminated.recv() => self.stop_gracefully(Cause::Ordered),
                 () = due(&mut self.abandon_at) => self.stop_gracefully(Cause::Abandoned),
-                () = due(&mut self.time_out_at) => {
-                    self.stop(Cause::TimedOut, Stop { terminate: false, grace: Duration::ZERO });
-                }
+                () = due(&mut self.time_out_at) => self.stop(Cause::TimedOut, AT_ONCE),
                 () = due(&mut self.kill_at) => {
                     family::signal(family::descendants(std::process::id()), SIGKILL);
                     self.kill_at = Some(Instant::now() + KILL_INTERVAL);
                 }
+                excess = watch(&mut self.enforcer), if is_watched => self.measured(excess).await,
+                Some(finding) = found.recv(), if self.kill_at.is_none() => self.checked(finding).await,
             }
         }
         Ok(())
     }
 
-    /// The launcher answers only if it fails. Becoming the command closes its channel.
-    async fn launch(&self) -> io::Result<(u32, Channel)> {
-        let (ours, theirs) = blocking::UnixStream::pair()?;
-        ours.set_nonblocking(true)?;
-        let mut channel = Channel::new(UnixStream::from_std(ours)?);
-        let child = helper("launch").stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn()?;
-        channel.send(&self.spec).await;
-        Ok((child.id(), channel))
+    async fn launched(&mut self, pid: u32, findings: &mpsc::UnboundedSender<Finding>) {
+        if self.outcome.launch_error.is_some() || self.outcome.cause.is_some() {
+            return;
+        }
+        self.report.pid = Some(pid);
+        self.time_out_at = self.spec.time_limit.map(|limit| Instant::now() + limit);
+        self.send_report().await;
+        if let Some(check) = self.spec.health_check.clone().filter(|_| self.kill_at.is_none()) {
+            self.checks.spawn(check.run(self.launcher.clone(), findings.clone()));
+        }
+        if let Some(check) = self.spec.check.clone().filter(|_| self.kill_at.is_none()) {
+            self.checks.spawn(check.run(self.launcher.clone(), findings.clone()));
+        }
     }
 
-    async fn launched(&mut self, pid: u32, problem: Option<String>) {
-        if problem.is_none() && self.outcome.cause.is_none() {
-            self.report.pid = Some(pid);
-            self.time_out_at = self.spec.time_limit.map(|limit| Instant::now() + limit);
-            self.send_report().await;
-        }
-        self.outcome.launch_error = problem;
+    fn reap(&mut self, stage: Stage, command: u32) -> bool {
+        self.launcher.reap(|pid, status| {
+            let is_prepared = stage == Stage::Prepare && status == 0;
+            if pid != command || is_prepared || self.outcome.wait_status.is_some() {
+                return;
+            }
+            self.outcome.wait_status = Some(status);
+            self.checks.abort_all();
+            // What a command leaves behind gets only a grace period that is already running.
+            self.kill_at.get_or_insert_with(Instant::now);
+            if self.outcome.cause.is_none() {
+                self.outcome.excess = self.enforcer.as_ref().and_then(Enforcer::memory_kill);
+            }
+        })
     }
 
-    /// Collects the children that have ended, and says whether any are left.
-    fn reap(&mut self, command: u32) -> bool {
-        loop {
-            let mut status = 0;
-            // nix's waitpid loses the status of a child that a real-time signal ended.
-            #[allow(unsafe_code)]
-            // SAFETY: `status` is a live, writable int for the length of the call.
-            let pid = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) };
-            if pid <= 0 {
-                return pid == 0;
-            }
-            if pid.cast_unsigned() == command && self.outcome.wait_status.is_none() {
-                self.outcome.wait_status = Some(status);
-                // What a command leaves behind gets only a grace period that is already running.
-                self.kill_at.get_or_insert_with(Instant::now);
+    async fn measured(&mut self, excess: Option<Excess>) {
+        let Some(excess) = excess else {
+            self.report.disk_used = self.enforcer.as_ref().and_then(|it| it.disk_used);
+            return self.send_report().await;
+        };
+        // One that was being stopped anyway loses only the rest of its grace period.
+        if self.kill_at.is_none() {
+            self.outcome.excess = Some(excess);
+        }
+        self.stop(Cause::Ordered, AT_ONCE);
+    }
+
+    async fn checked(&mut self, finding: Finding) {
+        match finding {
+            Finding::Checked(checked) => self.report.checked = Some(checked),
+            Finding::Health { health, must_kill } => {
+                self.report.health = Some(health);
+                if must_kill {
+                    self.stop_gracefully(Cause::Unhealthy);
+                }
             }
         }
+        self.send_report().await;
     }
 
     fn lose_agent(&mut self) {
@@ -148,6 +220,7 @@ impl Supervisor {
     fn stop(&mut self, cause: Cause, how: Stop) {
         if self.outcome.wait_status.is_none() && self.outcome.cause.is_none() {
             self.outcome.cause = Some(cause);
+            self.checks.abort_all();
             if how.terminate {
                 family::signal(family::descendants(std::process::id()), SIGTERM);
             }
@@ -161,6 +234,7 @@ impl Supervisor {
         self.report.outcome = Some(self.outcome.clone());
         let written = std::fs::write(&self.spec.report_file, serde_json::to_vec(&self.report)?);
         self.send_report().await;
+        self.enforcer.into_iter().for_each(Enforcer::finish);
         written
     }
 
@@ -174,6 +248,13 @@ impl Supervisor {
 async fn receive<T: serde::de::DeserializeOwned>(channel: &mut Option<Channel>) -> Option<T> {
     match channel {
         Some(channel) => channel.receive().await,
+        None => std::future::pending().await,
+    }
+}
+
+async fn watch(enforcer: &mut Option<Enforcer>) -> Option<Excess> {
+    match enforcer {
+        Some(enforcer) => enforcer.watch().await,
         None => std::future::pending().await,
     }
 }

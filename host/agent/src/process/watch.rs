@@ -14,7 +14,8 @@ use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 use super::family::{self, Process};
-use super::{Cause, Channel, Outcome, Report, Spec, Stop, helper};
+use super::{Channel, Report, Spec, helper};
+use crate::state::{Cause, Order, Outcome};
 
 /// How often to look whether a supervisor has been stopped.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -110,7 +111,7 @@ impl Watch {
     /// Passes on orders and reports. The last report has an outcome.
     pub async fn follow(
         mut self,
-        mut orders: mpsc::UnboundedReceiver<Stop>,
+        mut orders: mpsc::UnboundedReceiver<Order>,
         mut heard: impl FnMut(Report),
     ) {
         // Only while its socket is open is the supervisor known to be of this boot.

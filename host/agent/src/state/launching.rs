@@ -6,7 +6,7 @@ use proffer_mesos::v1::{self, TaskState, executor_info, task_status::Reason};
 use proffer_mesos::{link, validate_id};
 
 use super::records::Fate;
-use super::{Effect, Executor, Key, Kind, State, Task, TaskKey};
+use super::{Effect, Executor, Key, Kind, Limits, State, Task, TaskKey};
 
 /// A process to start.
 pub struct Launch {
@@ -19,6 +19,12 @@ pub struct Launch {
     pub resources: Vec<v1::Resource>,
     pub time_limit: Option<Duration>,
     pub grace: Duration,
+    pub container: Option<v1::ContainerInfo>,
+    pub limits: Limits,
+    /// The name of its cgroup: its own id, or that of the run whose limits it shares.
+    pub cgroup: String,
+    pub health_check: Option<v1::HealthCheck>,
+    pub check: Option<v1::CheckInfo>,
 }
 
 impl State {
@@ -86,6 +92,7 @@ impl State {
         if is_new {
             self.add_executor(&run, framework, kind, info);
         }
+        let keys = Vec::from_iter(tasks.iter().map(key));
         for info in tasks {
             let key = key(&info);
             tracing::info!(framework = key.0.value, task = key.1.value, "launching a task");
@@ -95,10 +102,13 @@ impl State {
             let task =
                 Task { framework_id, info, run, process, group, command_line, ..Task::default() };
             self.records.tasks.insert(key.clone(), task);
-            self.changes.insert(Key::Task(key.clone()));
-            if kind != Kind::Custom {
-                self.start_command(&key);
-            }
+            self.changes.insert(Key::Task(key));
+        }
+        self.resize(&run);
+        match kind {
+            Kind::Custom if is_new => self.start_executor(&run),
+            Kind::Custom => {}
+            Kind::Command | Kind::Group => keys.iter().for_each(|key| self.start_command(key)),
         }
         self.deliver_tasks(&run);
     }
@@ -113,7 +123,7 @@ impl State {
         let framework_id = framework.id.clone().unwrap_or_default();
         let agent = self.records.identity.info.id.clone().unwrap_or_default();
         let id = &info.executor_id;
-        let mut executor = Executor {
+        let executor = Executor {
             run: run.to_owned(),
             kind: kind.into(),
             sandbox: format!("slaves/{agent}/frameworks/{framework_id}/executors/{id}/runs/{run}"),
@@ -122,25 +132,38 @@ impl State {
             framework,
             ..Executor::default()
         };
-        if kind == Kind::Custom {
-            executor.processes.insert(run.to_owned(), 0);
-            executor.is_unused = true;
-            self.await_subscription(run);
-            self.effects.push(Effect::Start(Box::new(Launch {
-                process: run.to_owned(),
-                nested: None,
-                command: executor.info.command.clone().unwrap_or_default(),
-                resources: executor.info.resources.clone(),
-                time_limit: None,
-                grace: self.shutdown_grace(&executor),
-                executor: executor.clone(),
-            })));
-        }
         self.records.executors.insert(run.to_owned(), executor);
         self.changes.insert(Key::Executor(run.to_owned()));
     }
 
+    /// Its first tasks count towards its limits, and their volumes are mounted with its own.
+    fn start_executor(&mut self, run: &str) {
+        let of_tasks = self.tasks_of(run).flat_map(|task| &task.info.resources);
+        let of_tasks = Vec::from_iter(of_tasks.filter(|it| it.volume_id().is_some()).cloned());
+        let Some(executor) = self.executor_mut(run) else { return };
+        executor.processes.insert(run.to_owned(), 0);
+        (executor.is_unused, executor.mounted) = (true, of_tasks);
+        let executor = executor.clone();
+        self.await_subscription(run);
+        self.effects.push(Effect::Start(Box::new(Launch {
+            process: run.to_owned(),
+            nested: None,
+            command: executor.info.command.clone().unwrap_or_default(),
+            resources: executor.info.resources.clone(),
+            time_limit: None,
+            grace: self.shutdown_grace(&executor),
+            container: executor.info.container.clone(),
+            limits: self.executor_limits(run),
+            cgroup: run.to_owned(),
+            health_check: None,
+            check: None,
+            executor,
+        })));
+    }
+
     fn start_command(&mut self, key: &TaskKey) {
+        let Some(task) = self.records.tasks.get(key) else { return };
+        let (limits, cgroup) = self.task_limits(task);
         let Some(task) = self.task_mut(key) else { return };
         let (run, process, grace) = (task.run.clone(), task.process.clone(), task.grace());
         let info = task.deliver();
@@ -154,6 +177,11 @@ impl State {
             resources: info.resources,
             time_limit: info.max_completion_time.map(Duration::from),
             grace,
+            container: info.container,
+            limits,
+            cgroup,
+            health_check: info.health_check,
+            check: info.check,
         };
         self.report_state(key, TaskState::TaskStarting);
         self.effects.push(Effect::Start(Box::new(launch)));

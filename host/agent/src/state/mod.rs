@@ -3,9 +3,11 @@
 //! The caller calls [`State::set_time`] and then a method, stores the records named by
 //! [`State::take_changes`], and then carries out [`State::take_effects`] in order.
 
+mod checks;
 mod commands;
 mod executor_api;
 mod launching;
+mod limits;
 mod membership;
 mod outcomes;
 mod records;
@@ -22,9 +24,10 @@ use std::time::{Duration, Instant};
 use proffer_mesos::link::{self, to_agent};
 use proffer_mesos::{executor, v1};
 
-pub use commands::{Cause, Outcome, Stop};
+pub use commands::{Cause, Checked, Excess, Health, Order, Outcome, Stop};
 pub use executor_api::CallError;
 pub use launching::Launch;
+pub use limits::{Limits, MEGABYTE, is_read_only, volume_path};
 pub use outcomes::{EXIT_CODE_LABEL, SIGNAL_LABEL};
 pub use records::{Executor, Identity, Key, Kind, Records, Task, TaskKey};
 
@@ -49,9 +52,9 @@ pub enum Effect {
         run: String,
         volumes: Vec<v1::Resource>,
     },
-    Stop {
+    Order {
         process: String,
-        how: Stop,
+        order: Order,
     },
     /// A process's end is stored, so its supervisor's files can go.
     Forget {
@@ -133,7 +136,7 @@ impl State {
             _ if self.has_left => {}
             Message::Launch(launch) => self.launch_task(launch),
             Message::LaunchGroup(launch) => self.launch_group(launch),
-            Message::Kill(kill) => self.kill(&(kill.framework_id, kill.task_id), kill.kill_policy),
+            Message::Kill(kill) => self.handle_kill(kill),
             Message::Acknowledge(acknowledgement) => self.acknowledge(acknowledgement),
             Message::FrameworkMessage(message) => self.forward_to_executor(message),
             Message::ShutdownExecutor(order) => self.shut_down_executor(&order),
@@ -211,6 +214,10 @@ impl State {
 
     fn tasks_where(&self, wanted: impl Fn(&Task) -> bool) -> Vec<TaskKey> {
         self.records.tasks.values().filter(|task| wanted(task)).map(Task::key).collect()
+    }
+
+    fn tasks_of(&self, run: &str) -> impl Iterator<Item = &Task> {
+        self.records.tasks.values().filter(move |task| task.run == run)
     }
 
     fn runs_where(&self, wanted: impl Fn(&Executor) -> bool) -> Vec<String> {

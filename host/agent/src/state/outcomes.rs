@@ -8,7 +8,7 @@ use proffer_mesos::v1::{self, TaskState, task_status::Reason};
 
 use super::records::Fate;
 use super::updates::executor_status;
-use super::{Cause, Effect, Executor, Kind, Outcome, State, TaskKey};
+use super::{Cause, Effect, Excess, Executor, Kind, MEGABYTE, Outcome, State, TaskKey};
 
 /// On the last status of a command that exited: its exit code.
 pub const EXIT_CODE_LABEL: &str = "exit_code";
@@ -92,6 +92,9 @@ fn fate(executor: &Executor, outcome: &Outcome) -> Option<Fate> {
         let message = format!("Failed to launch: {problem}");
         return Some(Fate::new(TaskFailed, Reason::ContainerLaunchFailed, message));
     }
+    if let Some(excess) = &outcome.excess {
+        return Some(limitation(excess));
+    }
     if executor.fate.is_some() && (is_custom || outcome.cause.is_some()) {
         return executor.fate.clone();
     }
@@ -112,10 +115,41 @@ fn fate(executor: &Executor, outcome: &Outcome) -> Option<Fate> {
     }
 }
 
+fn limitation(excess: &Excess) -> Fate {
+    let megabytes = |bytes: &u64| bytes.div_ceil(MEGABYTE);
+    let (reason, resource, message) = match excess {
+        Excess::Memory { used, limit } => {
+            let [used, limit] = [used, limit].map(megabytes);
+            let message = format!(
+                "Memory limit exceeded: it reached {used} MB, and may have {limit} MB. Ask for more"
+            );
+            (Reason::ContainerLimitationMemory, Some(("mem", used)), message)
+        }
+        Excess::Disk { used, limit, volume } => {
+            let [used, limit] = [used, limit].map(megabytes);
+            let place =
+                volume.as_ref().map_or("its sandbox".into(), |id| format!("the volume {id}"));
+            let message =
+                format!("Disk limit exceeded: {place} holds {used} MB, and may hold {limit} MB");
+            (Reason::ContainerLimitationDisk, Some(("disk", used)), message)
+        }
+        Excess::Processes { used, limit } => {
+            let message = format!(
+                "Process limit exceeded: it had {used} processes and threads, and the agent's \
+                 --max-task-processes is {limit}"
+            );
+            (Reason::ContainerLimitation, None, message)
+        }
+    };
+    let resources = resource.map(|(name, used)| proffer_mesos::scalar(name, used as f64));
+    let limitation = resources.map(|it| v1::TaskResourceLimitation { resources: vec![it] });
+    Fate { limitation, ..Fate::new(TaskState::TaskFailed, reason, message) }
+}
+
 fn command_status(outcome: &Outcome) -> v1::TaskStatus {
     let exit = outcome.wait_status.map(ExitStatus::from_raw);
     let mut status = executor_status(match outcome.cause {
-        Some(Cause::Ordered) => TaskState::TaskKilled,
+        Some(Cause::Ordered | Cause::Unhealthy) => TaskState::TaskKilled,
         None if exit.is_some_and(|exit| exit.success()) => TaskState::TaskFinished,
         _ => TaskState::TaskFailed,
     });
@@ -123,6 +157,10 @@ fn command_status(outcome: &Outcome) -> v1::TaskStatus {
     if outcome.cause == Some(Cause::TimedOut) {
         status.set_reason(Reason::MaxCompletionTimeReached);
         message += " on reaching its max_completion_time";
+    }
+    if outcome.cause == Some(Cause::Unhealthy) {
+        status.healthy = Some(false);
+        message += " after its health check had failed";
     }
     let code = exit.and_then(|exit| exit.code()).map(|code| (EXIT_CODE_LABEL, code));
     let signal = exit.and_then(|exit| exit.signal()).map(|signal| (SIGNAL_LABEL, signal));

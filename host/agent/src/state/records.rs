@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use proffer_mesos::link;
 use proffer_mesos::v1::{self, TaskState, task_status::Reason};
 
 /// Who the agent is, and what it has.
@@ -67,6 +68,14 @@ pub struct Executor {
     /// A custom executor that has yet to report on any task.
     #[prost(bool, tag = 10)]
     pub is_unused: bool,
+    /// The highest limits that it has shared with its tasks, in bytes.
+    #[prost(uint64, tag = 11)]
+    pub highest_memory: u64,
+    #[prost(uint64, tag = 12)]
+    pub highest_disk: u64,
+    /// The volumes that a custom executor was started with. No mount can be added later.
+    #[prost(message, repeated, tag = 13)]
+    pub mounted: Vec<v1::Resource>,
 }
 
 impl Executor {
@@ -89,11 +98,19 @@ pub struct Fate {
     pub reason: i32,
     #[prost(string, tag = 3)]
     pub message: String,
+    /// What it had, when it was killed for having too much.
+    #[prost(message, optional, tag = 4)]
+    pub limitation: Option<v1::TaskResourceLimitation>,
 }
 
 impl Fate {
     pub fn new(state: TaskState, reason: Reason, message: impl Into<String>) -> Self {
-        Fate { state: state.into(), reason: reason.into(), message: message.into() }
+        Fate {
+            state: state.into(),
+            reason: reason.into(),
+            message: message.into(),
+            limitation: None,
+        }
     }
 }
 
@@ -129,6 +146,12 @@ pub struct Task {
     /// The start of its command, which only the master is told.
     #[prost(string, optional, tag = 10)]
     pub command_line: Option<String>,
+    /// How many findings of its health check have been reported.
+    #[prost(uint64, tag = 11)]
+    pub health_findings: u64,
+    /// Set once the master has taken its place back.
+    #[prost(message, optional, tag = 12)]
+    pub eviction: Option<link::Eviction>,
 }
 
 /// Names a task on an agent.
@@ -159,6 +182,9 @@ impl Task {
     pub fn deliver(&mut self) -> v1::TaskInfo {
         let whole = self.info.clone();
         (self.info.data, self.info.command, self.info.executor) = (None, None, None);
+        self.info.container = whole.container.as_ref().map(v1::ContainerInfo::shown);
+        self.info.health_check = whole.health_check.as_ref().map(v1::HealthCheck::shown);
+        self.info.check.iter_mut().for_each(|check| check.command = None);
         self.delivered = true;
         whole
     }
@@ -183,7 +209,8 @@ impl Task {
             status_update_uuid: forwarded.and_then(|status| status.uuid.clone()),
             labels: info.labels,
             discovery: info.discovery,
-            container: info.container,
+            container: info.container.as_ref().map(v1::ContainerInfo::shown),
+            health_check: info.health_check.as_ref().map(v1::HealthCheck::shown),
             kill_policy: info.kill_policy,
             limits: info.limits,
             ..v1::Task::default()

@@ -26,6 +26,7 @@ pub(super) fn shrink_to_fit(report: &mut link::Register, limit: usize) {
     while report.encoded_len() > limit && largest > 0 {
         for task in report.tasks.iter_mut().filter(|it| it.encoded_len() > largest) {
             (task.labels, task.discovery, task.container, task.command_line) = Default::default();
+            task.health_check = None;
             task.name.clone_from(&task.task_id.value);
             task.statuses.drain(..task.statuses.len().saturating_sub(1));
         }

@@ -7,9 +7,27 @@ use proffer_mesos::v1::framework_info::capability::Type::TaskKillingState;
 use proffer_mesos::v1::{self, TaskState, task_status::Reason};
 
 use super::records::{DEFAULT_GRACE, Fate};
-use super::{Effect, Executor, Kind, State, Stop, Task, TaskKey};
+use super::{Effect, Executor, Kind, Order, State, Stop, Task, TaskKey};
 
 impl State {
+    pub(super) fn handle_kill(&mut self, kill: link::Kill) {
+        let key = (kill.framework_id, kill.task_id);
+        if let Some(task) = self.task_mut(&key).filter(|task| task.is_live()) {
+            task.eviction = task.eviction.take().or(kill.eviction);
+        }
+        self.kill(&key, kill.kill_policy);
+    }
+
+    /// A framework's own executor may ignore a KILL, and holds resources itself, so it must end too.
+    fn evict_executor(&mut self, task: &Task) {
+        let Some(eviction) = &task.eviction else { return };
+        let Some(executor) = self.executor_mut(&task.run) else { return };
+        let fate = Fate::new(TaskState::TaskKilled, eviction.reason(), &eviction.message);
+        executor.fate.get_or_insert(fate);
+        let order = Order::Stop(Stop { terminate: false, grace: task.grace() });
+        self.effects.push(Effect::Order { process: task.run.clone(), order });
+    }
+
     pub(super) fn kill(&mut self, key: &TaskKey, policy: Option<v1::KillPolicy>) {
         let Some(task) = self.task_mut(key) else {
             let message = "The agent does not know this task";
@@ -26,8 +44,10 @@ impl State {
             if is_first && executor.framework.has_capability(TaskKillingState) {
                 self.report_state(key, TaskState::TaskKilling);
             }
-            self.stop_command(&task);
-        } else if task.delivered {
+            return self.stop_command(&task);
+        }
+        self.evict_executor(&task);
+        if task.delivered {
             self.send_kill(&task);
         } else {
             self.kill_undelivered(&task);
@@ -51,7 +71,7 @@ impl State {
 
     fn stop_command(&mut self, task: &Task) {
         let how = Stop { terminate: true, grace: task.grace() };
-        self.effects.push(Effect::Stop { process: task.process.clone(), how });
+        self.effects.push(Effect::Order { process: task.process.clone(), order: Order::Stop(how) });
     }
 
     pub(super) fn shut_down_executor(&mut self, order: &link::ShutdownExecutor) {
@@ -65,6 +85,11 @@ impl State {
                 &run,
                 Fate::new(TaskState::TaskKilled, Reason::ExecutorTerminated, message),
             );
+            let Some(grace) = order.max_grace_period.map(Duration::from) else { continue };
+            for process in self.records.executors[&run].processes.keys().cloned() {
+                let order = Order::Stop(Stop { terminate: false, grace });
+                self.effects.push(Effect::Order { process, order });
+            }
         }
     }
 
@@ -95,7 +120,8 @@ impl State {
                     task.map_or(DEFAULT_GRACE, Task::grace)
                 }
             };
-            self.effects.push(Effect::Stop { process, how: Stop { terminate: !warned, grace } });
+            let order = Order::Stop(Stop { terminate: !warned, grace });
+            self.effects.push(Effect::Order { process, order });
         }
     }
 

@@ -8,7 +8,7 @@ use proffer_mesos::v1::task_status::Source;
 use proffer_mesos::v1::{self, TaskState, TaskStatus, network_info};
 
 use super::records::Fate;
-use super::{Executor, State, Task, TaskKey};
+use super::{Executor, Kind, State, Task, TaskKey};
 
 const LONGEST_RETRY: Duration = Duration::from_secs(600);
 
@@ -47,8 +47,18 @@ impl State {
         let Some(executor) = self.records.executors.get(&task.run) else { return };
         let mut status = self.stamped(key, status);
         status.executor_id = Some(executor.info.executor_id.clone());
+        if executor.kind() != Kind::Custom {
+            status.check_status = status.check_status.or_else(|| task.check_status());
+        }
+        let is_stopped = matches!(status.state(), TaskState::TaskKilling | TaskState::TaskKilled);
+        if let Some(eviction) = task.eviction.as_ref().filter(|_| is_stopped) {
+            (status.reason, status.message) =
+                (Some(eviction.reason), Some(eviction.message.clone()));
+        }
+        let is_evicted = task.eviction.is_some();
+        let (run, has_ended) = (task.run.clone(), status.state().is_terminal());
         self.describe_container(task, executor, status.container_status.get_or_insert_default());
-        if status.state().is_terminal() {
+        if has_ended {
             let state = status.state().as_str_name();
             tracing::info!(framework = key.0.value, task = key.1.value, state, "a task ended");
         }
@@ -61,6 +71,12 @@ impl State {
         task.pending.push(status);
         if task.pending.len() == 1 {
             self.send_update(key, self.settings.first_retry);
+        }
+        if has_ended {
+            self.resize(&run);
+            if is_evicted && !self.tasks_of(&run).any(Task::is_live) {
+                self.send_shutdown(&run);
+            }
         }
     }
 
@@ -141,6 +157,7 @@ fn agent_status(fate: &Fate, framework: Option<&v1::FrameworkInfo>) -> TaskStatu
         source: Some(Source::Agent.into()),
         reason: Some(fate.reason),
         message: Some(fate.message.clone()),
+        limitation: fate.limitation.clone(),
         ..TaskStatus::default()
     }
 }

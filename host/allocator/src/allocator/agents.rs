@@ -4,7 +4,7 @@ use std::ops::{AddAssign, SubAssign};
 use std::sync::Arc;
 
 use super::{Allocator, Ending};
-use crate::{Agent, AgentKey, AgentSpec, Cluster, Quantities, Resources, Time};
+use crate::{Agent, AgentKey, AgentSpec, Cluster, Condition, Quantities, Resources, Time};
 
 /// How many kinds of agent are remembered, for new agents to share their ranges with.
 const MAX_MODELS: usize = 16;
@@ -38,6 +38,7 @@ impl Allocator {
             framework_state: old.framework_state.take(),
             gpus_used: old.gpus_used.take(),
             is_active: old.is_active,
+            condition: old.condition.take(),
             last_offer: old.last_offer,
             last_release: old.last_release,
             last_failure: old.last_failure,
@@ -77,6 +78,15 @@ impl Allocator {
         if std::mem::replace(&mut self.cluster.agent_mut(key).is_active, is_active) != is_active {
             let inactive = Arc::make_mut(&mut self.cluster.inactive_agents);
             _ = if is_active { inactive.remove(&key) } else { inactive.insert(key) };
+        }
+    }
+
+    /// Changes what else is known of an agent.
+    pub fn edit_condition(&mut self, key: AgentKey, change: impl FnOnce(&mut Condition)) {
+        let mut condition = self.agent(key).condition();
+        change(&mut condition);
+        if condition != self.agent(key).condition() {
+            self.cluster.agent_mut(key).condition = Some(condition.into());
         }
     }
 

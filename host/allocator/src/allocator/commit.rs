@@ -94,6 +94,7 @@ impl Cluster {
             && membership.wants_offers()
             && agent.described_in <= version
             && agent.is_active
+            && agent.held_for().is_none_or(|it| it == offer.framework)
             && agent.free.contains(&offer.resources)
             && agent.has_whole_gpus_for(&offer.resources)
             && filters.all(|it| it.blocks(offer.membership, &offer.resources, now).is_none())

@@ -5,6 +5,7 @@
 
 mod read;
 mod v1;
+mod v2;
 mod write;
 
 use std::io::{Read, Write};
@@ -20,7 +21,7 @@ use crate::{Cluster, LinkState, Planned, PolicyState, RoundInput, Subject, scram
 /// How every capture begins.
 pub const MAGIC: &[u8] = b"proffer capture\n";
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// The size of a capture, both as a file and unpacked.
 pub const MAX_BYTES: u64 = 1 << 30;
@@ -46,7 +47,7 @@ pub struct Capture {
 pub enum CaptureError {
     #[error("it is not a capture: make one with `proffer policy capture FILE`")]
     Foreign,
-    #[error("it has format version {0}, and this release reads version {VERSION}: upgrade Proffer")]
+    #[error("it has format version {0}, and this release reads up to {VERSION}: upgrade Proffer")]
     Version(u32),
     #[error("it is cut short or damaged ({0}): copy it again, or make another")]
     Damaged(String),
@@ -57,7 +58,8 @@ pub enum CaptureError {
 impl Capture {
     /// The bytes of its file.
     pub fn encode(&self) -> Vec<u8> {
-        let body = postcard::to_stdvec(&write::file(self)).expect("every list knows its length");
+        let parts = (write::file(self), v2::Additions::of(&self.input));
+        let body = postcard::to_stdvec(&parts).expect("every list knows its length");
         let head = [MAGIC, &VERSION.to_le_bytes()].concat();
         let mut packer = GzEncoder::new(head, Compression::default());
         packer.write_all(&body).and_then(|()| packer.finish()).expect("memory takes any write")
@@ -68,9 +70,10 @@ impl Capture {
         let rest = bytes.strip_prefix(MAGIC).ok_or(CaptureError::Foreign)?;
         let (version, mut packed) =
             rest.split_first_chunk().ok_or_else(|| damaged("no version"))?;
-        match u32::from_le_bytes(*version) {
+        let version = u32::from_le_bytes(*version);
+        match version {
             0 => return Err(damaged("no version")),
-            VERSION => {}
+            1..=VERSION => {}
             later => return Err(CaptureError::Version(later)),
         }
         let mut body = Vec::new();
@@ -80,7 +83,14 @@ impl Capture {
         } else if !packed.is_empty() {
             return Err(damaged("something follows its end"));
         }
-        read::capture(postcard::from_bytes(&body).map_err(damaged)?)
+        let (file, rest) = postcard::take_from_bytes(&body).map_err(damaged)?;
+        let mut capture = read::capture(file)?;
+        if version > 1 {
+            postcard::from_bytes::<v2::Additions>(rest)
+                .map_err(damaged)?
+                .apply(&mut capture.input)?;
+        }
+        Ok(capture)
     }
 }
 

@@ -70,7 +70,14 @@ pub(super) fn capture(file: v1::File) -> Result<Capture> {
         return Err(damaged("a chain has no links, or too many"));
     }
     Ok(Capture {
-        input: RoundInput { cluster, now: file.now, seed: file.seed, agents, data },
+        input: RoundInput {
+            cluster,
+            now: file.now,
+            seed: file.seed,
+            agents,
+            data,
+            preemptable: None,
+        },
         policy: file.policy,
         fallbacks: file.fallbacks,
         set_aside: set_aside.collect(),
@@ -233,7 +240,7 @@ fn dangling() -> CaptureError {
     damaged("it refers to something that it does not hold")
 }
 
-fn quantities(amounts: v1::Amounts) -> Quantities {
+pub(super) fn quantities(amounts: v1::Amounts) -> Quantities {
     amounts.into_iter().map(|(name, amount)| (name.as_str().into(), amount)).collect()
 }
 
@@ -249,7 +256,7 @@ fn config(it: v1::Config) -> Config {
     }
 }
 
-fn resource(it: v1::Resource) -> (Resource, u32) {
+pub(super) fn resource(it: v1::Resource) -> (Resource, u32) {
     let value = match it.value {
         v1::Value::Scalar(amount) => Value::Scalar(amount),
         v1::Value::Ranges(ranges) => {

@@ -208,11 +208,11 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn positions<Key: Eq + Hash>(keys: impl Iterator<Item = Key>) -> FxHashMap<Key, u32> {
+pub(super) fn positions<Key: Eq + Hash>(keys: impl Iterator<Item = Key>) -> FxHashMap<Key, u32> {
     keys.zip(0..).collect()
 }
 
-fn amounts(quantities: &Quantities) -> v1::Amounts {
+pub(super) fn amounts(quantities: &Quantities) -> v1::Amounts {
     quantities.iter().map(|(name, amount)| (name.to_string(), amount)).collect()
 }
 
@@ -228,7 +228,7 @@ fn config(config: &Config) -> v1::Config {
     }
 }
 
-fn resource((resource, copies): (Resource, u32)) -> v1::Resource {
+pub(super) fn resource((resource, copies): (Resource, u32)) -> v1::Resource {
     let reservations = resource.reservations.into_iter().map(|it| v1::Reservation {
         role: it.role,
         dynamic: it.dynamic,

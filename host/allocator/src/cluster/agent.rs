@@ -4,7 +4,7 @@ use std::time::Duration;
 use proffer_sdk::abi::{NEVER, key_of, pack_texts};
 use smallvec::SmallVec;
 
-use super::{AgentFrameworkState, MembershipKey, Texts};
+use super::{AgentFrameworkState, FrameworkKey, MembershipKey, Texts};
 use crate::{AgentSpec, Config, OfferKey, Resources, Time};
 
 /// An agent's resources, and who has done what with them.
@@ -31,6 +31,19 @@ pub struct Agent {
     pub(crate) framework_state: Option<triomphe::Arc<AgentFrameworkState>>,
     /// The cluster's version when it joined or was last reconfigured.
     pub(crate) described_in: u64,
+    /// Apart, so that the records which a round walks through stay small.
+    pub(crate) condition: Option<Arc<Condition>>,
+}
+
+/// What is known of an agent beside its resources.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Condition {
+    /// When its scheduled maintenance begins and ends, in seconds.
+    pub maintenance: Option<[f64; 2]>,
+    /// The cpus and the mem that its tasks really use.
+    pub measured: Option<[f64; 2]>,
+    /// The one framework that it is offered to, since room is being made there for it.
+    pub held_for: Option<FrameworkKey>,
 }
 
 /// An [`Offer`](crate::Offer) as its agent keeps it.
@@ -67,6 +80,7 @@ impl Agent {
             offers: SmallVec::new(),
             framework_state: None,
             described_in: version,
+            condition: None,
             spec: Arc::new(spec),
         }
     }
@@ -106,6 +120,16 @@ impl Agent {
     /// What tasks and executors hold, with a copy of a shared volume for each.
     pub fn used(&self) -> &Resources {
         &self.used
+    }
+
+    /// What else is known of it.
+    pub fn condition(&self) -> Condition {
+        self.condition.as_deref().copied().unwrap_or_default()
+    }
+
+    #[inline]
+    pub(crate) fn held_for(&self) -> Option<FrameworkKey> {
+        self.condition.as_ref()?.held_for
     }
 
     /// Frees what was offered or used.

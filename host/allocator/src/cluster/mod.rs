@@ -15,8 +15,8 @@ use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub use agent::Agent;
 pub(crate) use agent::OpenOffer;
+pub use agent::{Agent, Condition};
 use cow_slab::CowSlab;
 pub(crate) use framework::{Framework, History, Membership, Profile};
 pub use framework::{GANG_LABEL, GangBar};

@@ -154,14 +154,15 @@ impl Tables<'_> {
                     (self.agents[item].address, self.agents[item].reading)
                 }
                 Ranked::Roles => (self.nodes[item].address, self.reading.of_role()),
-                Ranked::Frameworks | Ranked::FrameworkClasses => {
+                Ranked::Victims => self.victims[item],
+                Ranked::Frameworks | Ranked::FrameworkClasses | Ranked::Claims => {
                     (self.members[item].address, self.members[item].reading)
                 }
             };
             memory.write(nth::<u32>(self.rank_list, position), address);
             bytes += u64::from(reading);
         }
-        if what == Ranked::Placements {
+        if matches!(what, Ranked::Placements | Ranked::Victims) {
             bytes += u64::from(self.members[self.placing as usize].reading) * items.len() as u64;
         }
         bytes

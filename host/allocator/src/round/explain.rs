@@ -41,6 +41,8 @@ pub enum Cause {
     Constraints,
     /// The agent is in another region, and the framework lacks `REGION_AWARE`.
     RemoteRegion,
+    /// Room is being made on the agent for another framework.
+    Held,
     /// The framework's tasks must start together.
     Gang(GangBar),
     /// The framework declined these resources.
@@ -223,6 +225,7 @@ impl Explainer<'_> {
                 Obstacle::Ruled(Rule::Constraints) => blocking.push(Cause::Constraints),
                 Obstacle::Ruled(Rule::Gang(bar)) => blocking.push(Cause::Gang(bar)),
                 Obstacle::Ruled(Rule::Remote) => blocking.push(Cause::RemoteRegion),
+                Obstacle::Ruled(Rule::Held) => blocking.push(Cause::Held),
                 Obstacle::Ruled(Rule::Filter(until)) => blocking.push(Cause::Filter { until }),
                 Obstacle::Reserved(resources) => narrowing.push(Cause::Reserved(resources)),
                 Obstacle::Limit(_) if is_at_limit => {}

@@ -81,6 +81,8 @@ impl Hook {
             Self::Rank(Ranked::Placements) => "rank_placement",
             Self::Rank(Ranked::AgentClasses) => "agent_class",
             Self::Rank(Ranked::FrameworkClasses) => "framework_class",
+            Self::Rank(Ranked::Claims) => "claim",
+            Self::Rank(Ranked::Victims) => "rank_victim",
             Self::Filter => "filter",
             Self::Remember => "remember",
         }
@@ -148,11 +150,12 @@ impl Question {
     pub fn of_rank(what: Ranked, items: &[u32], position: Option<usize>, placing: u32) -> Self {
         let (mut question, item) =
             (Self::of(Hook::Rank(what), position), position.map(|it| items[it]));
-        question.member = (what == Ranked::Placements).then_some(placing);
+        question.member = matches!(what, Ranked::Placements | Ranked::Victims).then_some(placing);
         *match what {
             Ranked::Agents | Ranked::AgentClasses | Ranked::Placements => &mut question.agent,
             Ranked::Roles => &mut question.node,
-            Ranked::Frameworks | Ranked::FrameworkClasses => &mut question.member,
+            Ranked::Victims => return question,
+            Ranked::Frameworks | Ranked::FrameworkClasses | Ranked::Claims => &mut question.member,
         } = item;
         question
     }

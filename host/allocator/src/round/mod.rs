@@ -3,6 +3,7 @@
 mod answers;
 mod arena;
 mod batch;
+mod claims;
 mod effort;
 mod explain;
 mod fault;
@@ -23,6 +24,7 @@ mod visit;
 mod warnings;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
@@ -44,6 +46,7 @@ pub use warnings::{Warning, Warnings};
 use crate::cluster::MembershipKey;
 use crate::data::Data;
 use crate::guest::{Fault, Link, Module};
+use crate::preemption::{Claims, Preemptable};
 use crate::{Agent, AgentKey, Cluster, FrameworkKey, Name, Resources, Time, prefetch};
 
 /// A round may use this much fuel, a few tenths of a second's worth, besides what it earns below.
@@ -65,12 +68,21 @@ pub struct RoundInput {
     pub agents: Option<Vec<AgentKey>>,
     /// The operator's tables.
     pub data: Data,
+    /// Set if the policy is to be asked what it would take back.
+    pub preemptable: Option<Arc<Preemptable>>,
 }
 
 impl RoundInput {
     /// A round over all agents, with no tables.
     pub fn full(cluster: &Cluster, now: Time, seed: u64) -> Self {
-        Self { cluster: cluster.clone(), now, seed, agents: None, data: Data::default() }
+        Self {
+            cluster: cluster.clone(),
+            now,
+            seed,
+            agents: None,
+            data: Data::default(),
+            preemptable: None,
+        }
     }
 
     /// Whether any offer could come of it.
@@ -91,6 +103,8 @@ impl RoundInput {
 pub struct Plan {
     /// In the order in which they were decided.
     pub offers: Vec<Planned>,
+    /// The running work that it would take back.
+    pub claims: Claims,
     /// What the policy used.
     pub fuel: u64,
     /// What each link has shown of itself.
@@ -266,7 +280,7 @@ impl<'a> Planning<'a> {
     fn plan_with_trace(&self, watched: &[MembershipKey]) -> Result<(Plan, Vec<Note>), RoundFault> {
         let attempt = |list_all_agents| {
             let tables = Tables::write(self.instantiate()?, self, list_all_agents)?;
-            Planner::new(&self.input.cluster, self.input.now, tables, watched)?.run()
+            Planner::new(&self.input.cluster, self.input.now, tables, watched)?.run(self.input)
         };
         // Few policies read every agent, so only they pay for that table.
         match attempt(self.module.needs_all_agents()) {
@@ -333,13 +347,15 @@ impl<'a> Planner<'a> {
         })
     }
 
-    fn run(mut self) -> Result<(Plan, Vec<Note>), RoundFault> {
-        let links = self.run_stages().map_err(|fault| self.tables.locate(fault, self.cluster))?;
+    fn run(mut self, input: &'a RoundInput) -> Result<(Plan, Vec<Note>), RoundFault> {
+        let (links, claims) =
+            self.run_stages(input).map_err(|fault| self.tables.locate(fault, self.cluster))?;
         for (traits, link) in self.tables.traits.iter_mut().zip(&self.tables.arena.links) {
             traits.fuel = link.guest.fuel_used();
         }
         let plan = Plan {
             offers: self.offers,
+            claims,
             fuel: self.tables.arena.fuel_used(),
             wake_at: self.tables.wake_at(),
             links: std::mem::take(&mut self.tables.traits),
@@ -353,13 +369,14 @@ impl<'a> Planner<'a> {
         Ok((plan, self.notes))
     }
 
-    fn run_stages(&mut self) -> Result<Vec<LinkState>, Fault> {
+    fn run_stages(&mut self, input: &'a RoundInput) -> Result<(Vec<LinkState>, Claims), Fault> {
         self.tables.begin()?;
         if self.budget.has_unmet_guarantees() {
             self.run_stage(Stage::Guarantees, abi::STAGE_GUARANTEES)?;
         }
         self.run_stage(Stage::Everyone, abi::STAGE_EVERYONE)?;
-        self.tables.remember(&self.offers)
+        let claims = input.preemptable.as_ref().map(|it| self.claim(it, input.seed)).transpose()?;
+        Ok((self.tables.remember(&self.offers)?, claims.unwrap_or_default()))
     }
 
     fn run_stage(&mut self, stage: Stage, number: u32) -> Result<(), Fault> {

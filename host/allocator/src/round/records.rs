@@ -74,7 +74,14 @@ impl GuestArena<'_> {
             [_, _, _, 0, _] => Span::default(),
             _ => self.put(&agent.free_gpus()[..])?,
         };
+        let (mut maintenance, mut measured) = Default::default();
+        if let Some(condition) = &agent.condition {
+            maintenance = self.put(condition.maintenance.as_slice().as_flattened())?;
+            measured = self.put(condition.measured.as_slice().as_flattened())?;
+        }
         Ok(abi::Agent {
+            maintenance,
+            measured,
             size: size_of::<abi::Agent>() as u32,
             open_offers: agent.offers.len() as u32,
             key: agent.key,

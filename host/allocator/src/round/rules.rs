@@ -10,6 +10,7 @@ use crate::{Cluster, GangBar, Resources, Time};
 pub(super) enum Rule {
     Constraints,
     Remote,
+    Held,
     NothingLeft,
     Gang(GangBar),
     /// A decline filter, which ends at this time.
@@ -22,8 +23,8 @@ pub struct Skips(pub [u32; Self::REASONS.len()]);
 
 impl Skips {
     /// As the metrics name them. The third is counted once for all of a role's frameworks.
-    pub const REASONS: [&str; 5] =
-        ["constraints", "region", "quota_or_reservation", "gang", "decline_filter"];
+    pub const REASONS: [&str; 6] =
+        ["constraints", "region", "quota_or_reservation", "gang", "decline_filter", "preemption"];
 
     #[inline]
     pub(super) fn count(&mut self, rule: Rule) {
@@ -33,6 +34,7 @@ impl Skips {
             Rule::NothingLeft => 2,
             Rule::Gang(_) => 3,
             Rule::Filter(_) => 4,
+            Rule::Held => 5,
         }];
         *count = count.wrapping_add(1);
     }
@@ -62,6 +64,9 @@ pub(super) fn check(
     }
     if agent.is_remote && member.capabilities & Capability::RegionAware.bit() == 0 {
         return Err(Rule::Remote);
+    }
+    if agent.held_for.is_some_and(|it| it != member.framework) {
+        return Err(Rule::Held);
     }
     if resources.is_empty() {
         return Err(Rule::NothingLeft);

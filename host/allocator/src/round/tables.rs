@@ -33,6 +33,8 @@ pub(super) struct Tables<'a> {
     pub nodes: Vec<Node<'a>>,
     /// In the order of their leaves and then of their ids, so that here too an index breaks ties.
     pub members: Vec<Member>,
+    /// The address of each running task's record, with its framework's `reading`, once a claim needs them.
+    pub victims: Vec<(u32, u32)>,
     /// Room for one call's addresses, and for their ranks.
     pub rank_list: u32,
     pub ranks: u32,
@@ -77,6 +79,7 @@ pub(super) struct RoundAgent<'a> {
     /// See [`ReadingSizes`].
     pub reading: u32,
     pub is_remote: bool,
+    pub held_for: Option<FrameworkKey>,
     pub framework_state: Option<&'a AgentFrameworkState>,
 }
 
@@ -138,7 +141,7 @@ impl<'a> Tables<'a> {
             |it: &&Subject| matches!(it, Subject::Agent(key) if cluster.find_agent(*key).is_some());
         let agent_count = cluster.agent_count - left_out.iter().filter(is_agent).count();
         let records =
-            336 * agents.len() + 504 * cluster.memberships.len() + 768 * cluster.roles.len();
+            368 * agents.len() + 504 * cluster.memberships.len() + 768 * cluster.roles.len();
         let mut arena = GuestArena::new(links, (32 << 10) + records)?;
         let (mut round, mut free) = (arena.round(input)?, (cluster.free(), Span::default()));
         round.free = arena.amounts_reusing(&free.0, &mut free.1)?;
@@ -165,6 +168,7 @@ impl<'a> Tables<'a> {
             left_out,
             agents: Vec::with_capacity(agents.len()),
             nodes: Vec::new(),
+            victims: Vec::new(),
             members: Vec::with_capacity(cluster.memberships.len()),
             node_allocations: Vec::new(),
             member_allocations: Vec::with_capacity(cluster.memberships.len()),
@@ -188,6 +192,10 @@ impl<'a> Tables<'a> {
         tables.records = agents.len() + tables.nodes.len() + tables.members.len();
         tables.arena.memory().write(tables.round, round);
         Ok(tables)
+    }
+
+    pub fn shows(&self, agent: AgentKey) -> bool {
+        !self.left_out.contains(&Subject::Agent(agent))
     }
 
     pub fn set_stage(&mut self, stage: u32) {
@@ -376,6 +384,7 @@ impl<'a> Tables<'a> {
                     other_free: record.free.other.address,
                     reading: self.reading.of_agent(agent),
                     is_remote: agent.is_remote,
+                    held_for: agent.held_for(),
                     framework_state: agent.framework_state.as_deref(),
                 });
             }

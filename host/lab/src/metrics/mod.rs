@@ -200,12 +200,23 @@ impl<'a> Judge<'a> {
             (_, Some((key, value)), _) => self.share_on(&blocks(), key, value),
             (_, _, Some(key)) => self.skew(&blocks(), key),
             ("cost", ..) => self.cost(&blocks()),
-            ("lost_tasks", ..) => {
-                let lost = self.run.lost.iter().map(|task| *task as usize);
-                let count = |tasks: &Vec<usize>| {
-                    lost.clone().filter(|it| tasks.binary_search(it).is_ok()).count()
+            (name @ ("lost_tasks" | "lost_cpu_seconds"), ..) => {
+                let loss = |&(task, ran): &(u32, Duration)| match name {
+                    "lost_tasks" => 1.0,
+                    _ => {
+                        self.workload.demand(&self.workload.tasks[task as usize]).amount("cpus")
+                            * ran.as_secs_f64()
+                    }
                 };
-                Measure::sum("lost_tasks", blocks().iter().map(|tasks| count(tasks) as f64))
+                let sum = |tasks: &Vec<usize>| {
+                    let lost = self
+                        .run
+                        .lost
+                        .iter()
+                        .filter(|it| tasks.binary_search(&(it.0 as usize)).is_ok());
+                    lost.map(loss).fold(0.0, |sum, it| sum + it)
+                };
+                Measure::sum(name, blocks().iter().map(sum))
             }
             _ => return None,
         })

@@ -76,8 +76,14 @@ impl Subjects {
 
         let zones =
             BTreeSet::from_iter(cluster.agents.iter().filter_map(|it| attribute(it, "zone")));
+        // A guarantee is what a policy most often preempts for.
+        let may_lose = workload.events.iter().any(|it| match &it.1 {
+            Change::Role(_, role) => !role.guarantees.is_empty(),
+            other => matches!(other, Change::Lose(_)),
+        }) || workload.roles.values().any(|role| !role.guarantees.is_empty());
         let usual = [
-            ("lost_tasks", workload.events.iter().any(|it| matches!(it.1, Change::Lose(_)))),
+            ("lost_tasks", may_lose),
+            ("lost_cpu_seconds", may_lose),
             ("cost", placement::unpriced(workload, cluster, data).is_empty()),
             ("skew:zone", zones.len() > 1),
         ];
@@ -130,7 +136,8 @@ impl Subjects {
         let found = usual.iter().find(|it| it.name == goal.metric).cloned();
         let Some(found) = found.or_else(|| judge.special(&goal, None)) else {
             let special =
-                ["lost_tasks", "cost", "share_on:KEY=VALUE", "skew:KEY"].map(String::from);
+                ["lost_tasks", "lost_cpu_seconds", "cost", "share_on:KEY=VALUE", "skew:KEY"]
+                    .map(String::from);
             let known = usual.into_iter().map(|it| it.name).chain(special).collect();
             return Err(GoalError::UnknownMetric { metric: goal.metric, known });
         };

@@ -1,5 +1,6 @@
 //! A discrete-event simulation: the real master and policy, with modelled frameworks and agents.
 
+mod evictions;
 mod gangs;
 mod models;
 mod queue;
@@ -40,6 +41,8 @@ pub struct Timing {
     pub offer_timeout: Option<Duration>,
     /// How long nothing may start, end or arrive before a run counts as deadlocked.
     pub give_up_after: Duration,
+    /// How much running work a policy may take back.
+    pub preemption_budget: proffer_master::PreemptionBudget,
 }
 
 /// Why a simulation has no result.
@@ -106,8 +109,8 @@ pub(crate) struct Run {
     pub starts: Vec<Option<Start>>,
     /// The agent of each part, for the tasks that have several.
     pub gangs: FxHashMap<u32, Vec<u32>>,
-    /// Each task that was lost with an agent, as often as it was.
-    pub lost: Vec<u32>,
+    /// Each task that was lost with an agent or preempted, as often as it was, and for how long it had run.
+    pub lost: Vec<(u32, Duration)>,
     pub executors: Vec<Holding>,
     /// For each framework of the workload.
     pub offers: Vec<Offers>,
@@ -316,6 +319,7 @@ impl<'a> Simulation<'a> {
                 Output::Scheduler { to: Connection(to), event } => {
                     self.notify(to as usize, *event)?
                 }
+                Output::Agent { to, message } => self.evict(to, *message)?,
                 _ => {}
             }
         }

@@ -26,10 +26,10 @@ pub(super) struct Executor {
     pub holding: usize,
     pub agent: u32,
     /// Fine-grained: what it was launched with, which later tasks must repeat.
-    info: Option<v1::ExecutorInfo>,
+    pub info: Option<v1::ExecutorInfo>,
     /// Coarse-grained: what its tasks leave free, and those tasks.
     room: Quantities,
-    tasks: Vec<u32>,
+    pub tasks: Vec<u32>,
 }
 
 /// An offer, and what the framework has decided to do with it so far.
@@ -156,8 +156,11 @@ fn command() -> v1::CommandInfo {
     v1::CommandInfo { value: Some("true".into()), ..<_>::default() }
 }
 
+/// How the id of a task starts that is an executor to its framework.
+pub(super) const EXECUTOR_TASK: &str = "executor-";
+
 fn executor_task_id(holding: usize) -> String {
-    format!("executor-{holding}")
+    format!("{EXECUTOR_TASK}{holding}")
 }
 
 impl Scheduler<'_> {
@@ -344,10 +347,11 @@ impl Scheduler<'_> {
     }
 
     pub fn lose_executor(&mut self, holding: usize, world: &mut World) {
-        let Some(at) = self.executors.iter().position(|it| it.holding == holding) else { return };
-        let agent = self.executors.remove(at).agent;
+        let Some(Executor { agent, .. }) = self.remove_executor(|it| it.holding == holding, world)
+        else {
+            return;
+        };
         *self.failures.entry(agent).or_default() += 1;
-        world.run.executors[holding].until = Some(world.now());
         world.report(agent, self.id(), executor_task_id(holding), TaskState::TaskFailed);
     }
 }

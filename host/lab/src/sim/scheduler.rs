@@ -114,7 +114,7 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// Queues tasks again whose agents are lost. The rest of a gang ends with them.
+    /// Queues tasks again that were lost with their agents, or preempted. The rest of a gang ends with them.
     pub fn restart(
         &mut self,
         mut tasks: Vec<u32>,

@@ -77,6 +77,7 @@ impl<'a> World<'a> {
             },
             ..Harness::quiet_config()
         };
+        config.preemption_budget = timing.preemption_budget;
         config.allocator.interval = timing.allocation_interval;
         config.allocator.offer_timeout = timing.offer_timeout;
         let mut world = Self {
@@ -196,6 +197,24 @@ impl<'a> World<'a> {
         }
     }
 
+    pub fn send(&mut self, agent: u32, message: impl Into<link::ToMaster>) {
+        if let Some(Agent { link, .. }) = self.links[agent as usize] {
+            self.harness.send(link, message);
+        }
+    }
+
+    pub fn agent_on(&self, link: proffer_master::Connection) -> Option<u32> {
+        self.links
+            .iter()
+            .zip(0..)
+            .find(|(agent, _)| agent.as_ref().is_some_and(|it| it.link == link))
+            .map(|it| it.1)
+    }
+
+    pub fn is_running(&self, task: u32) -> bool {
+        self.ends.contains_key(&task)
+    }
+
     pub fn schedule(&mut self, after: Duration, framework: u32, event: Event) -> Due {
         self.scheduled += 1;
         let due = (self.now() + after, self.scheduled);
@@ -263,13 +282,14 @@ impl<'a> World<'a> {
     pub fn task_is_lost(&mut self, index: u32, held: bool) {
         self.task_ends(index);
         let task = &self.workload.tasks[index as usize];
-        if let Some(start) = self.run.starts[index as usize].take().filter(|_| held) {
+        let start = self.run.starts[index as usize].take();
+        if let Some(start) = start.filter(|_| held) {
             let holding = self.executor_starts(task.framework, self.workload.demand(task));
             let until = Some(self.now());
             let holding = &mut self.run.executors[holding];
             (holding.from, holding.until) = (start.at, until);
         }
-        self.run.lost.push(index);
+        self.run.lost.push((index, start.map_or(Duration::ZERO, |start| self.now() - start.at)));
         self.started -= 1;
     }
 

@@ -31,7 +31,7 @@ pub fn built_in_scenarios() -> impl Iterator<Item = (&'static str, &'static str)
         ($($name:literal)*) => { [$(($name, include_str!(concat!("../../scenarios/", $name, ".toml")))),*] };
     }
     scenarios!("executor-deadlock" "offer-starvation" "lost-offers" "multi-executor" "shared-volume"
-        "gpu-fragmentation" "mixed")
+        "gpu-fragmentation" "late-guarantee" "mixed")
     .into_iter()
 }
 
@@ -76,6 +76,8 @@ struct EventEntry {
     returns_after: Option<Time>,
     table: Option<String>,
     rows: Option<toml::Value>,
+    role: Option<RoleName>,
+    becomes: Option<RoleEntry>,
 }
 
 #[derive(Debug)]
@@ -88,9 +90,12 @@ struct Event {
 impl EventEntry {
     fn into_event(self) -> Result<Event, String> {
         let Self { at, returns_after, .. } = self;
-        let change = match (self.lose, self.table, self.rows) {
-            (Some(agents), None, None) => Change::Lose(agents),
-            (None, Some(name), Some(rows)) if returns_after.is_none() => {
+        let change = match (self.lose, self.table, self.rows, self.role, self.becomes) {
+            (Some(agents), None, None, None, None) => Change::Lose(agents),
+            (None, None, None, Some(name), Some(role)) if returns_after.is_none() => {
+                Change::Role(name.0, role.into())
+            }
+            (None, Some(name), Some(rows), None, None) if returns_after.is_none() => {
                 let text = match rows {
                     toml::Value::String(csv) => csv,
                     rows @ toml::Value::Table(_) => serde_json::json!(rows).to_string(),
@@ -100,7 +105,12 @@ impl EventEntry {
                 let read = Input::new(&name, std::io::Cursor::new(text)).and_then(data::read);
                 Change::Table(name, read.map_err(|why| why.to_string())?.0.into())
             }
-            _ => return Err("an event has either lose, or both table and rows".into()),
+            _ => {
+                return Err(
+                    "an event has either lose, or both table and rows, or both role and becomes"
+                        .into(),
+                );
+            }
         };
         Ok(Event { at, change, returns_after })
     }

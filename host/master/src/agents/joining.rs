@@ -14,6 +14,7 @@ use crate::conversion::VolumeGenerations;
 use crate::durable::{KnownAgent, Standing};
 use crate::executors::Executor;
 use crate::frameworks::{FrameworkTerms, roles_of};
+use crate::maintenance::DOWN;
 use crate::master::Peer;
 use crate::operator::events;
 use crate::tasks::MasterStatus;
@@ -53,6 +54,7 @@ impl Master {
         }
         let (key, past) = self.enter_agent(address, total, &call, now);
         self.count_agent(key);
+        self.follow_schedule(key, now);
         self.attach_link(key, connection, now);
         let generation = call.generation();
         if rejoins {
@@ -69,6 +71,10 @@ impl Master {
         let standing = id.and_then(|id| self.absent.get(id)).map(|known| known.standing);
         if let Some(Standing::Gone { .. }) = standing {
             return Err(link::Refused { message: GONE.into(), start_afresh: true });
+        }
+        if self.is_down(&call.agent_info.hostname, &call.ip) {
+            // It kills its tasks before it tries without an id.
+            return Err(link::Refused { message: DOWN.into(), start_afresh: id.is_some() });
         }
         let check = || {
             id.map_or(Ok(()), |id| validate_id(&id.value)).map_err(|why| why.to_string())?;
@@ -118,6 +124,7 @@ impl Master {
         let past = if unreachable.is_some() { Past::Unreachable } else { Past::Unknown };
         let known = unreachable.or_else(|| self.awaited.remove(id));
         let deactivated = known.as_ref().is_some_and(|known| known.deactivated);
+        let drain = known.as_ref().and_then(|known| known.drain);
         let labels = known.as_ref().map(|known| known.labels.clone()).unwrap_or_default();
         // A crash may have come between storing a reservation and the agent's hearing of it.
         let newer = known
@@ -141,6 +148,8 @@ impl Master {
             labels,
             link: None,
             deactivated,
+            drain,
+            unavailability: None,
             registered: now,
             reregistered: None,
             generation,
@@ -268,8 +277,11 @@ impl Master {
         let held = self.read_holding(framework, &info.resources);
         let held = held.filter(|(_, resources)| self.make_room(agent, resources, now));
         if held.is_none() || past == Past::Registered {
-            let shutdown =
-                link::ShutdownExecutor { framework_id, executor_id: info.executor_id.clone() };
+            let shutdown = link::ShutdownExecutor {
+                framework_id,
+                executor_id: info.executor_id.clone(),
+                max_grace_period: None,
+            };
             self.outbox.tell_agent(self.agents[agent].link, shutdown);
         }
         if let Some((role, resources)) = held {
@@ -307,9 +319,7 @@ impl Master {
             }
         };
         if must_die && !has_ended {
-            let framework_id = self.frameworks[framework].id.clone();
-            let kill = link::Kill { framework_id, task_id: id, kill_policy: None };
-            self.outbox.tell_agent(self.agents[agent].link, kill);
+            self.repeat_kill(framework, agent, &id, now);
         }
     }
 
@@ -357,7 +367,7 @@ impl Master {
 
 const NOT_REPORTED: &str = "Reconciliation: Task is unknown to the agent";
 
-pub(super) fn spec(address: &AgentAddress, total: Resources) -> AgentSpec {
+pub(crate) fn spec(address: &AgentAddress, total: Resources) -> AgentSpec {
     let attribute = |attribute: &v1::Attribute| {
         let value = match &legacy::attributes([attribute])[&attribute.name] {
             serde_json::Value::String(text) => text.clone(),

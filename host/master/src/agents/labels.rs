@@ -128,9 +128,11 @@ impl Master {
     /// The agent that an operator means, as [`lookup::find`] has it. It may be away.
     pub fn find_agent(&self, typed: &str) -> Result<v1::AgentId, RefusedCall> {
         // Lists tell agents of one host apart by their ports.
-        if let Some((host, Ok(port))) = typed.rsplit_once(':').map(|it| (it.0, it.1.parse::<i32>())) {
+        if let Some((host, Ok(port))) = typed.rsplit_once(':').map(|it| (it.0, it.1.parse::<i32>()))
+        {
             let addresses = self.agents.iter().map(|(_, agent)| &agent.address);
-            let mut there = addresses.filter(|it| it.info.hostname == host && it.info.port() == port);
+            let mut there =
+                addresses.filter(|it| it.info.hostname == host && it.info.port() == port);
             if let (Some(only), None) = (there.next(), there.next()) {
                 return Ok(only.id.clone());
             }

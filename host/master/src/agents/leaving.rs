@@ -23,6 +23,7 @@ impl Master {
         agent.link = None;
         tracing::info!(agent = ?agent.address.id.value, "agent disconnected");
         self.vacated.insert(agent.address.endpoint(), key);
+        self.allocator.edit_condition(key, |condition| condition.measured = None);
         self.refresh_activity(key, now);
         match self.pauses.grace(now) {
             Some(end) => self.timers.set(Timer::Relink(key), end),
@@ -73,7 +74,7 @@ impl Master {
     }
 
     /// The agent has left by itself, so nothing need be remembered of it.
-    pub(super) fn dismiss(&mut self, key: AgentKey, why: &str, now: Time) {
+    pub(crate) fn dismiss(&mut self, key: AgentKey, why: &str, now: Time) {
         let address = self.agents[key].address.clone();
         let message = format!("Agent {} removed: {why}", address.info.hostname);
         self.remove_agent(
@@ -125,6 +126,8 @@ impl Master {
         let address = self.agents[key].address.clone();
         tracing::info!(agent = ?address.id.value, "agent removed");
         self.reoccupy(key);
+        self.forget_maintenance(key);
+        self.end_preemption(key);
         self.timers.cancel(Timer::Ping(key));
         self.timers.cancel(Timer::Relink(key));
         self.counters.total -= &self.allocator.agent(key).total().quantities();

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub(crate) use awaited::Awaited;
+pub(crate) use joining::spec;
 pub use labels::AgentLabels;
 pub(crate) use labels::Labels;
 use proffer_allocator::{AgentKey, FrameworkKey, Holder, Quantities, Resources};
@@ -22,7 +23,7 @@ use crate::durable::{Fact, Json, KnownAgent, Standing};
 use crate::executors::Executor;
 use crate::master::Peer;
 use crate::tasks::MasterStatus;
-use crate::{Config, Connection, Master, Time, resources};
+use crate::{Config, Connection, Drain, Master, Time, resources};
 
 /// What an agent said of itself when it joined.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +44,16 @@ impl AgentAddress {
         (self.info.hostname.clone(), self.ip.clone(), self.info.port())
     }
 
+    pub(crate) fn url(&self) -> v1::Url {
+        let (hostname, ip) = (Some(self.info.hostname.clone()), Some(self.ip.clone()));
+        v1::Url {
+            scheme: "http".into(),
+            address: v1::Address { hostname, ip, port: self.info.port() },
+            path: Some("/slave(1)".into()),
+            ..Default::default()
+        }
+    }
+
     /// The address in the form that Mesos's tools take a host and a port from.
     pub fn pid(&self) -> String {
         format!("slave(1)@{}:{}", self.ip, self.info.port())
@@ -57,6 +68,9 @@ pub(crate) struct Agent {
     pub link: Option<Connection>,
     /// By an operator.
     pub deactivated: bool,
+    pub drain: Option<Drain>,
+    /// Its window in the maintenance schedule.
+    pub unavailability: Option<Arc<v1::Unavailability>>,
     pub registered: Time,
     pub reregistered: Option<Time>,
     /// How many times its reservations and volumes have changed.
@@ -104,11 +118,16 @@ impl Master {
 
     fn handle_frame(&mut self, key: AgentKey, message: Message, now: Time) {
         self.agents[key].unanswered_pings = 0;
-        if !matches!(message, Message::Pong(_)) {
+        if !matches!(message, Message::Pong(_) | Message::Usage(_)) {
             self.schedule.wake(now);
         }
         match message {
             Message::Pong(_) | Message::Register(_) | Message::SandboxAnswer(_) => {}
+            Message::Usage(link::Usage { cpus, mem }) => {
+                let measured =
+                    Some([cpus, mem]).filter(|all| all.iter().all(|it| (0.0..1e15).contains(it)));
+                self.allocator.edit_condition(key, |condition| condition.measured = measured);
+            }
             Message::Update(update) => {
                 self.counters.count_message("status_update");
                 self.handle_update(key, update, now);
@@ -173,6 +192,7 @@ impl Master {
             labels: agent.labels.clone(),
             standing: Standing::Registered,
             deactivated: agent.deactivated,
+            drain: agent.drain,
             generation: agent.generation,
             volumes: agent.volumes.clone(),
             total: total.into_iter().flat_map(resources::to_messages).map(Json).collect(),
@@ -197,7 +217,7 @@ impl Master {
     }
 
     /// The ids of a framework's tasks and executors on an agent.
-    fn list_work(
+    pub(crate) fn list_work(
         &self,
         agent: AgentKey,
         framework: FrameworkKey,
@@ -247,6 +267,7 @@ impl Master {
         self.allocator.release(framework, role, agent, resources, holder, failed, now);
         let last_used = self.beyond_other_users(agent, resources);
         self.counters.used -= &last_used;
+        self.note_preemption(agent, now);
         self.schedule.agent(agent);
     }
 

@@ -310,7 +310,7 @@ impl Master {
     /// For a framework that has no stream to hear of it.
     fn withdraw_offers(&mut self, key: FrameworkKey, now: Time) {
         self.allocator.set_framework_active(key, false);
-
+        self.stop_asking(|it| it.1 == key);
         for offer in self.allocator.offers_of(key) {
             if let Some(offer) = self.end_offer(offer, Ending::Rescinded, now) {
                 self.schedule.agent(offer.agent);
@@ -340,6 +340,7 @@ impl Master {
         }
         self.timers.cancel(Timer::Failover(key));
         self.forget_operations(key);
+        self.forget_claimant(key);
         self.allocator.remove_framework(key);
         self.totals_in_use.remove_framework(key);
         self.frameworks.remove(&id);

@@ -22,6 +22,8 @@ pub enum ChangeKind {
     Deactivate,
     Reactivate,
     MarkGone,
+    Drain,
+    Maintenance,
 }
 
 impl Master {
@@ -88,8 +90,18 @@ impl Master {
                 let all = if all.is_empty() { "no change".into() } else { all.join(", ") };
                 (Label, format!("{}: {all}", self.agent_name(id)))
             }
-            Action::Deactivate(id, true) => (Deactivate, self.agent_name(id)),
-            Action::Deactivate(id, false) => (Reactivate, self.agent_name(id)),
+            Action::Deactivate(id, _, Some(drain))
+                if self.agent_record(id).is_none_or(|it| it.drain != Some(*drain)) =>
+            {
+                let wait = drain
+                    .deadline
+                    .map(|it| proffer_mesos::duration::format(it.saturating_sub(drain.since)));
+                let when = wait.map_or("at once".into(), |wait| format!("within {wait}"));
+                (Drain, format!("{}, whose tasks end {when}", self.agent_name(id)))
+            }
+            Action::Maintenance(_, words) => (Maintenance, words.clone()),
+            Action::Deactivate(id, true, _) => (Deactivate, self.agent_name(id)),
+            Action::Deactivate(id, false, _) => (Reactivate, self.agent_name(id)),
             Action::MarkGone(id) => (MarkGone, self.agent_name(id)),
         }
     }

@@ -7,6 +7,7 @@ mod shares;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use describe::ChangeKind;
 use proffer_allocator::{AgentKey, OfferKey};
@@ -20,7 +21,9 @@ use crate::conversion::{Asker, Conversion, overlap};
 use crate::durable::{Fact, Json, KnownAgent, Quota, Standing};
 use crate::master::Peer;
 use crate::refusal::present;
-use crate::{Change, Connection, Master, Output, RefusedCall, Snapshot, Time, resources};
+use crate::{
+    Change, Connection, Drain, Master, Output, RefusedCall, Snapshot, Time, maintenance, resources,
+};
 
 /// What to do about an operator's call.
 #[derive(Debug)]
@@ -62,7 +65,9 @@ enum Action {
     Convert(v1::AgentId, Conversion),
     Teardown(v1::FrameworkId),
     MarkGone(v1::AgentId),
-    Deactivate(v1::AgentId, bool),
+    Deactivate(v1::AgentId, bool, Option<Drain>),
+    /// With what it changes, in words.
+    Maintenance(Arc<maintenance::Plan>, String),
     Label(v1::AgentId, Labels),
     Kill(v1::FrameworkId, scheduler::call::Kill),
     ClearFilters(v1::FrameworkId),
@@ -136,6 +141,47 @@ impl Master {
                 part(call.reactivate_agent, "reactivate_agent")?.agent_id,
                 false,
             ),
+            Type::DrainAgent => {
+                let it = part(call.drain_agent, "drain_agent")?;
+                let max_grace = it.max_grace_period.map(|it| {
+                    let parts =
+                        u64::try_from(it.seconds()).ok().zip(u32::try_from(it.nanos()).ok());
+                    let grace = parts.map(|(seconds, nanos)| Duration::new(seconds, nanos));
+                    grace.ok_or_else(|| RefusedCall::bad_request("'max_grace_period' is negative"))
+                });
+                let (max_grace, mark_gone) = (max_grace.transpose()?, it.mark_gone());
+                self.prepare_drain(
+                    it.agent_id,
+                    Drain { since: now, deadline: None, max_grace, mark_gone },
+                )
+            }
+            Type::UpdateMaintenanceSchedule => {
+                let schedule =
+                    part(call.update_maintenance_schedule, "update_maintenance_schedule")?.schedule;
+                let machines =
+                    Vec::from_iter(schedule.windows.iter().flat_map(|it| it.machine_ids.clone()));
+                prepare_maintenance(
+                    self.maintenance.machines.rescheduled(schedule),
+                    "scheduled",
+                    &machines,
+                )
+            }
+            Type::StartMaintenance => {
+                let machines = part(call.start_maintenance, "start_maintenance")?.machines;
+                prepare_maintenance(
+                    self.maintenance.machines.switched(&machines, true),
+                    "down",
+                    &machines,
+                )
+            }
+            Type::StopMaintenance => {
+                let machines = part(call.stop_maintenance, "stop_maintenance")?.machines;
+                prepare_maintenance(
+                    self.maintenance.machines.switched(&machines, false),
+                    "up",
+                    &machines,
+                )
+            }
             other => Err(RefusedCall::unsupported(format!("the call {}", other.as_str_name()))),
         };
         prepared.map(Reply::Change)
@@ -170,7 +216,7 @@ impl Master {
         &self,
         framework: v1::FrameworkId,
         task_id: v1::TaskId,
-        grace: Option<std::time::Duration>,
+        grace: Option<Duration>,
     ) -> Result<Prepared, RefusedCall> {
         let state = self.task(&framework.value, &task_id.value).map(|(task, _)| task.state);
         let problem = match state {
@@ -234,9 +280,10 @@ impl Master {
                 let gone = self.as_gone(&id, now)?;
                 self.mark_gone(gone, now);
             }
-            Action::Deactivate(id, deactivated) => {
-                self.apply_deactivation(&id, deactivated, now)?
+            Action::Deactivate(id, deactivated, drain) => {
+                self.apply_deactivation(&id, deactivated, drain, now)?
             }
+            Action::Maintenance(plan, _) => self.set_maintenance(plan, now),
             Action::Label(id, labels) => match (self.agents.key(&id), self.agent_record(&id)) {
                 (Some(key), _) => self.relabel(key, labels, now),
                 (None, Some(known)) => self.record_absent(KnownAgent { labels, ..known }),
@@ -314,37 +361,48 @@ impl Master {
         &self,
         id: &v1::AgentId,
         deactivated: bool,
+        drain: Option<Drain>,
     ) -> Result<KnownAgent, RefusedCall> {
         let known =
             self.agent_record(id).filter(|it| !matches!(it.standing, Standing::Gone { .. }));
         Ok(KnownAgent {
             deactivated,
+            drain,
             ..known.ok_or_else(|| RefusedCall::bad_request("Unknown agent"))?
         })
     }
 
-    /// What DEACTIVATE_AGENT and REACTIVATE_AGENT prepare.
+    /// What DEACTIVATE_AGENT and REACTIVATE_AGENT prepare. The latter ends a drain.
     pub fn prepare_deactivation(
         &self,
         id: v1::AgentId,
         deactivated: bool,
     ) -> Result<Prepared, RefusedCall> {
-        let known = Fact::Agent(self.as_deactivated(&id, deactivated)?.into());
-        Ok(Prepared::new([known], Action::Deactivate(id, deactivated)))
+        let drain = self.agent_record(&id).and_then(|known| known.drain).filter(|_| deactivated);
+        let known = Fact::Agent(self.as_deactivated(&id, deactivated, drain)?.into());
+        Ok(Prepared::new([known], Action::Deactivate(id, deactivated, drain)))
+    }
+
+    /// What DRAIN_AGENT prepares.
+    pub fn prepare_drain(&self, id: v1::AgentId, drain: Drain) -> Result<Prepared, RefusedCall> {
+        let known = Fact::Agent(self.as_deactivated(&id, true, Some(drain))?.into());
+        Ok(Prepared::new([known], Action::Deactivate(id, true, Some(drain))))
     }
 
     fn apply_deactivation(
         &mut self,
         id: &v1::AgentId,
         deactivated: bool,
+        drain: Option<Drain>,
         now: Time,
     ) -> Result<(), RefusedCall> {
         if let Some(key) = self.agents.key(id) {
             self.agents[key].deactivated = deactivated;
+            self.set_drain(key, drain, now);
             self.refresh_activity(key, now);
             self.persist_agent(key);
         } else {
-            let known = self.as_deactivated(id, deactivated)?;
+            let known = self.as_deactivated(id, deactivated, drain)?;
             self.record_absent(known);
         }
         Ok(())
@@ -406,6 +464,17 @@ impl Master {
         self.schedule.agent(agent);
         Ok(())
     }
+}
+
+fn prepare_maintenance(
+    plan: Result<maintenance::Plan, String>,
+    state: &str,
+    machines: &[v1::MachineId],
+) -> Result<Prepared, RefusedCall> {
+    let plan = Arc::new(plan.map_err(RefusedCall::bad_request)?);
+    let names = Vec::from_iter(machines.iter().map(maintenance::name)).join(", ");
+    let words = format!("{state}: {}", if names.is_empty() { "no machine" } else { &names });
+    Ok(Prepared::new([Fact::Maintenance(plan.clone())], Action::Maintenance(plan, words)))
 }
 
 fn invalid_operation(why: String) -> RefusedCall {

@@ -46,7 +46,10 @@ fn sum_guarantees(quotas: BTreeMap<&str, &Quota>, checks: bool) -> Result<Quanti
         let below = sums.remove(&Some(*role)).unwrap_or_default();
         for (kind, amounts) in [("guarantees", &quota.guarantees), ("limits", &quota.limits)] {
             ensure!(
-                !checks || amounts.iter().all(|(name, amount)| below.get(&name.as_str().into()) <= *amount),
+                !checks
+                    || amounts
+                        .iter()
+                        .all(|(name, amount)| below.get(&name.as_str().into()) <= *amount),
                 "the roles below '{role}' are guaranteed '{}', which is more than its own {kind} '{}' {FORCE_HINT}",
                 list_quantities(&below),
                 list(amounts)
@@ -179,7 +182,8 @@ impl Master {
         let is_related = |role: &str| quotas.iter().any(|(changed, _)| top(changed) == top(role));
         let before = self.quotas.iter().map(|(role, quota)| (role.as_str(), quota));
         let after = before.clone().chain(quotas.iter().map(|(role, quota)| (role.as_str(), quota)));
-        let was_sound = sum_guarantees(before.filter(|it| is_related(it.0)).collect(), true).is_ok();
+        let was_sound =
+            sum_guarantees(before.filter(|it| is_related(it.0)).collect(), true).is_ok();
         if raises || was_sound {
             sum_guarantees(after.clone().filter(|it| is_related(it.0)).collect(), true)?;
         }

@@ -172,6 +172,12 @@ impl Master {
         check_duration(grace_period, "Task's 'kill_policy.grace_period'")?;
         check_duration(task.max_completion_time, "Task's `max_completion_time`")?;
         task.check_supported().map_err(|why| why.to_string())?;
+        let health = task.health_check.iter().try_for_each(v1::HealthCheck::check_valid);
+        health.map_err(|why| format!("Task uses invalid health check: {why}"))?;
+        let check = task.check.iter().try_for_each(v1::CheckInfo::check_valid);
+        check.map_err(|why| format!("Task uses invalid check: {why}"))?;
+        let container = task.container.iter().try_for_each(|it| it.check_valid(&task.resources));
+        container.map_err(|why| format!("Task's `ContainerInfo` is invalid: {why}"))?;
         framework.confinement.check_role(&offer.role)?;
         framework.settle_command(task.command.as_mut())?;
         let command = task.command.iter().try_for_each(check_command);
@@ -220,6 +226,8 @@ impl Master {
         }
         check_duration(info.shutdown_grace_period, "ExecutorInfo's 'shutdown_grace_period'")?;
         info.check_supported().map_err(|why| why.to_string())?;
+        let container = info.container.iter().try_for_each(|it| it.check_valid(&info.resources));
+        container.map_err(|why| format!("Executor's `ContainerInfo` is invalid: {why}"))?;
         self.frameworks[offer.framework].settle_command(info.command.as_mut())?;
         let command = info.command.iter().try_for_each(check_command);
         command.map_err(|why| format!("Executor's `CommandInfo` is invalid: {why}"))?;
@@ -275,7 +283,8 @@ impl Master {
             state: TaskState::TaskStaging.into(),
             labels: task.labels.clone(),
             discovery: task.discovery.clone(),
-            container: task.container.clone(),
+            container: task.container.as_ref().map(v1::ContainerInfo::shown),
+            health_check: task.health_check.as_ref().map(v1::HealthCheck::shown),
             user: command.and_then(|command| command.user.clone()),
             kill_policy: task.kill_policy,
             limits: task.limits.clone(),
@@ -288,6 +297,7 @@ impl Master {
         let mut kept = Task::new(message, role.clone(), resources, now);
         kept.bytes = limits::launch::kept_bytes(task) as u64;
         self.add_task(framework, agent, kept, now);
+        self.note_launch(framework, agent, now);
     }
 }
 

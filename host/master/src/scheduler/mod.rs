@@ -6,6 +6,7 @@ mod reconcile;
 
 use proffer_allocator::FrameworkKey;
 use proffer_mesos::link;
+use proffer_mesos::operator::inverse_offer_status::Status;
 use proffer_mesos::scheduler::call::{self, Type};
 use proffer_mesos::scheduler::{Call, event};
 use proffer_mesos::v1;
@@ -55,6 +56,12 @@ fn check_parts(call: &Call) -> Result<(), String> {
     match call.r#type() {
         Type::Accept => limits::launch::check_accept(present(call.accept.as_ref(), "accept")?),
         Type::Decline => has(call.decline.is_some(), "decline"),
+        Type::AcceptInverseOffers => {
+            has(call.accept_inverse_offers.is_some(), "accept_inverse_offers")
+        }
+        Type::DeclineInverseOffers => {
+            has(call.decline_inverse_offers.is_some(), "decline_inverse_offers")
+        }
         Type::Kill => has(call.kill.is_some(), "kill"),
         Type::Shutdown => has(call.shutdown.is_some(), "shutdown"),
         Type::Reconcile => has(call.reconcile.is_some(), "reconcile"),
@@ -162,7 +169,10 @@ impl Master {
             Type::Shutdown => {
                 let call::Shutdown { executor_id, agent_id } = call.shutdown.unwrap_or_default();
                 let framework_id = self.frameworks[key].id.clone();
-                self.pass_to_agent(&agent_id, link::ShutdownExecutor { framework_id, executor_id });
+                self.pass_to_agent(
+                    &agent_id,
+                    link::ShutdownExecutor { framework_id, executor_id, max_grace_period: None },
+                );
             }
             Type::Message => {
                 let call::Message { agent_id, executor_id, data } =
@@ -189,11 +199,21 @@ impl Master {
                     call.acknowledge_operation_status.unwrap_or_default(),
                 );
             }
-            Type::AcceptInverseOffers | Type::DeclineInverseOffers => {
-                return Err(RefusedCall::unsupported(format!(
-                    "maintenance ({})",
-                    kind.as_str_name()
-                )));
+            Type::AcceptInverseOffers => {
+                self.answer_inverse_offers(
+                    key,
+                    call.accept_inverse_offers.unwrap_or_default(),
+                    Status::Accept,
+                    now,
+                );
+            }
+            Type::DeclineInverseOffers => {
+                self.answer_inverse_offers(
+                    key,
+                    call.decline_inverse_offers.unwrap_or_default(),
+                    Status::Decline,
+                    now,
+                );
             }
             Type::Unknown | Type::Subscribe => {
                 return Err(RefusedCall::unsupported(format!("the call {}", kind.as_str_name())));
@@ -264,7 +284,10 @@ impl Master {
         if agent_id.is_none_or(|named| named == task.agent_id) {
             std::sync::Arc::make_mut(task).killing = true;
             let (agent_id, framework_id) = (task.agent_id.clone(), framework.id.clone());
-            self.pass_to_agent(&agent_id, link::Kill { framework_id, task_id, kill_policy });
+            self.pass_to_agent(
+                &agent_id,
+                link::Kill { framework_id, task_id, kill_policy, eviction: None },
+            );
         }
     }
 

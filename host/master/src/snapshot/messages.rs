@@ -37,6 +37,14 @@ impl Snapshot {
             Type::GetQuota => {
                 it.get_quota = Some(response::GetQuota { status: self.quota_status() })
             }
+            Type::GetMaintenanceStatus => {
+                it.get_maintenance_status =
+                    Some(response::GetMaintenanceStatus { status: self.maintenance_status() });
+            }
+            Type::GetMaintenanceSchedule => {
+                it.get_maintenance_schedule =
+                    Some(response::GetMaintenanceSchedule { schedule: self.machines.schedule() });
+            }
             Type::GetVersion => {
                 it.get_version = Some(response::GetVersion { version_info: version_info() });
             }
@@ -180,11 +188,24 @@ pub fn allocated<'a>(shares: impl IntoIterator<Item = Share<'a>>) -> Vec<v1::Res
 }
 
 impl AgentView {
+    pub fn drain_info(&self) -> Option<v1::DrainInfo> {
+        let state = if self.is_empty { v1::DrainState::Drained } else { v1::DrainState::Draining };
+        self.drain.map(|it| v1::DrainInfo {
+            state: state.into(),
+            config: v1::DrainConfig {
+                max_grace_period: it.max_grace.map(Into::into),
+                mark_gone: Some(it.mark_gone),
+            },
+        })
+    }
+
     pub fn to_message(&self, usage: &Usage) -> get_agents::Agent {
         get_agents::Agent {
             agent_info: self.address.info.clone(),
             active: self.is_active(),
             deactivated: Some(self.deactivated),
+            drain_info: self.drain_info(),
+            estimated_drain_start_time: self.drain.map(|it| time_info(it.since)),
             version: MESOS_VERSION.to_owned(),
             pid: Some(self.address.pid()),
             registered_time: Some(time_info(self.registered)),

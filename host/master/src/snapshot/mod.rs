@@ -20,7 +20,7 @@ use rustc_hash::FxHashMap;
 use crate::durable::{KnownAgent, Quota, Standing};
 use crate::executors::Executor;
 use crate::history::History;
-use crate::{AgentAddress, Config, Counters, Master, Offer, Task, Time};
+use crate::{AgentAddress, Config, Counters, Drain, Machines, Master, Offer, Task, Time};
 
 /// The master's state at one moment, for another thread to render.
 pub struct Snapshot {
@@ -36,12 +36,19 @@ pub struct Snapshot {
     pub weights: Arc<BTreeMap<String, f64>>,
     pub quotas: Arc<BTreeMap<String, Quota>>,
     pub subscribers: usize,
+    pub machines: Arc<Machines>,
+    pub(crate) maintenance_answers:
+        Vec<(v1::MachineId, proffer_mesos::operator::InverseOfferStatus)>,
 }
 
 pub struct AgentView {
     pub address: Arc<AgentAddress>,
     pub connected: bool,
     pub deactivated: bool,
+    pub drain: Option<Drain>,
+    /// Whether it has no task or executor.
+    pub is_empty: bool,
+    pub condition: proffer_allocator::Condition,
     pub registered: Time,
     pub reregistered: Option<Time>,
     pub total: Resources,
@@ -114,6 +121,8 @@ impl Master {
             weights: self.weights.clone(),
             quotas: self.quotas.clone(),
             subscribers: self.operators.len(),
+            machines: self.maintenance.machines.clone(),
+            maintenance_answers: self.maintenance_answers(),
         }
     }
 
@@ -123,6 +132,9 @@ impl Master {
             address: agent.address.clone(),
             connected: agent.link.is_some(),
             deactivated: agent.deactivated,
+            drain: agent.drain,
+            is_empty: agent.work.is_empty(),
+            condition: self.allocator.agent(key).condition(),
             registered: agent.registered,
             reregistered: agent.reregistered,
             total: self.allocator.agent(key).total().clone(),

@@ -35,8 +35,9 @@ fn the_documented_offsets_are_the_real_ones() {
         }
         Agent {
             size open_offers key id name region zone attributes total free used last_offer
-            last_release last_failure gpus
+            last_release last_failure gpus maintenance measured
         }
+        Task { size framework agent tasks started resources }
         Role {
             size parent key path weight guarantees limits allocated used times_offered last_offer
             usage frameworks

@@ -68,6 +68,16 @@ pub(crate) async fn weights(term: Term) -> Answer {
     render(term, |snapshot| snapshot.weights().into()).await
 }
 
+pub(crate) async fn maintenance_schedule(term: Term) -> Answer {
+    render(term, |snapshot| proffer_mesos::to_json_value(&snapshot.machines.schedule()).into())
+        .await
+}
+
+pub(crate) async fn maintenance_status(term: Term) -> Answer {
+    render(term, |snapshot| proffer_mesos::to_json_value(&snapshot.maintenance_status()).into())
+        .await
+}
+
 pub(crate) async fn quota(term: Term) -> Answer {
     render(term, |snapshot| snapshot.quota().into()).await
 }

@@ -92,6 +92,29 @@ pub(crate) async fn quota(term: Term, author: Author, request: Request) -> Answe
     }
 }
 
+pub(crate) async fn maintenance_schedule(term: Term, author: Author, request: Request) -> Answer {
+    match *request.method() {
+        Method::GET | Method::HEAD => endpoints::maintenance_schedule(term).await,
+        Method::POST => {
+            let call = |body: Bytes| Ok(json!({"schedule": json_of("the schedule", &body)?}));
+            change(term, author, "UPDATE_MAINTENANCE_SCHEDULE", request.into_body(), call).await
+        }
+        _ => Ok(wrong_method("GET, POST")),
+    }
+}
+
+pub(crate) async fn machine_down(term: Term, author: Author, _: NoQuery, body: Body) -> Answer {
+    change(term, author, "START_MAINTENANCE", body, machines).await
+}
+
+pub(crate) async fn machine_up(term: Term, author: Author, _: NoQuery, body: Body) -> Answer {
+    change(term, author, "STOP_MAINTENANCE", body, machines).await
+}
+
+fn machines(body: Bytes) -> Result<Value, TextError> {
+    Ok(json!({"machines": json_of("the list of machines", &body)?}))
+}
+
 pub(crate) async fn remove_quota(
     term: Term,
     author: Author,

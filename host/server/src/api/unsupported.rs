@@ -29,9 +29,6 @@ fn refusal(first_segment: &str) -> TextError {
             tracing::warn!(?message, "{}", refusal.message);
             refusal
         }
-        "maintenance" | "machine" => not_implemented(
-            "maintenance: to stop offering an agent, use `proffer agents deactivate` or DEACTIVATE_AGENT",
-        ),
         _ => TextError::new(StatusCode::NOT_FOUND, "404 Not Found."),
     }
 }

@@ -1,13 +1,16 @@
 //! The routes that change an agent: its attributes, its state, its reservations and its volumes.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::extract::Path;
-use proffer_master::{NewVolume, lookup};
+use proffer_master::{Drain, NewVolume, lookup};
 use proffer_mesos::legacy;
 
 use super::amounts;
 use super::documents::{
-    AgentAttributes, AgentState, CreateVolume, DestroyVolume, Done, Label, Reserve, SetAgentState,
+    AgentAttributes, AgentState, CreateVolume, DestroyVolume, Done, DrainAgent, Label, Reserve,
+    SetAgentState,
 };
 use crate::change::{Author, Change, Draft, change_cluster};
 use crate::engine::Stopped;
@@ -54,6 +57,33 @@ pub(super) async fn set_state(
                 master.prepare_gone(id, now)
             }
         }?)
+    })
+    .await
+}
+
+pub(super) async fn drain(
+    term: Term,
+    author: Author,
+    Path(agent): Path<String>,
+    Document(DrainAgent { deadline_seconds }): Document<DrainAgent>,
+) -> Answer {
+    let read = |seconds| {
+        let wait = Duration::try_from_secs_f64(seconds)
+            .ok()
+            .filter(|it| *it <= Duration::from_hours(365 * 24));
+        wait.ok_or_else(|| JsonError::bad_request("a deadline must lie between zero and a year"))
+    };
+    let wait = deadline_seconds.map(read).transpose()?;
+    change_cluster(&term, author, move |master, now| {
+        let id = master.find_agent(&agent)?;
+        lookup::require_whole(
+            &agent,
+            &id.value,
+            &master.labelled_info(&id).unwrap_or_default().hostname,
+        )?;
+        let deadline = wait.map(|wait| now + wait);
+        Ok(master
+            .prepare_drain(id, Drain { since: now, deadline, max_grace: None, mark_gone: false })?)
     })
     .await
 }

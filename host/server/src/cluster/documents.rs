@@ -45,6 +45,14 @@ pub struct SetAgentState {
     pub state: AgentState,
 }
 
+/// Empties an agent, and offers it no more until its state is set to `active`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct DrainAgent {
+    /// Its tasks may run for this long, grace periods included. By default they are killed at once.
+    pub deadline_seconds: Option<f64>,
+}
+
 /// What an operator can make of an agent.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -49,6 +49,12 @@ pub(crate) fn routes(api: Api) -> Api {
             "Deactivate, reactivate or remove an agent",
         )
         .post(
+            "/proffer/v1/cluster/agents/{agent}/drain",
+            Need::Operate,
+            agents::drain,
+            "Empty an agent",
+        )
+        .post(
             "/proffer/v1/cluster/agents/{agent}/reserve",
             Need::Operate,
             agents::reserve,

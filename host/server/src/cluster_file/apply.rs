@@ -98,13 +98,23 @@ impl Wanted {
         library: &Library,
         force: bool,
     ) -> Result<(Self, Change), JsonError> {
-        let ClusterFile { on_fault, policy, weights, quota, attributes, tables, .. } = file;
+        let ClusterFile {
+            on_fault,
+            allow_preemption,
+            policy,
+            weights,
+            quota,
+            attributes,
+            tables,
+            ..
+        } = file;
         let mut change = Change::default();
         let mut wanted =
             Self { policy: None, tables: None, weights, quota: None, attributes, force };
         if let Some(links) = policy {
-            let (modules, policy) =
+            let (modules, mut policy) =
                 admit(library, links, on_fault).map_err(|it| it.about("policy"))?;
+            policy.id.allow_preemption = allow_preemption;
             (change.modules, wanted.policy) = (modules, Some(policy));
         }
         if let Some(tables) = tables {
@@ -165,7 +175,8 @@ impl Wanted {
 
 fn describe(id: &PolicyId) -> String {
     let withholds = if id.on_fault == OnFault::Withhold { ", withholding" } else { "" };
-    format!("{id} ({:.12}{withholds})", id.digest)
+    let preempts = if id.allow_preemption { ", preempting" } else { "" };
+    format!("{id} ({:.12}{withholds}{preempts})", id.digest)
 }
 
 fn admit(
@@ -357,7 +368,8 @@ fn set_attributes(
             }
         };
         let spelling = labels.values().try_for_each(Scalar::check_spelling);
-        spelling.map_err(|it| JsonError::bad_request(format!("attributes of {name:.300}: {it}")))?;
+        spelling
+            .map_err(|it| JsonError::bad_request(format!("attributes of {name:.300}: {it}")))?;
         let labels = labels
             .into_iter()
             .map(|(name, value)| (name, Some(value.to_string()).filter(|it| !it.is_empty())));

@@ -69,6 +69,7 @@ pub(super) async fn export(
         let file = ClusterFile {
             version: Some(VERSION),
             on_fault: active.on_fault,
+            allow_preemption: active.allow_preemption,
             policy: Some(links.collect::<Result<_, _>>()?),
             weights: Some(weights),
             quota: Some(quota.collect()),

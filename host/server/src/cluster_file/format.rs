@@ -23,6 +23,9 @@ pub struct ClusterFile {
     /// What a framework or an agent gets while the policy faults on it.
     #[serde(skip_serializing_if = "OnFault::is_default")]
     pub on_fault: OnFault,
+    /// Whether the master takes work back when the policy claims it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_preemption: bool,
     /// The links of the active chain.
     pub policy: Option<Vec<Link>>,
     /// By role.
@@ -140,7 +143,16 @@ impl ClusterFile {
             false => toml::from_str(text).map_err(in_toml),
         };
         let file: Self = read.map_err(FormatError)?;
-        let Self { version, on_fault, policy, weights, quota, attributes, tables } = &file;
+        let Self {
+            version,
+            on_fault,
+            allow_preemption,
+            policy,
+            weights,
+            quota,
+            attributes,
+            tables,
+        } = &file;
         Err(FormatError(match (policy, weights, quota, attributes, tables) {
             _ if version.is_some_and(|it| it != VERSION) => {
                 "its version is not 1: upgrade Proffer".into()
@@ -149,6 +161,7 @@ impl ClusterFile {
                 "it sets nothing: `proffer export` shows what it can hold".into()
             }
             (None, ..) if !on_fault.is_default() => "`on_fault` needs a [[policy]]".into(),
+            (None, ..) if *allow_preemption => "`allow_preemption` needs a [[policy]]".into(),
             _ => return Ok(file),
         }))
     }

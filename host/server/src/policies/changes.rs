@@ -40,7 +40,17 @@ pub(super) async fn activate(
 ) -> Answer {
     let guard = guard_terms(&body)?;
     check_goal(&term, guard.as_ref().and_then(|it| Some(it.goal.as_ref()?.goal.clone()))).await?;
-    let Activate { policy, from, settings, unset, on_fault, no_guard, mut if_revision, .. } = body;
+    let Activate {
+        policy,
+        from,
+        settings,
+        unset,
+        on_fault,
+        allow_preemption,
+        no_guard,
+        mut if_revision,
+        ..
+    } = body;
     let (modules, mut policy) = match from {
         None if unset.is_empty() => admit(&term, Choice { policy, settings }).await?,
         None => return Err(ChangeError::Terms("`unset` goes with `from`").into()),
@@ -63,6 +73,7 @@ pub(super) async fn activate(
         }
     };
     policy.id.on_fault = on_fault.unwrap_or(policy.id.on_fault);
+    policy.id.allow_preemption = allow_preemption.unwrap_or(policy.id.allow_preemption);
     let act = move |rollout: &mut Rollout, now| match no_guard {
         true => rollout.activate_unguarded(policy, now),
         false => rollout.activate(policy, guard, now),

@@ -48,6 +48,9 @@ pub struct Status {
     /// Names that the active policy expects and the cluster does not have, and what else it warns of.
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// The latest work that the active policy wanted taken back, oldest first.
+    #[serde(default)]
+    pub preemption: Vec<proffer_rollout::Proposal>,
     /// The published data tables.
     #[serde(default)]
     pub tables: Vec<TableStatus>,
@@ -211,6 +214,7 @@ impl Status {
         Self {
             links: links.collect(),
             warnings: state.deciding().tell(&turn.state.warnings),
+            preemption: turn.claiming.proposals.clone(),
             tables: TableStatus::all(rollout),
             now: now.as_secs_f64(),
             revision: state.revision,
@@ -330,6 +334,9 @@ pub struct Activate {
     /// or with `from` as it was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_fault: Option<OnFault>,
+    /// Whether the master acts on its claims. By default it does not, except with `from: active` if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allow_preemption: Option<bool>,
     /// Refuse with 409 unless this is still the revision.
     pub if_revision: Option<u64>,
 }

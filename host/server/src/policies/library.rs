@@ -162,7 +162,7 @@ impl Library {
         };
         let (modules, mut policy) =
             admit(links.into_iter().map(load).collect::<Result<_, JsonError>>()?, set)?;
-        policy.id.on_fault = id.on_fault;
+        (policy.id.on_fault, policy.id.allow_preemption) = (id.on_fault, id.allow_preemption);
         Ok((modules, policy))
     }
 

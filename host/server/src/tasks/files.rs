@@ -87,7 +87,9 @@ pub(super) async fn read(
         let next = (at < end).then(|| piece(at as i64, end - at));
         async move {
             let Some(next) = next else { return Ok(None) };
-            let data = next.await.map_err(io::Error::other)?.data.filter(|it| !it.is_empty());
+            let next = next.await.map_err(io::Error::other)?;
+            // Output may be deleted while it is read. The caller learns that by asking again.
+            let data = next.data.filter(|it| !it.is_empty() && next.offset == Some(at));
             let data = data.ok_or(io::ErrorKind::UnexpectedEof)?;
             let after = at + data.len() as u64;
             Ok::<_, io::Error>(Some((data, after)))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use proffer_agent::state::{Cause, Effect, Key, Now, Outcome, Records, Settings, State};
+use proffer_agent::state::{Cause, Effect, Key, Now, Order, Outcome, Records, Settings, State};
 use proffer_allocator::Resources;
 use proffer_master::resources::from_messages;
 use proffer_master::{Connection, Time};
@@ -130,6 +130,7 @@ impl Machine {
             return self.apply(|state| state.handle_started(&id, 2));
         }
         let outcome = Outcome {
+            excess: None,
             wait_status: Some(if rng.random_bool(0.8) { 0 } else { 1 << 8 }),
             cause: process.is_told_to_stop.then_some(Cause::Ordered),
             launch_error: None,
@@ -171,7 +172,7 @@ impl Machine {
                     }
                     self.processes.insert(launch.process, Process::default());
                 }
-                Effect::Stop { process, .. } => {
+                Effect::Order { process, order: Order::Stop(_) } => {
                     self.processes.entry(process).and_modify(|it| it.is_told_to_stop = true);
                 }
                 Effect::Forget { process } => _ = self.processes.remove(&process),

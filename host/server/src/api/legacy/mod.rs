@@ -250,7 +250,15 @@ fn agent_json(agent: &AgentView, usage: &Usage) -> Value {
         "version": MESOS_VERSION,
         "capabilities": AGENT_CAPABILITIES.map(|it| it.as_str_name()),
     });
-    join([agent_info_json(&agent.address.info), fields, reregistered(agent.reregistered)])
+    let drain = agent.drain_info().zip(agent.drain).map(|(info, drain)| {
+        json!({"drain_info": proffer_mesos::to_json_value(&info), "estimated_drain_start_time_seconds": drain.since.as_secs_f64()})
+    });
+    join([
+        agent_info_json(&agent.address.info),
+        fields,
+        drain.unwrap_or(json!({})),
+        reregistered(agent.reregistered),
+    ])
 }
 
 fn full_resources(agent: &AgentView, usage: &Usage) -> Value {

@@ -184,6 +184,9 @@ impl Summary {
             total: amounts(total),
             used: amounts(&master.counters().used.min(total)),
             offered: amounts(&offered.min(total)),
+            measured: tables::measured(
+                master.allocator().agents().map(|(_, agent)| agent.condition()),
+            ),
         }
     }
 }

@@ -22,6 +22,8 @@ pub struct Summary {
     pub used: Amounts,
     /// What is on offer.
     pub offered: Amounts,
+    /// The cpus and mem that tasks really use, on the agents that have said.
+    pub measured: Amounts,
     /// The part of all that which is on agents without a link. They are not offered.
     pub disconnected: Disconnected,
 }
@@ -86,7 +88,7 @@ pub struct AgentRow {
     /// Its host name.
     pub name: String,
     pub port: i32,
-    /// `active`, `deactivated` or `disconnected`.
+    /// `active`, `deactivated`, `draining`, `drained` or `disconnected`.
     pub state: String,
     /// Each as `NAME:VALUE`.
     pub attributes: Vec<String>,
@@ -97,8 +99,16 @@ pub struct AgentRow {
     /// How many are open.
     pub offers: usize,
     pub total: Amounts,
+    /// What tasks and executors hold.
     pub used: Amounts,
     pub offered: Amounts,
+    /// The cpus and mem that they really use. Empty until the agent has said.
+    #[serde(default)]
+    pub measured: Amounts,
+    /// By when a drain is to have ended its tasks, if it lets them run on.
+    pub drain_deadline: Option<f64>,
+    /// When its scheduled maintenance begins.
+    pub maintenance: Option<f64>,
 }
 
 /// A task.

@@ -178,6 +178,8 @@ impl AgentItem<'_> {
     fn standing(&self) -> &'static str {
         match self.view {
             AgentView { connected: false, .. } => "disconnected",
+            AgentView { drain: Some(_), is_empty: true, .. } => "drained",
+            AgentView { drain: Some(_), .. } => "draining",
             AgentView { deactivated: true, .. } => "deactivated",
             _ => "active",
         }
@@ -236,8 +238,23 @@ impl<'a> Item<'a> for AgentItem<'a> {
             total: amounts(&self.view.total.scalars()),
             used: amounts(&self.used()),
             offered: amounts(&scalars(self.usage.offered.iter().copied())),
+            measured: measured([self.view.condition]),
+            drain_deadline: self.view.drain.and_then(|it| it.deadline).map(|it| it.as_secs_f64()),
+            maintenance: self.view.condition.maintenance.map(|[start, _]| start),
         }
     }
+}
+
+pub(super) fn measured(
+    agents: impl IntoIterator<Item = proffer_allocator::Condition>,
+) -> super::Amounts {
+    let each = agents.into_iter().filter_map(|agent| agent.measured);
+    let sum = each.reduce(|a, b| [a[0] + b[0], a[1] + b[1]]);
+    sum.into_iter()
+        .flat_map(|[cpus, mem]| {
+            [("cpus".into(), (cpus * 100.0).round() / 100.0), ("mem".into(), mem)]
+        })
+        .collect()
 }
 
 struct TaskItem<'a> {

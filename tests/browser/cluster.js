@@ -133,10 +133,10 @@ async function onlyRead(page) {
 
 async function loseTheAgent(page) {
   await visit(page, "Overview");
-  await page.getByText("cpus: 0 of 2").waitFor();
+  await page.getByText("cpus: 2 in all").waitFor();
   console.log("waiting for the agent to stop");
   await page.getByText("No agent is connected").waitFor();
-  await page.getByText("cpus: 0 of 0").waitFor();
+  await page.getByText("cpus: 0 in all").waitFor();
   await page.getByRole("main").getByRole("link", { name: "Agents 0" }).waitFor();
   await follow(page, "See which", "Agents");
   await follow(page, host, address);

@@ -10,6 +10,7 @@ import {
   master,
   notice,
   press,
+  row,
   visit,
   withDashboard,
 } from "./browser.js";
@@ -25,6 +26,7 @@ await withDashboard("ana", async (page) => {
 });
 
 async function showHostileNames(page) {
+  await page.getByRole("group", { name: "cpus" }).getByText("no report").waitFor();
   const why = await page.getByRole("link", { name: "Why no offers" }).evaluate((link) => ({
     end: link.getBoundingClientRect().right,
     edge: link.closest(".card").getBoundingClientRect().right,
@@ -87,6 +89,8 @@ async function moveAbout(page) {
   await page.getByRole("link", { name: "Shadow on" }).waitFor();
   await page.keyboard.type("4");
   await page.getByRole("cell", { name: "node45" }).waitFor();
+  // These agents measure nothing, which is not the same as using nothing.
+  await row(page, "node45").getByText("no report").waitFor();
 }
 
 async function meetAnotherOperator(page) {

@@ -151,6 +151,14 @@ fn an_operator_manages_roles_an_agent_volumes_and_the_cluster_file() {
 }
 
 #[test]
+fn an_operator_sees_measured_use_allows_preemption_and_drains_an_agent() {
+    let (master, _credentials) = guarded_master(&[]);
+    let own = ["--resources", "cpus:2;mem:1024", "--usage-interval", "200ms"];
+    let _agent = Daemon::start(&[&["agent", "--master", &master.address], &own[..]].concat());
+    browse("eviction.js", &master, &[env!("CARGO_BIN_EXE_proffer"), HOSTILE]).finish().success();
+}
+
+#[test]
 fn over_tls_an_operator_uploads_a_module_that_a_trusted_key_signed() {
     let files = TempDir::new().unwrap();
     let path = |name: &str| files.path().join(name).to_str().unwrap().to_owned();

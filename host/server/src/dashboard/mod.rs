@@ -37,8 +37,8 @@ const ASSETS: &[(&str, &str, &str)] = assets! {
         "pages/files.js" "pages/findings.js" "pages/framework.js" "pages/frameworks.js"
         "pages/history.js" "pages/listing-controls.js" "pages/listing.js" "pages/modules.js"
         "pages/offers.js" "pages/output.js" "pages/overview.js" "pages/policies.js"
-        "pages/remarks.js" "pages/reservations.js" "pages/roles.js" "pages/shadow.js"
-        "pages/task.js" "pages/tasks.js"
+        "pages/preemption.js" "pages/remarks.js" "pages/reservations.js" "pages/roles.js"
+        "pages/shadow.js" "pages/task.js" "pages/tasks.js"
         "widgets/buttons.js" "widgets/layout.js" "widgets/meters.js" "widgets/notice.js"
         "widgets/policy.js" "widgets/table.js" "widgets/text.js";
 };

@@ -5,7 +5,8 @@
  * @typedef {Record<string, unknown>} Settings
  * @typedef {"a" | "b"} Arm
  * @typedef {{ name: string, version: string, digest: string, settings: Settings,
- *   on_fault?: "fallback" | "withhold", links?: PolicyId[] }} PolicyId
+ *   on_fault?: "fallback" | "withhold", allow_preemption?: boolean,
+ *   links?: PolicyId[] }} PolicyId
  * @typedef {{ name: string, fuel: number, faults: number, state_bytes: number,
  *   state: string | null }} LinkStatus
  * @typedef {{ name: string, row_count: number, columns: string[], digest: string,
@@ -20,10 +21,12 @@
  * @typedef {{ at: number, agent: string, framework: string, framework_id: string, role: string,
  *   active: string, shadow: string }} Difference
  * @typedef {{ id: string, name: string, offers: number, resources: Amounts }} Balance
+ * @typedef {{ at: number, framework: string, framework_id: string, victims: string[],
+ *   victim_count: number, is_granted: boolean, refusal: string | null }} Proposal
  * @typedef {{ policy: PolicyId, baseline: PolicyId | null, since: number, rounds: number,
  *   rounds_differing: number, rounds_skipped: number, fuel: number, faults: number,
  *   last_fault: Fault | null, warnings: string[], first_difference: Difference | null,
- *   frameworks: Balance[] }} Shadow
+ *   frameworks: Balance[], preemption: Proposal[] }} Shadow
  * @typedef {{ name: string, baseline: number, candidate: number, difference: number,
  *   interval: { low: number, high: number } | null, verdict: string }} Finding
  * @typedef {{ a: PolicyId, b: PolicyId, turn: Arm | null, since: number, period_seconds: number,
@@ -34,7 +37,7 @@
  *   previous: PolicyId | null, ejected: PolicyId[], untrusted: PolicyId[], faults: Fault[],
  *   alarm: boolean, rounds: number, fuel: number, guard: Guard | null, shadow: Shadow | null,
  *   experiment: Experiment | null, set_aside: SetAside[], links: LinkStatus[],
- *   warnings: string[], tables: DataTable[] }} Status
+ *   warnings: string[], tables: DataTable[], preemption: Proposal[] }} Status
  */
 
 /**
@@ -56,7 +59,7 @@
  * @typedef {{ master: string, version: string, principal: string | null, user: string | null,
  *   may_operate: boolean, disconnected: { agents: number, total: Amounts, used: Amounts },
  *   agents: number, frameworks: number, tasks: number, offers: number, total: Amounts,
- *   used: Amounts, offered: Amounts }} Cluster
+ *   used: Amounts, offered: Amounts, measured: Amounts }} Cluster
  * @typedef {{ at: number, used: Amounts, turn: Arm | null }} Point
  * @typedef {{ span_seconds: number, step_seconds: number, points: Point[] }} Series
  * @typedef {{ name: string, weight: number, frameworks: number, used: Amounts, offered: Amounts,
@@ -66,7 +69,8 @@
  *   tasks: number, offers: number, used: Amounts, offered: Amounts }} FrameworkRow
  * @typedef {{ id: string, name: string, port: number, state: string, attributes: string[],
  *   since: number, tasks: number, offers: number, total: Amounts, used: Amounts,
- *   offered: Amounts }} AgentRow
+ *   offered: Amounts, measured: Amounts, drain_deadline: number | null,
+ *   maintenance: number | null }} AgentRow
  * @typedef {{ id: string, name: string, state: string, message: string | null,
  *   framework_id: string, framework: string, role: string, agent_id: string,
  *   agent: string | null, since: number, resources: Amounts }} TaskRow

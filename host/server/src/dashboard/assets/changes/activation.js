@@ -9,6 +9,7 @@ import { GuardForm } from "./guard.js";
 import { PolicyPicker } from "./picker.js";
 
 /** @import { Entry, PolicyId, Status } from "../types.js" */
+/** @import { Entered } from "./fields.js" */
 /** @import { Candidate } from "./picker.js" */
 
 /** @param {Status} status */
@@ -25,6 +26,8 @@ export const experimentInTheWay = (status) =>
  */
 export function activate(status, candidate, from) {
   const [picker, guard] = [new PolicyPicker("policy", "Policy", candidate), new GuardForm()];
+  let mayPreempt = false;
+  const oninput = (/** @type {Entered} */ { target }) => (mayPreempt = target.checked);
   const verb = from === "shadow" ? "Promote" : "Activate";
   ask(status, {
     title: from === "shadow" ? "Promote the shadow" : "Activate a policy",
@@ -33,7 +36,7 @@ export function activate(status, candidate, from) {
       note(
         "It takes over from ",
         policyName(shown.active),
-        " at once. Tasks and open offers are left alone.",
+        mayPreempt ? " at once." : " at once. Tasks and open offers are left alone.",
       ),
       picker.describe(),
       checkbox(
@@ -41,17 +44,28 @@ export function activate(status, candidate, from) {
         "Withhold: if it faults on a framework or an agent, no other policy serves that one",
         { checked: status.active.on_fault === "withhold" },
       ),
+      checkbox("preempts", "Allow preemption: it kills running tasks to make room for others", {
+        oninput,
+      }),
       guard.describe(shown.guard),
     ],
-    caution: ({ shadow }) =>
+    caution: ({ active, shadow }) => [
+      active.allow_preemption &&
+        !mayPreempt &&
+        banner(
+          "info",
+          null,
+          'The active policy may preempt. That ends unless you tick "Allow preemption".',
+        ),
       shadow &&
-      shadow.faults > 0 &&
-      picker.isSameAs(shadow.policy) &&
-      banner(
-        "warn",
-        null,
-        `In shadow, this policy has faulted in ${counted(shadow.faults, "round")}.`,
-      ),
+        shadow.faults > 0 &&
+        picker.isSameAs(shadow.policy) &&
+        banner(
+          "warn",
+          null,
+          `In shadow, this policy has faulted in ${counted(shadow.faults, "round")}.`,
+        ),
+    ],
     act: async (form, send) => {
       // The master keeps the other settings exactly, even numbers too large for a browser.
       const base = from && source(send.status, from);
@@ -59,6 +73,7 @@ export function activate(status, candidate, from) {
       const request = {
         ...(changes ? { from, ...changes } : picker.read()),
         on_fault: form.has("withhold") ? "withhold" : "fallback",
+        allow_preemption: form.has("preempts"),
         ...guard.read(form),
       };
       return decides(await send.changePolicy("policy/activate", request));
@@ -68,6 +83,11 @@ export function activate(status, candidate, from) {
 
 /** @type {(status: Status, from: "active" | "shadow") => PolicyId | undefined} */
 const source = (status, from) => (from === "active" ? status.active : status.shadow?.policy);
+
+/** @param {PolicyId | null} policy One that returns with the leave that it had. */
+const ifItPreempts = (policy) =>
+  policy?.allow_preemption &&
+  banner("warn", null, "That policy is allowed to preempt, so it may kill running tasks.");
 
 /** @param {Status} status */
 export function rollBack(status) {
@@ -79,6 +99,7 @@ export function rollBack(status) {
       const leaving = experiment?.turn ? "the experiment" : policyName(active);
       return note(policyName(previous), " takes over from ", leaving, " at once.");
     },
+    caution: ({ previous }) => ifItPreempts(previous),
     act: async (_, send) => decides(await send.changePolicy("policy/rollback")),
   });
 }
@@ -98,6 +119,7 @@ export function rollBackTo(status, { revision, policy, at }) {
         policyName(active),
         " at once.",
       ),
+    caution: () => ifItPreempts(policy),
     act: async (_, send) => decides(await send.changePolicy("policy/rollback", { to: revision })),
   });
 }

@@ -3,12 +3,14 @@
 import { route } from "../api.js";
 import { counted } from "../format.js";
 import { h } from "../view.js";
+import { banner } from "../widgets/layout.js";
 import { name } from "../widgets/text.js";
 import { ask } from "./dialog.js";
-import { field, note, readText } from "./fields.js";
+import { checkbox, field, note, readText, readTime, timeField } from "./fields.js";
 
 /** @import { AgentRow, Status } from "../types.js" */
 /** @import { Question } from "./dialog.js" */
+/** @import { Entered } from "./fields.js" */
 
 /**
  * @param {string[]} lines Each is `KEY=VALUE`, or `KEY:VALUE` as the master shows it.
@@ -91,6 +93,53 @@ export function reactivate(status, agent) {
     title: "Reactivate an agent",
     verb: "Reactivate",
     body: () => note(name(agent.name), " is offered again."),
+    act: setState(agent, "active"),
+  });
+}
+
+/**
+ * @param {Status} status
+ * @param {AgentRow} agent
+ */
+export function drain(status, agent) {
+  let isAtOnce = false;
+  const oninput = (/** @type {Entered} */ { target }) => (isAtOnce = target.checked);
+  ask(status, {
+    title: "Drain an agent",
+    verb: "Drain",
+    body: () => [
+      note(
+        name(agent.name),
+        ` is emptied, and is not offered until you reactivate it. It has ${counted(agent.tasks, "task")}.`,
+        agent.state === "draining" && " This replaces its present drain.",
+      ),
+      !isAtOnce &&
+        timeField(
+          "deadline",
+          "Deadline",
+          [10, "minutes"],
+          "Its frameworks are asked to leave. Tasks that stay are killed in time to have ended by then.",
+        ),
+      checkbox("at_once", "No deadline: kill its tasks at once", { oninput }),
+    ],
+    caution: () => isAtOnce && banner("warn", null, "Every task on it is killed now."),
+    act: (form, send) =>
+      send.changeCluster(route`cluster/agents/${agent.id}/drain`, {
+        deadline_seconds: readTime(form, "deadline"),
+      }),
+  });
+}
+
+/**
+ * @param {Status} status
+ * @param {AgentRow} agent
+ */
+export function cancelDrain(status, agent) {
+  ask(status, {
+    title: "Cancel a drain",
+    verb: "Reactivate",
+    body: () =>
+      note(name(agent.name), " is offered again. Tasks that have not yet been told to end run on."),
     act: setState(agent, "active"),
   });
 }

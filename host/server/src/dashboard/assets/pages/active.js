@@ -6,7 +6,7 @@ import { compact, number, typed } from "../format.js";
 import { h } from "../view.js";
 import { changeButton } from "../widgets/buttons.js";
 import { card, facts } from "../widgets/layout.js";
-import { policyName } from "../widgets/policy.js";
+import { policyName, preemptionMark } from "../widgets/policy.js";
 import { table } from "../widgets/table.js";
 import { NOTHING, ago, badge, chips, digest, name, quiet } from "../widgets/text.js";
 import { remarks } from "./remarks.js";
@@ -46,6 +46,7 @@ export function activeCard(context) {
     quiet(active.version),
     digest(active),
     settingChips(active),
+    preemptionMark(active),
   );
   return card(
     "Active policy",
@@ -64,7 +65,11 @@ export function activeCard(context) {
         [
           "Rolls back to",
           previous
-            ? [policyName(previous), isUntrusted && [" ", badge("untrusted")]]
+            ? [
+                policyName(previous),
+                preemptionMark(previous),
+                isUntrusted && [" ", badge("untrusted")],
+              ]
             : quiet("nothing"),
         ],
         ["Rounds", number(status.rounds)],

@@ -1,7 +1,14 @@
 // One agent, with what is reserved on it.
 
 import { link } from "../address.js";
-import { deactivate, label, reactivate, removeAgent } from "../changes/agents.js";
+import {
+  cancelDrain,
+  deactivate,
+  drain,
+  label,
+  reactivate,
+  removeAgent,
+} from "../changes/agents.js";
 import { createVolume, reserve } from "../changes/reservations.js";
 import { number } from "../format.js";
 import { h } from "../view.js";
@@ -10,6 +17,7 @@ import { card, emptyPage, facts, heading } from "../widgets/layout.js";
 import { usage } from "../widgets/meters.js";
 import { table } from "../widgets/table.js";
 import { ago, badge, chips, countLink } from "../widgets/text.js";
+import { measuredUse, plans } from "./agents.js";
 import { RESERVATIONS, VOLUMES } from "./reservations.js";
 
 /** @import { AgentRow, Context, Listing, Page, ReservationRow, VolumeRow } from "../types.js" */
@@ -59,12 +67,19 @@ export async function agent(context) {
  */
 function tools(context, row) {
   const { status } = context;
+  const { state } = row;
   return [
     changeButton(context, "Label", () => label(status, row)),
     // The row of a disconnected agent does not say whether it is deactivated too.
-    row.state !== "deactivated" &&
+    (state === "active" || state === "disconnected") &&
       changeButton(context, "Deactivate", () => deactivate(status, row)),
-    row.state !== "active" && changeButton(context, "Reactivate", () => reactivate(status, row)),
+    state !== "drained" &&
+      changeButton(context, state === "draining" ? "Change the deadline" : "Drain", () =>
+        drain(status, row),
+      ),
+    state === "draining"
+      ? changeButton(context, "Cancel the drain", () => cancelDrain(status, row))
+      : state !== "active" && changeButton(context, "Reactivate", () => reactivate(status, row)),
     changeButton(context, "Remove", () => removeAgent(status, row)),
   ];
 }
@@ -77,6 +92,7 @@ function summary(row, now) {
   const agent = row.id;
   const figures = facts([
     ["State", badge(row.state)],
+    ...plans(row, now),
     ["Joined", ago(row.since, now)],
     [
       "Tasks",
@@ -84,8 +100,9 @@ function summary(row, now) {
     ],
     ["Open offers", countLink(row.offers, link("offers", { agent }))],
     ...Object.keys(row.total).map(
-      (it) => /** @type {[string, Child]} */ ([it, usage(it, row, row.total, true)]),
+      (it) => /** @type {[string, Child]} */ ([`${it} allocated`, usage(it, row, row.total, true)]),
     ),
+    ["Measured use", measuredUse(row)],
   ]);
   const attributes =
     row.attributes.length > 0 &&

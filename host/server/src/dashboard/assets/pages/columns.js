@@ -16,10 +16,10 @@ export const MAIN = ["cpus", "mem"];
  * @returns {Column<Row>[]}
  */
 export const usageColumns = (cluster) =>
-  MAIN.map((title) => ({
-    title,
-    sort: title,
-    cell: (it) => usage(title, it, it.total ?? cluster.total, "total" in it),
+  MAIN.map((resource) => ({
+    title: `${resource} allocated`,
+    sort: resource,
+    cell: (it) => usage(resource, it, it.total ?? cluster.total, "total" in it),
   }));
 
 /**

@@ -64,7 +64,7 @@ function summary(context, row, now) {
       ),
     ],
     ["Open offers", countLink(row.offers, link("offers", { framework }))],
-    ["In use", amounts(row.used) || NOTHING],
+    ["Allocated", amounts(row.used) || NOTHING],
   ]);
   const declared = [...row.capabilities, ...row.labels];
   const labels =

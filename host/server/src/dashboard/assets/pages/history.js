@@ -7,7 +7,7 @@ import { HistoryReader, isAboutPolicy, isActivation } from "../history.js";
 import { h } from "../view.js";
 import { button, changeButton, segments } from "../widgets/buttons.js";
 import { empty, heading } from "../widgets/layout.js";
-import { isSamePolicy, policyName } from "../widgets/policy.js";
+import { isSamePolicy, policyName, preemptionMark } from "../widgets/policy.js";
 import { actionColumn, table } from "../widgets/table.js";
 import { NOTHING, actionBadge, ago, optional, quiet } from "../widgets/text.js";
 
@@ -65,6 +65,7 @@ const swap = ({ replaced, policy }) => [
   replaced && h("span.quiet.nowrap", {}, policyName(replaced), " →"),
   " ",
   h("span.nowrap", {}, policyName(policy)),
+  preemptionMark(policy),
 ];
 
 /**
@@ -79,7 +80,8 @@ function fullHistory(context, entries) {
       : h("bdi", {}, it.detail);
   const returnTo = (/** @type {Entry} */ it) =>
     isActivation(it) &&
-    !isSamePolicy(it.policy, status.active) &&
+    (!isSamePolicy(it.policy, status.active) ||
+      it.policy.allow_preemption !== status.active.allow_preemption) &&
     changeButton(context, "Roll back to this", () => rollBackTo(status, it), {
       style: "small",
       about: `revision, ${it.revision}`,

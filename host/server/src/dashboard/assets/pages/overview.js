@@ -13,8 +13,10 @@ import { activeCard } from "./active.js";
 import { noAgents } from "./agents.js";
 import { noFrameworks, whyLink } from "./frameworks.js";
 import { briefHistory } from "./history.js";
+import { activeProposals } from "./preemption.js";
 
 /** @import { Cluster, FrameworkRow, Listing, Page, Series } from "../types.js" */
+/** @import { Child } from "../view.js" */
 /** @import { Column } from "../widgets/table.js" */
 
 const SPANS = { 300: "5 min", 3600: "1 hour", 86400: "1 day" };
@@ -43,11 +45,15 @@ export async function overview(context) {
     tiles(cluster),
     card(
       "Utilisation",
-      segments("Time shown", Object.entries(SPANS), String(series.span_seconds), (seconds) =>
-        choose({ seconds }),
-      ),
+      [
+        quiet("the share that is allocated"),
+        segments("Time shown", Object.entries(SPANS), String(series.span_seconds), (seconds) =>
+          choose({ seconds }),
+        ),
+      ],
       hasHadAgents ? chart(series, context) : noAgents(cluster),
     ),
+    activeProposals(status),
     h(
       "div.pair",
       {},
@@ -101,17 +107,33 @@ function tiles(cluster) {
       connected("total"),
       cluster.offered[name] ?? 0,
     ];
-    const [inUse, onOffer] = [used / total || 0, offered / total || 0];
+    const share = (/** @type {number} */ value) => (total > 0 ? value / total : 0);
+    const measured = cluster.measured[name];
+    /** @type {(title: string, value: number, onOffer?: number) => Child} */
+    const line = (title, value, onOffer = 0) => [
+      quiet(title),
+      h("b", {}, percent(share(value))),
+      meter(share(value), onOffer),
+      quiet(amount(name, value)),
+    ];
+    const onOffer = share(offered);
     return h(
       "div.tile.wide",
-      {},
+      { role: "group", "aria-label": name },
       h(
         "span.spread",
         {},
-        quiet(`${name}: ${amount(name, used)} of ${amount(name, total)}`),
+        quiet(`${name}: ${amount(name, total)} in all`),
         quiet(`${percent(onOffer)} on offer`),
       ),
-      h("span.spread", {}, h("strong", {}, percent(inUse)), meter(inUse, onOffer)),
+      h(
+        "div.shares",
+        {},
+        line("Allocated", used, onOffer),
+        measured === undefined
+          ? [quiet("Measured use"), h("span.quiet.unknown", {}, "no report")]
+          : line("Measured use", measured),
+      ),
     );
   });
   return h("div.tiles", {}, counts, resources);

@@ -1,4 +1,4 @@
-// The active policy, its faults, and the modules and tables that it could use.
+// The active policy, its faults and proposals, and the modules and tables that it could use.
 
 import { link } from "../address.js";
 import { h } from "../view.js";
@@ -11,6 +11,7 @@ import { activeCard } from "./active.js";
 import { downloadCapture } from "./administration.js";
 import { dataCard } from "./data.js";
 import { moduleCard } from "./modules.js";
+import { activeProposals } from "./preemption.js";
 
 /** @import { Fault, Module, Page, Status } from "../types.js" */
 /** @import { Column } from "../widgets/table.js" */
@@ -31,6 +32,7 @@ export async function policies(context) {
     ),
     activeCard(context),
     status.faults.length > 0 && card("Recent faults", capture, faultTable(status)),
+    activeProposals(status),
     dataCard(context),
     moduleCard(context, modules),
   ];

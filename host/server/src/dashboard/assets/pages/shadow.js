@@ -9,6 +9,7 @@ import { card, empty, facts, heading, remark } from "../widgets/layout.js";
 import { isSamePolicy, policyName } from "../widgets/policy.js";
 import { table } from "../widgets/table.js";
 import { NOTHING, ago, badge, digest, frameworkLink, name, quiet } from "../widgets/text.js";
+import { proposalCard } from "./preemption.js";
 
 /** @import { Balance, Context, Difference, Page, Shadow } from "../types.js" */
 /** @import { Child } from "../view.js" */
@@ -91,6 +92,7 @@ function shadowResults(context, shadow) {
         ),
       shadow.warnings.map((it) => remark(badge("warning"), h("bdi", {}, it))),
     ),
+    proposalCard(shadow.preemption, status.now, "a shadow kills nothing"),
     card(
       "First difference",
       first && quiet(ago(first.at, status.now)),

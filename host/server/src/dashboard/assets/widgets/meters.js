@@ -15,7 +15,7 @@ export function meter(used, offered = 0) {
 }
 
 /**
- * How much of one resource is used and on offer, as a bar and a figure.
+ * How much of one resource is allocated and on offer, as a bar and a figure.
  * @param {string} resource
  * @param {{ used: Record<string, number>, offered: Record<string, number> }} holder
  * @param {Record<string, number>} totals
@@ -26,7 +26,7 @@ export function usage(resource, holder, totals, tellsTotal = false) {
     (it) => it[resource],
   );
   if (total === 0) return NOTHING;
-  const title = `${percent(used / total)} used, ${percent(offered / total)} on offer`;
+  const title = `${percent(used / total)} allocated, ${percent(offered / total)} on offer`;
   const figure = [amount(resource, used), tellsTotal && quiet(` / ${amount(resource, total)}`)];
   return h("span.usage", { title }, meter(used / total, offered / total), h("span", {}, figure));
 }

@@ -2,7 +2,7 @@
 
 import { shortDigest, typed } from "../format.js";
 import { h } from "../view.js";
-import { digest } from "./text.js";
+import { badge, digest } from "./text.js";
 
 /** @import { PolicyId, Status } from "../types.js" */
 
@@ -50,6 +50,10 @@ export function policyName(policy, tellsDigest = hasNamesake(policy)) {
     tellsDigest && [" ", digest(policy)],
   ];
 }
+
+/** @param {PolicyId} policy */
+export const preemptionMark = ({ allow_preemption }) =>
+  allow_preemption && [" ", badge("preempts", "may preempt")];
 
 /**
  * Whether they are the same modules with the same settings.

@@ -18,7 +18,21 @@ const TONES = {
     "guard passed",
     "would offer",
   ],
-  warn: ["deactivated", "disconnected", "killing", "unreachable", "rollback", "guarded", "warning"],
+  warn: [
+    "deactivated",
+    "disconnected",
+    "killing",
+    "unreachable",
+    "rollback",
+    "guarded",
+    "warning",
+    "draining",
+    "drained",
+    "agent draining",
+    "maintenance changed",
+    "preempts",
+    "took",
+  ],
   bad: [
     "failed",
     "error",
@@ -32,7 +46,15 @@ const TONES = {
     "guard tripped",
     "change failed",
   ],
-  info: ["staging", "starting", "shadow", "shadow started", "experiment started", "policy"],
+  info: [
+    "staging",
+    "starting",
+    "shadow",
+    "shadow started",
+    "experiment started",
+    "policy",
+    "would take",
+  ],
 };
 
 /**
@@ -91,6 +113,15 @@ export function ago(at, now) {
   return at === null
     ? quiet("never")
     : h("span.nowrap", { title: moment(at) }, `${span(now - at)} ago`);
+}
+
+/**
+ * A time that may be ahead or past.
+ * @param {number} at
+ * @param {number} now
+ */
+export function when(at, now) {
+  return at > now ? h("span.nowrap", { title: moment(at) }, `in ${span(at - now)}`) : ago(at, now);
 }
 
 /** @type {Record<string, string>} */

@@ -99,7 +99,7 @@ struct LimitArgs {
     /// The cgroup below which the agent makes its own; with `none` it only watches the processes
     #[arg(long, value_name = "NAME", env = "PROFFER_CGROUPS_ROOT", default_value = "proffer")]
     #[arg(value_parser = cgroup_name)]
-    cgroups_root: PathBuf,
+    cgroups_root: String,
     /// How many processes and threads a task may have
     #[arg(long, value_name = "N", default_value_t = 4096)]
     #[arg(value_parser = clap::value_parser!(u64).range(16..=4_000_000))]
@@ -132,14 +132,14 @@ struct ContainerArgs {
     docker_config: Option<PathBuf>,
 }
 
-fn cgroup_name(typed: &str) -> anyhow::Result<PathBuf> {
+fn cgroup_name(typed: &str) -> anyhow::Result<String> {
     let name = Path::new(typed.trim_matches('/'));
     let is_plain = name.components().all(|part| matches!(part, Component::Normal(_)));
     ensure!(
         is_plain && name != "" && !name.starts_with("sys/fs"),
         "give a cgroup's name without where cgroups are mounted, such as proffer or batch/proffer"
     );
-    Ok(name.into())
+    Ok(name.display().to_string())
 }
 
 fn host_path(typed: &str) -> anyhow::Result<HostPath> {
@@ -211,7 +211,9 @@ impl Args {
             gc_disk_headroom: tasks.gc_disk_headroom,
             disk_watch_interval: tasks.disk_watch_interval,
             enforcement: (!limits.no_enforce_limits).then(|| Enforcement {
-                cgroups_root: Some(limits.cgroups_root).filter(|root| root != "none"),
+                cgroups_root: Some(limits.cgroups_root)
+                    .filter(|root| root != "none")
+                    .map(Into::into),
                 processes: limits.max_task_processes,
                 disk_interval: limits.container_disk_watch_interval.max(shortest),
             }),

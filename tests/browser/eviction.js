@@ -158,9 +158,6 @@ async function drain(page) {
   await confirm(dialog, "Drain", "Draining");
   await page.locator(".facts").getByText("0 / 2", { exact: true }).waitFor();
   assert.equal(await running(), 0);
-  // A detached framework does not acknowledge that its tasks have ended.
-  const [batch] = (await asBen("cluster/frameworks")).rows;
-  await asBen(`cluster/frameworks/${batch.id}/teardown`, {});
   await state("drained");
   await confirm(await press(page, "Reactivate"), "Reactivate", "Reactivated");
   await state("active");

@@ -139,6 +139,22 @@ fn the_manuals_links_pass_their_tests_and_run_in_a_chain() {
 }
 
 #[test]
+fn the_manuals_preempting_link_takes_only_what_it_names() {
+    let master = harness::master(&[]);
+    let _agent = harness::agent(&master, "cpus:2;mem:1024", &[]);
+    let ([code], new) = (rust_blocks("docs/preemption.md"), Crate::new("urgent"));
+    new.paste(&code.replace("room_for(1, 30.0)", "room_for(1, 0.0)"));
+    new.passes_tests(1);
+    master.run(&["policy", "activate", &new.build(), "--allow-preemption"]).success();
+    for role in ["batch", "web"] {
+        let flags = ["--role", role, "--name", role, "--cpus", "1", "--mem", "512"];
+        master.run(&[&["run", "--detach"], &flags[..], &["sleep 600"]].concat()).success();
+    }
+    master.run(&["run", "--label", "urgent=yes", "--cpus", "1", "true"]).success();
+    assert_eq!(column(&master.run(&["tasks", "--json"]).json(), "name"), ["web"]);
+}
+
+#[test]
 fn an_authors_mistakes_are_named() {
     let new = Crate::new("mistaken");
     let [policy, ..] = tutorial();

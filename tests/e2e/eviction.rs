@@ -101,7 +101,8 @@ fn an_executor_that_ignores_its_kill_ends_with_its_tasks() {
     (task["command"], task["executor"]) = (Value::Null, deaf);
     scheduler.launch(&offer, &[task]);
     wait_until("the task", || master.run(&["tasks", "--json"]).json()[0]["id"] == "t");
-    let drain = json!({"agent_id": offer["agent_id"], "max_grace_period": {"seconds": 0}, "mark_gone": true});
+    let drain =
+        json!({"agent_id": offer["agent_id"], "max_grace_period": "0secs", "mark_gone": true});
     master.post("/api/v1", &json!({"type": "DRAIN_AGENT", "drain_agent": drain})).expect(200, "");
     assert_eq!(scheduler.wait_for_state("t", "TASK_KILLED")["reason"], "REASON_AGENT_DRAINING");
     wait_until("the agent to join anew", || {

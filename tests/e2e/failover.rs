@@ -100,6 +100,30 @@ fn work_goes_on_after(signal: Signal) -> Cluster {
 }
 
 #[test]
+fn a_drain_and_its_deadline_outlast_the_leader() {
+    let cluster = Cluster::start(2, &[]);
+    let _agent =
+        Daemon::start(&["agent", "--master", &cluster.url, "--resources", "cpus:2;mem:1024"]);
+    let on_cluster = |command: &[&str]| {
+        Process::start(&mut proffer(&[&["run", "--master", &cluster.url], command].concat()))
+    };
+    on_cluster(&["--detach", "sleep 600"]).finish().success();
+    cluster.run(&["drain", "127.0.0.1", "--deadline", "5s"]).success();
+    cluster.masters[0].process.signal(Signal::SIGKILL);
+
+    wait_until("the next leader to have emptied the agent", || {
+        let reply = cluster.masters[1].get("/proffer/v1/cluster/agents");
+        reply.status == 200 && reply.json()["rows"][0]["state"] == "drained"
+    });
+    let ended = cluster.run(&["tasks", "--all", "--json"]).json();
+    assert_eq!(column(&ended, "state"), ["TASK_KILLED"]);
+    let mut waiting = on_cluster(&["echo", "back"]);
+    waiting.wait_for_output("waiting: ");
+    cluster.run(&["drain", "--cancel", "127.0.0.1"]).success();
+    assert_eq!(waiting.finish().success(), "back\n");
+}
+
+#[test]
 fn work_goes_on_under_the_same_policy_when_the_leader_is_killed() {
     let mut cluster = work_goes_on_after(Signal::SIGKILL);
     cluster.masters[0].restart();

@@ -123,14 +123,8 @@ fn endpoints_answer_to_every_spelling_that_clients_use() {
 #[test]
 fn what_is_not_supported_is_refused_by_name() {
     let master = master(&[]);
-    for (path, name) in [
-        ("/master/mesos.scheduler.Call", "`proffer libmesos`"),
-        ("/master/maintenance/schedule", "maintenance"),
-        ("/machine/down", "maintenance"),
-    ] {
-        master.post(path, &json!({})).expect(501, name);
-    }
-    master.post("/api/v1", &json!({"type": "START_MAINTENANCE"})).expect(501, "MAINTENANCE");
+    master.post("/master/mesos.scheduler.Call", &json!({})).expect(501, "`proffer libmesos`");
+    master.post("/api/v1", &json!({"type": "SHRINK_VOLUME"})).expect(501, "SHRINK_VOLUME");
     let upgrade = master.request("GET", link::PATH).header("Connection", "upgrade");
     upgrade.header("Upgrade", "proffer-link/99").send().expect(426, "proffer-link/99");
 }

@@ -51,7 +51,7 @@ fn it_says_why_it_waits() {
     let mut run = start(&master, &["--cpus", "3", "echo at last"]);
     run.wait_for_output("waiting: the cluster has no agents");
     let _small = agent(&master, RESOURCES, &[]);
-    let most = run.wait_for_output("waiting: no agent is large enough for 3 cpus and 32 MB");
+    let most = run.wait_for_output("waiting: no agent is large enough for 3 cpus and 256 MB");
     assert_eq!(most, "; the most on any is 2 cpus and 1024 MB");
     let mut impatient = start(&master, &["--cpus", "9", "true"]);
     impatient.wait_for_output("waiting");
@@ -113,16 +113,16 @@ fn a_run_that_its_roles_quota_holds_up_says_so_with_the_figures() {
     busy.offer();
 
     let mut run = start(&master, &["--role", "ml/x", "--cpus", "3", "true"]);
-    let said = run.wait_for_output("waiting: it needs 3 cpus and 32 MB, and ");
+    let said = run.wait_for_output("waiting: it needs 3 cpus and 256 MB, and ");
     assert_eq!(said, "the quota limit of role ml leaves 0 of 2 cpus (2 on offer)");
 }
 
 #[test]
 fn tasks_are_told_their_gpus_and_find_the_model_and_the_sharing_that_they_need() {
     let master = master(&[]);
-    let _plain = agent(&master, "cpus:2;mem:256;gpus:2", &["--attributes", "gpu_model:V100"]);
+    let _plain = agent(&master, "cpus:2;mem:2048;gpus:2", &["--attributes", "gpu_model:V100"]);
     let attributes = ["--attributes", "gpu_model:T4;gpu_sharing:true"];
-    let _sharing = agent(&master, "cpus:2;mem:256;gpus:3", &attributes);
+    let _sharing = agent(&master, "cpus:2;mem:2048;gpus:3", &attributes);
     let devices = |flags: &[&str]| {
         master.run(&[&["run"], flags, &["echo $CUDA_VISIBLE_DEVICES"]].concat()).success()
     };

@@ -1,7 +1,7 @@
 //! `proffer export` and `apply`.
 
 use std::fs::File;
-use std::io::{IsTerminal, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -29,14 +29,8 @@ pub async fn export(ExportArgs { with_modules, query }: ExportArgs) -> anyhow::R
     let format = if query.json { "json" } else { "toml" };
     let path = format!("/proffer/v1/cluster/export?format={format}&with_modules={with_modules}");
     let response = query.connect.client()?.send(Method::GET, &path, |request| request).await?;
-    let text = successful(response).await?.text().await?;
-    // TOML reads no escapes within single quotes, so a file must get the characters themselves.
-    let is_escaped = query.json || std::io::stdout().is_terminal();
-    output::verbatim(if is_escaped {
-        printable_json(text.trim_end())
-    } else {
-        text.trim_end().into()
-    });
+    // A master has escaped these in TOML, so this changes only JSON.
+    output::verbatim(printable_json(successful(response).await?.text().await?.trim_end()));
     Ok(())
 }
 

@@ -58,6 +58,8 @@ impl Cluster {
             &format!("--ip=127.0.0.{}", self.processes.len()),
             "--port=0",
             "--no-switch-user",
+            // A demonstration leaves nothing behind on the machine.
+            "--cgroups-root=none",
             "--gc-delay=5mins",
         ];
         self.start(&arguments, Signal::SIGUSR1, "registered with ").await.map(drop)

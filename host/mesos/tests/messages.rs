@@ -205,13 +205,22 @@ fn an_id_is_one_directory_name() {
 }
 
 #[test]
-fn a_container_passes_only_if_it_asks_for_nothing() {
+fn a_container_passes_only_if_all_that_it_asks_for_will_be_done() {
     let check = |container: Value| {
         let executor = json!({"executor_id": {"value": "e"}, "container": container});
         read::<v1::ExecutorInfo>(executor).unwrap().check_supported().map_err(|e| e.to_string())
     };
     assert_eq!(check(json!({"type": "MESOS", "network_infos": {"port_mappings": []}})), Ok(()));
-    let image = json!({"type": "MESOS", "mesos": {"image": {"type": "DOCKER"}}});
-    assert!(check(image).unwrap_err().contains("container images"));
-    assert!(check(json!({"type": "DOCKER"})).unwrap_err().contains("container images"));
+    assert_eq!(check(json!({"type": "MESOS", "linux_info": {"share_cgroups": false}})), Ok(()));
+    let secret = json!([{"container_path": "s", "mode": "RO", "source": {"type": "SECRET"}}]);
+    let option = json!([{"key": "privileged", "value": "true"}]);
+    for (container, named) in [
+        (json!({"type": "MESOS", "mesos": {"image": {"type": "APPC"}}}), "Appc"),
+        (json!({"type": "MESOS", "linux_info": {"shm_size": 1}}), "linux_info"),
+        (json!({"type": "MESOS", "hostname": "h"}), "hostname"),
+        (json!({"type": "MESOS", "volumes": secret}), "volumes"),
+        (json!({"type": "DOCKER", "docker": {"image": "x", "parameters": option}}), "parameters"),
+    ] {
+        assert!(check(container).unwrap_err().contains(named), "{named}");
+    }
 }

@@ -70,8 +70,8 @@ fn what_mesos_defines_is_taken_even_where_it_is_not_read() {
     ] {
         assert_eq!(refusal(Encoding::Json, call.to_string().as_bytes()), "");
     }
-    // DRAIN_AGENT, with its field 21.
-    assert_eq!(refusal(Encoding::Protobuf, b"\x08\x25\xaa\x01\x02\x18\x01"), "");
+    // GROW_VOLUME, with its field 18.
+    assert_eq!(refusal(Encoding::Protobuf, b"\x08\x22\x92\x01\x02\x18\x01"), "");
 }
 
 #[test]

@@ -235,6 +235,8 @@ impl Metrics {
         ];
         self.counters("offers_ended", "Offers that are no longer open", "outcome", outcomes);
         self.counter("tasks_launched", "Tasks sent to agents", counters.tasks_launched);
+        let preempted = "Tasks killed to make room for another framework";
+        self.counter("tasks_preempted", preempted, counters.tasks_preempted);
         let ended = counters.every_end().map(|(state, count)| (state.as_str_name(), count));
         self.counters("tasks_ended", "Tasks that have ended", "state", ended);
 

@@ -114,8 +114,10 @@ fn try_every_route(server: &Daemon, table: &[Route]) {
                 status(request().basic_auth(&format!("no-{needs}"), SECRET)),
             ];
             assert_eq!(refusals, [401, 401, 401, 403], "{method} {path}");
-            // These two are read by one method, and changed by another.
-            let changes = [("PUT", "/weights"), ("POST", "/quota")].contains(&(method, &path));
+            // These are read by one method, and changed by another.
+            let changes =
+                [("PUT", "/weights"), ("POST", "/quota"), ("POST", "/maintenance/schedule")]
+                    .contains(&(method, &path));
             if changes {
                 assert_eq!(status(request().basic_auth("no-operate", SECRET)), 403, "{path}");
             }

@@ -45,7 +45,7 @@ impl Tenants {
 #[test]
 fn a_principal_confined_to_web_has_no_part_in_batch() {
     let it = Tenants::new(&json!({"roles": ["web"], "users": ["*"]}));
-    let agent = agent(&it.master, "cpus:2;mem:256", &["--credentials", &it.files.path("all")]);
+    let agent = agent(&it.master, "cpus:2;mem:1024", &["--credentials", &it.files.path("all")]);
     for role in ["batch", "*", "web-2"] {
         it.run("web", &format!("run --role {role} true")).fails_with("may not take the role");
     }
@@ -82,14 +82,16 @@ fn a_principal_confined_to_web_has_no_part_in_batch() {
     );
 
     assert_eq!(it.run("batch", "kill secret --json").json()["state"], "TASK_KILLED");
-    assert_eq!(it.run("root", "history --json").json()[0]["by"], "batch");
+    // Otherwise it could push every operator's entry out.
+    assert_eq!(it.run("root", "history --json").json(), json!([]));
+    assert!(it.master.log().lines().any(|it| it.contains("task killed") && it.contains("batch")));
 }
 
 #[test]
 fn a_confined_principal_runs_and_reads_only_as_its_users() {
     let Some(_nobody) = Nobody::new() else { return };
     let it = Tenants::new(&json!({"roles": ["web"], "users": ["nobody"]}));
-    let root_only = agent(&it.master, "cpus:1;mem:64", &["--no-switch-user"]);
+    let root_only = agent(&it.master, "cpus:1;mem:256", &["--no-switch-user"]);
     it.run("web", "run --role web true").fails_with("may not run tasks as the user \"root\"");
     it.run("web", "run --role web --user nobody true").fails_with("--no-switch-user");
     it.run("root", "agents remove S0").success();

@@ -45,8 +45,8 @@ fn every_operator_call_that_changes_something_refuses_an_unknown_field() {
             Reply::read(response).expect(400, "'dry_run'");
         }
     }
-    let drain = json!({"type": "DRAIN_AGENT", "drain_agent": {"agent_id": {"value": "a"}}});
-    master.post("/api/v1", &drain).expect(501, "DRAIN_AGENT");
+    let grow = json!({"type": "GROW_VOLUME", "grow_volume": {"agent_id": {"value": "a"}}});
+    master.post("/api/v1", &grow).expect(501, "GROW_VOLUME");
     Scheduler::subscribe(&master, json!({"colour": "red"})).call("REVIVE", json!({"hard": true}));
 }
 

@@ -86,9 +86,13 @@ fn one_bad_part_leaves_everything_as_it_was() {
         ["export", "history", "policy list", "policy data list"].map(|line| json_of(&master, line))
     };
     let before = state();
+    let status = json_of(&master, "policy status");
+    let drf = status["active"]["digest"].as_str().unwrap();
     for (good, bad, cause) in [
         ("max_hold", "max_hodl", "max_hodl"),
         ("web = 2", "web = 0", "positive"),
+        (r#""1.10""#, "1.10", "in quotes"),
+        (r#""pack""#, &format!(r#""pack", digest = "{drf}""#), "not the module that `digest` pins"),
         (r#""1G""#, r#""9G""#, "exceed cluster capacity"),
         ("cpus = 1.5", "cpu = 1.5", "did you mean"),
         ("cpus = 1.5", "cpus = -1", "invalid"),

@@ -103,7 +103,8 @@ fn a_name_ends_nothing_unless_it_means_one_thing() {
     run_line(&master, "kill web").fails_with("already ended");
     run_line(&master, "kill web-2").fails_with("2 tasks are named");
     assert_eq!(column(&json_of(&master, "tasks"), "state"), ["TASK_RUNNING"; 2]);
-    assert!(run_line(&master, "teardown web-").success().contains("with 2 tasks"));
+    run_line(&master, "teardown web-").fails_with("only the start of web-2");
+    assert!(run_line(&master, "teardown web-2").success().contains("with 2 tasks"));
     assert_eq!(json_of(&master, "frameworks"), json!([]));
     assert_eq!(actions(&master), ["framework_removed"]);
 }

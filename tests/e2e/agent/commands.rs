@@ -198,9 +198,9 @@ fn a_task_runs_as_the_user_that_it_names_or_not_at_all() {
 }
 
 #[test]
-fn a_container_or_an_id_that_is_a_path_is_refused() {
+fn a_containers_network_or_an_id_that_is_a_path_is_refused() {
     let mut mock = Mock::start(&[]);
-    let docker = json!({"container": {"type": "DOCKER", "docker": {"image": "busybox"}}});
+    let docker = json!({"container": {"type": "DOCKER", "docker": {"image": "127.0.0.1:1/none", "network": "USER"}}});
     for task in
         [with(shell("boxed", "true"), docker), shell("../up", "true"), custom("t", "..", "true")]
     {

@@ -28,7 +28,7 @@ fn state_lists_running_and_completed_tasks() {
 }
 
 #[test]
-fn metrics_count_what_runs_now_and_statistics_are_refused_by_name() {
+fn metrics_count_what_runs_now() {
     let master = master(&[]);
     let agent = agent(&master, "cpus:2;mem:128", &[]);
     let mut scheduler = Scheduler::subscribe(&master, json!({}));
@@ -40,7 +40,6 @@ fn metrics_count_what_runs_now_and_statistics_are_refused_by_name() {
     let names = ["tasks_running", "frameworks_active", "cpus_total", "cpus_used", "mem_percent"];
     let figures = names.map(|name| metrics[format!("slave/{name}")].as_f64().unwrap());
     assert_eq!(figures, [1.0, 1.0, 2.0, 0.1, 0.25]);
-    agent.get("/monitor/statistics").expect(501, "statistics of containers");
 }
 
 #[test]

@@ -131,6 +131,8 @@ fn a_container_mounts_only_what_the_operator_allows_and_is_not_privileged() {
             assert!(end.message().contains("--allow-host-path"), "{end:?}");
         }
     }
+    let over_etc = json!({"type": "MESOS", "volumes": [{"host_path": "mine", "container_path": "/etc", "mode": "RO"}]});
+    assert!(mock.run(inside(&over_etc, "etc", "true")).message().contains("within the sandbox"));
     assert!(!std::fs::read_to_string("/proc/self/mounts").unwrap().contains(&path("")));
 
     let confined = "! busybox mount -t tmpfs t /bin && ! busybox mknod disk b 8 0 && test ! -e /etc/debian_version";

@@ -99,7 +99,12 @@ pub fn apply_on_host(spec: &Spec) -> io::Result<()> {
         let source = it.open_source(spec)?;
         // Before the mount this leads to what it covers, and afterwards to the mount itself.
         let target = || match it.target.is_absolute() {
-            true => Held::open(&it.target),
+            true if matches!(it.source, Source::Own(_)) => Held::open(&it.target),
+            // This process is still root, and would believe an `/etc` that a framework had chosen.
+            true => Err(io::Error::other(format!(
+                "without an image, a volume must lie within the sandbox: make {:?} relative",
+                it.target
+            ))),
             false if source.0.metadata()?.is_dir() => directory_in(&spec.sandbox, &it.target, spec),
             false => Err(io::Error::other(format!(
                 "without an image, {:?} must be a directory",
@@ -108,11 +113,6 @@ pub fn apply_on_host(spec: &Spec) -> io::Result<()> {
         };
         bind(&source, &target()?.path())?;
         restrict(&target()?.path(), it.is_read_only)?;
-    }
-    // A program with the set-user-id bit would otherwise believe files that the framework chose.
-    if spec.mounts.iter().any(|it| it.target.is_absolute() && !matches!(it.source, Source::Own(_)))
-    {
-        nix::sys::prctl::set_no_new_privs()?;
     }
     Ok(())
 }

@@ -139,8 +139,7 @@ impl Host {
         }
         let is_shared = launch.cgroup != launch.process;
         let whole = self.work_dir.root().join(&launch.executor.sandbox);
-        let written =
-            ["changes", "rootfs"].map(|it| self.work_dir.container(&launch.process).join(it));
+        let written = [self.work_dir.container(&launch.process).join("changes")];
         Ok(Some(Terms {
             limits: launch.limits.clone(),
             processes: enforcement.processes,

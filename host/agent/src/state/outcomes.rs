@@ -4,6 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use proffer_mesos::link;
+use proffer_mesos::v1::container_info::docker_info::Network;
 use proffer_mesos::v1::{self, TaskState, task_status::Reason};
 
 use super::records::Fate;
@@ -26,7 +27,10 @@ impl State {
         }
         let starting = TaskState::TaskStarting;
         for key in self.tasks_where(|task| task.process == process && task.state() == starting) {
-            self.report_state(&key, TaskState::TaskRunning);
+            let docker = self.records.tasks[&key].info.container.as_ref().and_then(|it| it.docker.as_ref());
+            let is_bridged = docker.is_some_and(|it| it.network() == Network::Bridge);
+            let message = is_bridged.then(|| "It has the host's network, where its mapped ports are forwarded".into());
+            self.report(&key, v1::TaskStatus { message, ..executor_status(TaskState::TaskRunning) });
         }
     }
 

@@ -42,9 +42,9 @@ fn a_call_needs_a_known_subscribed_framework_and_its_stream_id() {
     assert_refused(cluster.try_call(&stale, "REVIVE", json!({})), 400, "didn't match");
     assert_refused(cluster.try_call(&framework, "ACCEPT", json!(null)), 400, "Expecting 'accept'");
     assert_refused(
-        cluster.try_call(&framework, "ACCEPT_INVERSE_OFFERS", json!({})),
-        501,
-        "maintenance",
+        cluster.try_call(&framework, "ACCEPT_INVERSE_OFFERS", json!(null)),
+        400,
+        "Expecting 'accept_inverse_offers'",
     );
     cluster.disconnect(framework.stream);
     assert_refused(cluster.try_call(&framework, "REVIVE", json!({})), 403, "not subscribed");

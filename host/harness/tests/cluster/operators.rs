@@ -33,7 +33,7 @@ fn a_refused_change_is_not_stored() {
         ("UPDATE_WEIGHTS", json!({"weight_infos": [{"role": "a", "weight": 0}]}), 400, "positive"),
         ("TEARDOWN", json!({"framework_id": {"value": "x"}}), 400, "No framework"),
         ("DEACTIVATE_AGENT", json!({"agent_id": {"value": "x"}}), 400, "Unknown agent"),
-        ("START_MAINTENANCE", json!({}), 501, "START_MAINTENANCE"),
+        ("GROW_VOLUME", json!({}), 501, "GROW_VOLUME"),
     ] {
         assert_refused(cluster.operate(kind, body), status, cause);
     }

@@ -37,8 +37,20 @@ fn an_invalid_task_is_named_with_its_cause_and_the_next_one_runs() {
         (scalar(json!({"allocation_info": {"role": "other"}})), "allocated to 'other'"),
         (json!({"command": null}), "at least one (but not both)"),
         (json!({"executor": executor("")}), "at least one (but not both)"),
-        (json!({"container": {"type": "DOCKER", "docker": {"image": "x"}}}), "container images"),
-        (json!({"health_check": {"type": "TCP"}}), "health checks"),
+        (
+            json!({"container": {"type": "DOCKER", "docker": {"image": "x y"}}}),
+            "not the name of an image",
+        ),
+        (json!({"container": {"type": "DOCKER"}}), "'docker' must be set"),
+        (
+            json!({"container": {"type": "MESOS", "network_infos": [{"port_mappings": [{"host_port": 22, "container_port": 80}]}]}}),
+            "not among its resources",
+        ),
+        (
+            json!({"check": {"type": "HTTP", "http": {"port": 80, "path": "@elsewhere"}}}),
+            "must start with '/'",
+        ),
+        (json!({"health_check": {"type": "TCP"}}), "'tcp' must be set"),
         (json!({"limits": {"cpus": {"value": 0.5}}}), "limit on cpus"),
         (json!({"max_completion_time": {"nanoseconds": -1}}), "non-negative"),
         (

@@ -175,9 +175,18 @@ impl Master {
         }
     }
 
+    /// A task that has ended does not count, since a detached framework never acknowledges it.
+    pub(crate) fn runs_nothing(&self, key: AgentKey) -> bool {
+        self.agents[key].work.iter().all(|(framework, work)| {
+            let tasks = &self.frameworks[*framework].tasks;
+            work.executors.is_empty() && !work.tasks.iter().any(|id| tasks[id].holds_resources())
+        })
+    }
+
     /// Kills what is due, and says when more will be.
     fn advance_drain(&mut self, key: AgentKey, now: Time) -> Option<Time> {
         let Drain { deadline, max_grace, mark_gone, .. } = self.agents[key].drain?;
+        // The updates of a gone agent are lost, so this waits for their acknowledgement too.
         if mark_gone && self.agents[key].work.is_empty() {
             let standing = Standing::Gone { since: now };
             self.mark_gone(

@@ -46,8 +46,8 @@ pub struct AgentView {
     pub connected: bool,
     pub deactivated: bool,
     pub drain: Option<Drain>,
-    /// Whether it has no task or executor.
-    pub is_empty: bool,
+    /// Whether a drain has left nothing running on it.
+    pub is_drained: bool,
     pub condition: proffer_allocator::Condition,
     pub registered: Time,
     pub reregistered: Option<Time>,
@@ -133,7 +133,7 @@ impl Master {
             connected: agent.link.is_some(),
             deactivated: agent.deactivated,
             drain: agent.drain,
-            is_empty: agent.work.is_empty(),
+            is_drained: agent.drain.is_some() && self.runs_nothing(key),
             condition: self.allocator.agent(key).condition(),
             registered: agent.registered,
             reregistered: agent.reregistered,

@@ -177,6 +177,16 @@ impl<'de> Visitor<'de> for Value<'_> {
                 Ok(value) => self.visit_bool(value),
                 Err(_) => Err(self.invalid("true or false")),
             },
+            // Mesos's manual writes a drain's grace period as in "10mins".
+            Kind::Message(schema) if schema.name == "Seconds" => {
+                let time = crate::duration::parse(text).map_err(|_| self.invalid("a duration"))?;
+                let (seconds, nanos) =
+                    (time.as_secs().try_into().ok(), time.subsec_nanos().try_into().ok());
+                self.delimited(&prost::Message::encode_to_vec(&crate::operator::call::Seconds {
+                    seconds,
+                    nanos,
+                }))
+            }
             Kind::Message(_) => Err(self.unexpected("string")),
             _ => match (text.parse(), text.parse()) {
                 (Ok(integer), _) => self.integer(integer),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
 use proffer_allocator::data::Table;
+use proffer_allocator::text::printable_json;
 use proffer_rollout::OnFault;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -181,8 +182,21 @@ impl ClusterFile {
             }
             text += "]\n";
         }
-        Ok(text)
+        Ok(printable(&text)?)
     }
+}
+
+/// The same TOML, with escapes for what could act on a terminal. Only double quotes can hold those.
+fn printable(toml: &str) -> Result<String, toml::de::Error> {
+    let mut safe = String::with_capacity(toml.len());
+    for token in toml_parser::Source::new(toml).lex() {
+        let text = &toml[token.span().start()..token.span().end()];
+        match text.starts_with('\'') && printable_json(text) != text {
+            true => safe += &Value::from(text.parse::<toml::Value>()?.as_str()).to_string(),
+            false => safe += text,
+        }
+    }
+    Ok(printable_json(&safe))
 }
 
 /// What applying a file did, or would do.
@@ -205,4 +219,25 @@ pub struct Difference {
     pub before: Option<String>,
     /// Absent if there is to be none.
     pub after: Option<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_needs_escapes_is_exported_as_itself() {
+        let weights =
+            Some(BTreeMap::from([("a\"\u{202e}b".to_owned(), 2.0), ("\\'".to_owned(), 3.0)]));
+        let text = ClusterFile { weights: weights.clone(), ..<_>::default() }.into_toml().unwrap();
+        assert!(text.is_ascii());
+        assert_eq!(ClusterFile::parse(text.as_bytes()).unwrap().weights, weights);
+    }
+
+    #[test]
+    fn a_number_whose_spelling_would_be_lost_is_no_name() {
+        let checked = ["1.10", "1e3", "7", "\"1.10\""]
+            .map(|it| serde_json::from_str::<Scalar>(it).unwrap().check_spelling().is_ok());
+        assert_eq!(checked, [false, false, true, true]);
+    }
 }

@@ -178,7 +178,7 @@ impl AgentItem<'_> {
     fn standing(&self) -> &'static str {
         match self.view {
             AgentView { connected: false, .. } => "disconnected",
-            AgentView { drain: Some(_), is_empty: true, .. } => "drained",
+            AgentView { is_drained: true, .. } => "drained",
             AgentView { drain: Some(_), .. } => "draining",
             AgentView { deactivated: true, .. } => "deactivated",
             _ => "active",

@@ -18,7 +18,7 @@ const NAMES_LISTED: usize = 30;
 #[group(skip)]
 pub struct Args {
     /// A trace, a recording or a TOML scenario; or one of executor-deadlock, offer-starvation,
-    /// lost-offers, multi-executor, shared-volume, gpu-fragmentation and mixed
+    /// lost-offers, multi-executor, shared-volume, gpu-fragmentation, late-guarantee and mixed
     #[arg(long, value_name = "FILE|NAME")]
     workload: String,
     /// A CSV file, a saved /state or /slaves, or text such as '50x cpus:8;mem:4096' [default: the

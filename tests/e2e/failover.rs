@@ -101,7 +101,7 @@ fn work_goes_on_after(signal: Signal) -> Cluster {
 
 #[test]
 fn a_drain_and_its_deadline_outlast_the_leader() {
-    let cluster = Cluster::start(2, &[]);
+    let mut cluster = Cluster::start(2, &[]);
     let _agent =
         Daemon::start(&["agent", "--master", &cluster.url, "--resources", "cpus:2;mem:1024"]);
     let on_cluster = |command: &[&str]| {

@@ -156,7 +156,7 @@ fn print_proposals(proposals: &[Proposal], now: f64) {
             None if *is_granted => format!("took {victims}"),
             None => format!("would take {victims}"),
         };
-        field("preemption", format!("{} ago, for {framework}: {what}", span(now - at)));
+        field("claim", format!("{} ago, for {framework}: {what}", span(now - at)));
     }
 }
 

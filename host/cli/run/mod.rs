@@ -73,6 +73,9 @@ pub struct Args {
     /// Run it from this image, such as debian:12. Without a command, the image's own runs
     #[arg(long)]
     image: Option<String>,
+    /// Ask the registry even if the agent has an image of that name
+    #[arg(long, requires = "image")]
+    pull: bool,
     /// A shell command that is run beside it every 2 s. Three failures in a row kill it, but none counts
     /// in the first 10 s until one has passed
     #[arg(long, value_name = "COMMAND")]
@@ -200,7 +203,7 @@ impl Args {
             name: self.name.clone(),
             resources,
             command: Some(command),
-            container: self.image.clone().map(container),
+            container: self.image.clone().map(|name| container(name, self.pull)),
             health_check: self.health_check.clone().map(health_check),
             max_completion_time: self.timeout.map(Into::into),
             ..Default::default()
@@ -208,9 +211,10 @@ impl Args {
     }
 }
 
-fn container(name: String) -> v1::ContainerInfo {
+fn container(name: String, must_pull: bool) -> v1::ContainerInfo {
     let docker = Some(v1::image::Docker { name, ..Default::default() });
-    let image = v1::Image { r#type: v1::image::Type::Docker.into(), docker, cached: None };
+    let image =
+        v1::Image { r#type: v1::image::Type::Docker.into(), docker, cached: Some(!must_pull) };
     v1::ContainerInfo {
         r#type: v1::container_info::Type::Mesos.into(),
         mesos: Some(v1::container_info::MesosInfo { image: Some(image) }),

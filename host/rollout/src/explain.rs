@@ -220,7 +220,9 @@ fn heading(cause: &Cause, framework: FrameworkKey, policy: &PolicyId) -> (&'stat
         Cause::Suppressed => {
             ("suppressed", "the framework has suppressed offers, until it revives")
         }
-        Cause::AgentInactive => ("agent_inactive", "the agent is deactivated or disconnected"),
+        Cause::AgentInactive => {
+            ("agent_inactive", "the agent is deactivated, drained or disconnected")
+        }
         Cause::Constraints => ("constraints", "excluded by the framework's own offer constraints"),
         Cause::Held => ("preemption", "room is being made there for another framework"),
         Cause::RemoteRegion => {

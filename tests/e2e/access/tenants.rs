@@ -83,7 +83,10 @@ fn a_principal_confined_to_web_has_no_part_in_batch() {
 
     assert_eq!(it.run("batch", "kill secret --json").json()["state"], "TASK_KILLED");
     // Otherwise it could push every operator's entry out.
-    assert_eq!(it.run("root", "history --json").json(), json!([]));
+    assert_eq!(
+        column(&it.run("root", "history --json").json(), "detail"),
+        ["the master's first policy"]
+    );
     assert!(it.master.log().lines().any(|it| it.contains("task killed") && it.contains("batch")));
 }
 

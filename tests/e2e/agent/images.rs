@@ -183,6 +183,45 @@ fn a_container_is_checked_from_within_reached_by_its_mapped_port_and_held_to_its
 }
 
 #[test]
+fn an_images_user_can_write_to_the_sandbox_and_shared_memory_has_a_size() {
+    let Some(registry) = registry() else { return };
+    let image = registry.push_image("a:1", "hello", &["--config.user=1234:1234"]);
+    let script = "touch x && id -u && cat /proc/mounts";
+    let printed = output(&mut Mock::start(&[]), inside(&mesos(&image), "t", script));
+    assert!(printed.starts_with("1234\n"), "{printed}");
+    assert!(
+        printed.lines().any(|it| it.contains(" /dev/shm ") && it.contains("size=")),
+        "{printed}"
+    );
+}
+
+#[test]
+fn a_forwarded_port_is_not_healthy_by_itself_and_a_late_check_leaves_no_process() {
+    let Some(registry) = registry() else { return };
+    let (image, mut mock) = (registry.push_image("a:1", "hello", &[]), Mock::start(&[]));
+    let [outer, inner] = [(); 2]
+        .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
+        .map(|it| it.local_addr().unwrap().port());
+    let checked = |task, check| {
+        let timing =
+            json!({"delay_seconds": 0, "interval_seconds": 0.1, "grace_period_seconds": 0});
+        let at_once = json!({"grace_period": {"nanoseconds": 0}});
+        with(task, json!({"health_check": with(timing, check), "kill_policy": at_once}))
+    };
+    let bridge = json!({"network": "BRIDGE", "port_mappings": [{"host_port": outer, "container_port": inner}]});
+    let deaf = inside(&docker(&image, bridge), "deaf", "sleep 600");
+    let end = mock.run(checked(deaf, json!({"type": "TCP", "tcp": {"port": outer}})));
+    assert_eq!((end.state(), end.healthy), (TaskKilled, Some(false)));
+
+    let script = "cat /proc/[0-9]*/stat >>seen; sleep 600 | cat";
+    let check = json!({"type": "COMMAND", "command": {"value": script}, "timeout_seconds": 1});
+    mock.run(checked(inside(&mesos(&image), "slow", "exec sleep 600"), check));
+    let seen = std::fs::read_to_string(mock.sandbox("slow").join("seen")).unwrap();
+    let count = |text| seen.lines().filter(|line| line.contains(text)).count();
+    assert!(count("1 (sleep)") >= 2 && count(") Z 1 ") == 0, "{seen}");
+}
+
+#[test]
 fn proffer_run_and_task_processing_run_from_an_image() {
     let Some(registry) = registry() else { return };
     let (image, master) =

@@ -138,6 +138,11 @@ fn the_tasks_of_a_group_share_their_limits_unless_one_asks_for_its_own() {
             &[with(sized("alone", 32.0, &hog(100)), own.clone()), sized("rich", 200.0, "true")],
         );
         assert_eq!(mock.end("alone").reason(), Reason::ContainerLimitationMemory);
+
+        let holder = hog(100).replace("sleep 1", "sleep 600");
+        launch_group(&mut mock, &[sized("one", 64.0, &holder), sized("two", 64.0, &holder)]);
+        let reasons = ["one", "two"].map(|it| mock.end(it).reason());
+        assert!(reasons.contains(&Reason::ContainerLimitationMemory), "{reasons:?}");
     }
 }
 

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use libcgroups::common::{
     self, AnyCgroupManager, CgroupConfig, CgroupManager, CgroupSetup, ControllerOpt,
 };
-use libcgroups::v1::{ControllerType, util::get_subsystem_mount_point};
+use libcgroups::v1::ControllerType;
+use libcgroups::v1::util::{get_subsystem_mount_point, list_supported_mount_points};
 use nix_of_libcgroups::unistd::Pid;
 use oci_spec::runtime::{LinuxCpu, LinuxMemory, LinuxPids, LinuxResources};
 use serde::{Deserialize, Serialize};
@@ -57,7 +58,7 @@ impl Cgroup {
         let (channel, theirs) = UnixStream::pair()?;
         let mut child = helper("launch").stdin(OwnedFd::from(theirs)).spawn()?;
         let limits = Limits { cpus: 1.0, most_memory: Some(1 << 30), ..Limits::default() };
-        let tried = trial.admit(child.id()).and_then(|()| trial.limit(&limits, processes));
+        let tried = trial.move_in(child.id()).and_then(|()| trial.limit(&limits, processes));
         drop(channel);
         child.wait()?;
         trial.remove();
@@ -72,8 +73,27 @@ impl Cgroup {
         Cgroup { path: self.path.join(name), v1: self.v1.clone() }
     }
 
+    /// Makes the cgroup for a launcher, which must then call [`Self::join`].
+    pub fn admit(&self, launcher: u32) -> io::Result<()> {
+        if self.v1.is_none() {
+            return self.move_in(launcher);
+        }
+        // libcgroups sets limits only on a cgroup that is in every hierarchy.
+        let hierarchies = list_supported_mount_points().map_err(io::Error::other)?;
+        hierarchies.values().try_for_each(|top| fs::create_dir_all(top.join(&self.path)))
+    }
+
+    /// Moving another process waits some 20 ms for the kernel. Version 1 lets a thread move itself
+    /// at once, and a launcher has only one.
+    pub fn join(&self) -> io::Result<()> {
+        let Some(Hierarchies { memory, cpu, cpuacct, pids }) = &self.v1 else { return Ok(()) };
+        let join = |top: &PathBuf| fs::write(top.join(&self.path).join("tasks"), "0");
+        let joined = [memory, cpu, cpuacct, pids].into_iter().try_for_each(join);
+        joined.map_err(|error| io::Error::other(format!("cannot join its cgroup: {error}")))
+    }
+
     /// Moves a process in, and first makes the cgroup if it is missing.
-    pub fn admit(&self, pid: u32) -> io::Result<()> {
+    fn move_in(&self, pid: u32) -> io::Result<()> {
         self.manager()?.add_task(Pid::from_raw(pid.cast_signed())).map_err(io::Error::other)
     }
 

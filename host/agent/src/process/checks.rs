@@ -60,12 +60,14 @@ fn seconds(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or(FOREVER).min(FOREVER)
 }
 
-fn loopback(protocol: Protocol, port: u32) -> SocketAddr {
+/// A forwarded port accepts any connection, so a probe goes to the port behind it.
+fn loopback(protocol: Protocol, port: u32, forwarded: &[(SocketAddr, u16)]) -> SocketAddr {
+    let behind = forwarded.iter().find(|(outer, _)| u32::from(outer.port()) == port);
     let ip: IpAddr = match protocol {
         Protocol::IPv4 => Ipv4Addr::LOCALHOST.into(),
         Protocol::IPv6 => Ipv6Addr::LOCALHOST.into(),
     };
-    SocketAddr::new(ip, port as u16)
+    SocketAddr::new(ip, behind.map_or(port as u16, |it| it.1))
 }
 
 impl Probe {
@@ -87,18 +89,18 @@ impl Check {
         }
     }
 
-    pub fn new(info: &v1::CheckInfo) -> Option<Self> {
+    pub fn new(info: &v1::CheckInfo, forwarded: &[(SocketAddr, u16)]) -> Option<Self> {
         let probe = match info.r#type() {
             check_info::Type::Command => Probe::command(&info.command.as_ref()?.command),
             check_info::Type::Http => {
                 let http = info.http.as_ref()?;
                 Probe::Http(format!(
                     "http://{}{}",
-                    loopback(Protocol::IPv4, http.port),
+                    loopback(Protocol::IPv4, http.port, forwarded),
                     http.path()
                 ))
             }
-            _ => Probe::Tcp(loopback(Protocol::IPv4, info.tcp?.port)),
+            _ => Probe::Tcp(loopback(Protocol::IPv4, info.tcp?.port, forwarded)),
         };
         Some(Check::timed(
             probe,
@@ -162,7 +164,7 @@ async fn get(url: &str) -> reqwest::Result<i32> {
 }
 
 impl HealthCheck {
-    pub fn new(info: &v1::HealthCheck) -> Option<Self> {
+    pub fn new(info: &v1::HealthCheck, forwarded: &[(SocketAddr, u16)]) -> Option<Self> {
         let probe = match info.r#type() {
             health_check::Type::Command => Probe::command(info.command.as_ref()?),
             health_check::Type::Http => {
@@ -170,11 +172,11 @@ impl HealthCheck {
                 let scheme = if http.scheme() == "https" { "https" } else { "http" };
                 Probe::Http(format!(
                     "{scheme}://{}{}",
-                    loopback(http.protocol(), http.port),
+                    loopback(http.protocol(), http.port, forwarded),
                     http.path()
                 ))
             }
-            _ => Probe::Tcp(loopback(info.tcp?.protocol(), info.tcp?.port)),
+            _ => Probe::Tcp(loopback(info.tcp?.protocol(), info.tcp?.port, forwarded)),
         };
         let times = [info.delay_seconds(), info.interval_seconds(), info.timeout_seconds()];
         Some(HealthCheck {

@@ -35,7 +35,10 @@ pub struct Launcher {
 }
 
 /// Ends a check's command, with what it has started, when its time is up.
-struct Running(Option<u32>);
+struct Running {
+    pid: Option<u32>,
+    is_in_container: bool,
+}
 
 impl Launcher {
     pub fn new(spec: Arc<Spec>, cgroup: Option<Cgroup>) -> Self {
@@ -53,13 +56,14 @@ impl Launcher {
         spec.environment.extend(environment.clone());
         let failed = |error: io::Error| format!("its command could not start: {error}");
         let (pid, mut channel) = spawn("check", [Stdio::null(), Stdio::null()]).map_err(failed)?;
-        let (mut running, (sender, ended)) = (Running(Some(pid)), oneshot::channel());
+        let mut running = Running { pid: Some(pid), is_in_container: spec.image.is_some() };
+        let (sender, ended) = oneshot::channel();
         self.awaited.lock().unwrap_or_else(PoisonError::into_inner).insert(pid, sender);
         self.cgroup.iter().try_for_each(|cgroup| cgroup.admit(pid)).map_err(failed)?;
         channel.send(&spec).await;
         let problem = channel.receive::<String>().await;
         let status = ended.await.map_err(|_| "the task has ended")?;
-        running.0 = None;
+        running.pid = None;
         problem.map_or(Ok(ExitStatus::from_raw(status)), Err)
     }
 
@@ -82,9 +86,23 @@ impl Launcher {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let Some(pid) = self.0 else { return };
+        let Some(pid) = self.pid else { return };
+        if self.is_in_container {
+            kill_children_first(pid);
+        }
         let all = family::descendants(pid).into_iter().chain(family::Process::find(pid));
         family::signal(all.collect(), SIGKILL);
         let _ = killpg(Pid::from_raw(pid.cast_signed()), SIGKILL);
+    }
+}
+
+/// A container's first process inherits orphans and may never collect them, so each parent gets a
+/// moment to collect its own.
+fn kill_children_first(ancestor: u32) {
+    for _ in 0..16 {
+        if !family::descendants(ancestor).into_iter().rev().any(|it| it.signal(SIGKILL)) {
+            return;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(10));
     }
 }

@@ -4,14 +4,15 @@
 //! one, this adds up what the processes use. No cgroup limits the disk, so that is always measured.
 
 use std::collections::BTreeMap;
-use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{Instant, sleep_until};
 
+use super::family::Process;
 use super::{Cgroup, procfs};
 use crate::disk::space_used;
 use crate::state::{Excess, Limits};
@@ -30,6 +31,8 @@ pub struct Terms {
     pub cgroup: Option<Cgroup>,
     /// Whether other commands are in that cgroup too.
     pub is_shared: bool,
+    /// Without a cgroup, the directory that names the supervisors which share these limits.
+    pub members: Option<PathBuf>,
     pub disk_interval: Duration,
     /// What counts towards the limit on disk.
     pub directories: Vec<PathBuf>,
@@ -79,9 +82,11 @@ impl Enforcer {
         let Terms { limits, processes, cgroup, .. } = &self.terms;
         // If the machine runs out, one that may use more than it was offered goes first.
         if limits.most_memory.is_none_or(|most| most > limits.memory.max(32 << 20)) {
-            let _ = std::fs::write(format!("/proc/{pid}/oom_score_adj"), "900");
+            let _ = fs::write(format!("/proc/{pid}/oom_score_adj"), "900");
         }
-        let Some(cgroup) = cgroup else { return Ok(()) };
+        let Some(cgroup) = cgroup else {
+            return self.terms.members.iter().try_for_each(|it| join(it));
+        };
         (self.earlier_kills, self.has_joined) = (cgroup.memory_kills(), true);
         let admitted = cgroup.admit(pid).and_then(|()| cgroup.limit(limits, *processes));
         admitted.map_err(|error| io::Error::other(format!("cannot set up its cgroup: {error}")))
@@ -131,6 +136,10 @@ impl Enforcer {
     /// Removes the cgroup, unless others are in it. The agent removes that one.
     pub fn finish(self) {
         self.cgroup().filter(|_| !self.terms.is_shared).inspect(|cgroup| cgroup.remove());
+        if let Some(members) = &self.terms.members {
+            let _ = fs::remove_file(members.join(std::process::id().to_string()));
+            let _ = fs::remove_dir(members);
+        }
     }
 
     fn look(&mut self) -> Option<Excess> {
@@ -139,12 +148,16 @@ impl Enforcer {
             return self.memory_kill();
         }
         self.next_look = Instant::now() + WATCH_INTERVAL;
-        let usage = procfs::usage(std::process::id());
-        if usage.threads > self.terms.processes {
-            return Some(Excess::Processes { used: usage.threads, limit: self.terms.processes });
+        let supervisors =
+            self.terms.members.as_deref().map_or_else(|| vec![std::process::id()], living);
+        let usage = Vec::from_iter(supervisors.iter().copied().map(procfs::usage));
+        let threads = usage.iter().map(|it| it.threads).sum();
+        if threads > self.terms.processes {
+            return Some(Excess::Processes { used: threads, limit: self.terms.processes });
         }
-        let limit = self.terms.limits.most_memory.filter(|limit| usage.memory > *limit)?;
-        let used = procfs::exact_memory(std::process::id());
+        let roughly: u64 = usage.iter().map(|it| it.memory).sum();
+        let limit = self.terms.limits.most_memory.filter(|limit| roughly > *limit)?;
+        let used = supervisors.into_iter().map(procfs::exact_memory).sum();
         (used > limit).then_some(Excess::Memory { used, limit })
     }
 
@@ -180,4 +193,26 @@ impl Enforcer {
             (used > limit.max(*least)).then_some(Excess::Disk { used, limit, volume })
         })
     }
+}
+
+/// A member's file is named for its pid, and holds its start, since a pid may pass to another.
+fn join(members: &Path) -> io::Result<()> {
+    let own = Process::find(std::process::id()).ok_or(io::ErrorKind::NotFound)?;
+    loop {
+        fs::create_dir_all(members)?;
+        match fs::write(members.join(own.pid.to_string()), own.started.to_string()) {
+            // The last of the others has just left, and removed the directory.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            written => return written,
+        }
+    }
+}
+
+fn living(members: &Path) -> Vec<u32> {
+    let alive = |entry: fs::DirEntry| {
+        let process = Process::find(entry.file_name().to_str()?.parse().ok()?)?;
+        (fs::read_to_string(entry.path()).ok()? == process.started.to_string())
+            .then_some(process.pid)
+    };
+    fs::read_dir(members).into_iter().flatten().flatten().filter_map(alive).collect()
 }

@@ -13,7 +13,7 @@ use nix::sys::signal::SIGKILL;
 use nix::unistd;
 
 use super::download::Downloader;
-use super::{MARKER, Spec, family, fetch, image, mounts};
+use super::{Cgroup, MARKER, Spec, family, fetch, image, mounts};
 use crate::disk::Sandbox;
 
 /// Reads a [`Spec`] from the supervisor, and answers only if `part` fails.
@@ -46,6 +46,7 @@ pub fn prepare(spec: &Spec) -> io::Result<()> {
 }
 
 pub fn launch(spec: &Spec) -> io::Result<Infallible> {
+    join_cgroup(spec)?;
     match &spec.image {
         Some(image) => exec(image::run_command(spec, image)?),
         None => launch_plain(spec),
@@ -53,10 +54,15 @@ pub fn launch(spec: &Spec) -> io::Result<Infallible> {
 }
 
 pub fn check(spec: &Spec) -> io::Result<Infallible> {
+    join_cgroup(spec)?;
     match &spec.image {
         Some(image) => exec(image::check_command(spec, image)?),
         None => launch_plain(spec),
     }
+}
+
+fn join_cgroup(spec: &Spec) -> io::Result<()> {
+    spec.enforcement.iter().flat_map(|terms| &terms.cgroup).try_for_each(Cgroup::join)
 }
 
 fn launch_plain(spec: &Spec) -> io::Result<Infallible> {

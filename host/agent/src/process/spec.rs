@@ -82,14 +82,18 @@ impl Host {
                 it.container_port as u16,
             )
         });
+        let forwarded_ports = Vec::from_iter(forwarded_ports);
         Ok(Spec {
             output_file_bytes: self.config.output_file_bytes,
             enforcement: self.enforcement(launch, &sandbox)?,
             mounts: self.mounts(launch, &sandbox, image.is_some())?,
             image,
-            forwarded_ports: forwarded_ports.collect(),
-            health_check: launch.health_check.as_ref().and_then(HealthCheck::new),
-            check: launch.check.as_ref().and_then(Check::new),
+            health_check: launch
+                .health_check
+                .as_ref()
+                .and_then(|it| HealthCheck::new(it, &forwarded_ports)),
+            check: launch.check.as_ref().and_then(|it| Check::new(it, &forwarded_ports)),
+            forwarded_ports,
             sandbox,
             cache: directory.map(|directory| Cache { directory, limit }),
             user: user.map(|user| user.name),
@@ -145,6 +149,8 @@ impl Host {
             processes: enforcement.processes,
             cgroup: self.cgroups.as_ref().map(|root| root.child(&launch.cgroup)),
             is_shared,
+            members: (is_shared && self.cgroups.is_none())
+                .then(|| self.work_dir.root().join("meta/groups").join(&launch.cgroup)),
             disk_interval: enforcement.disk_interval,
             directories: [if is_shared { whole } else { sandbox.into() }]
                 .into_iter()

@@ -27,10 +27,15 @@ impl State {
         }
         let starting = TaskState::TaskStarting;
         for key in self.tasks_where(|task| task.process == process && task.state() == starting) {
-            let docker = self.records.tasks[&key].info.container.as_ref().and_then(|it| it.docker.as_ref());
+            let docker =
+                self.records.tasks[&key].info.container.as_ref().and_then(|it| it.docker.as_ref());
             let is_bridged = docker.is_some_and(|it| it.network() == Network::Bridge);
-            let message = is_bridged.then(|| "It has the host's network, where its mapped ports are forwarded".into());
-            self.report(&key, v1::TaskStatus { message, ..executor_status(TaskState::TaskRunning) });
+            let message = is_bridged
+                .then(|| "It has the host's network, where its mapped ports are forwarded".into());
+            self.report(
+                &key,
+                v1::TaskStatus { message, ..executor_status(TaskState::TaskRunning) },
+            );
         }
     }
 

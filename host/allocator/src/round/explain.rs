@@ -35,7 +35,7 @@ pub enum Cause {
     Disconnected,
     /// The framework has suppressed offers.
     Suppressed,
-    /// The agent is deactivated or disconnected.
+    /// The agent is deactivated, drained or disconnected.
     AgentInactive,
     /// The agent fails the framework's offer constraints.
     Constraints,

@@ -189,7 +189,8 @@ pub fn allocated<'a>(shares: impl IntoIterator<Item = Share<'a>>) -> Vec<v1::Res
 
 impl AgentView {
     pub fn drain_info(&self) -> Option<v1::DrainInfo> {
-        let state = if self.is_drained { v1::DrainState::Drained } else { v1::DrainState::Draining };
+        let state =
+            if self.is_drained { v1::DrainState::Drained } else { v1::DrainState::Draining };
         self.drain.map(|it| v1::DrainInfo {
             state: state.into(),
             config: v1::DrainConfig {

@@ -59,10 +59,12 @@ async fn serve(upgrade: OnUpgrade, term: &Term) -> io::Result<()> {
         Ok(())
     });
     let Ok((inbox, ())) = registering.await else { return Ok(()) };
-    tokio::select! {
+    let ended = tokio::select! {
         ended = receive(frames, inbox.connection(), term) => ended,
         ended = send(writer, &inbox) => ended,
-    }
+    };
+    term.sandboxes.abandon(inbox.connection());
+    ended
 }
 
 async fn receive(

@@ -48,6 +48,9 @@ impl Sandboxes {
             let (sender, answer) = oneshot::channel();
             {
                 let mut waiting = lock(&reads.waiting);
+                if reads.turns.is_closed() {
+                    return None;
+                }
                 waiting.retain(|_, reader| !reader.is_closed());
                 waiting.insert(request, sender);
             }
@@ -75,6 +78,15 @@ impl Sandboxes {
         let reads = lock(&self.links).get(&link).and_then(Weak::upgrade);
         if let Some(reader) = reads.and_then(|reads| lock(&reads.waiting).remove(&answer.request)) {
             let _ = reader.send(answer);
+        }
+    }
+
+    /// Ends the wait of every read on a link that has closed.
+    pub fn abandon(&self, link: Connection) {
+        if let Some(reads) = lock(&self.links).remove(&link).and_then(|reads| reads.upgrade()) {
+            let mut waiting = lock(&reads.waiting);
+            reads.turns.close();
+            waiting.clear();
         }
     }
 

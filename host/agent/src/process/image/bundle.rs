@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::Path;
 use std::process::Command;
 
@@ -49,7 +50,7 @@ pub fn run_command(spec: &Spec, image: &Image) -> io::Result<Command> {
         Some(user) => json!({"uid": user.uid.as_raw(), "gid": user.gid.as_raw()}),
         None if is_rootless => json!({"uid": 0, "gid": 0}),
         // Root may be whoever the image names, whom umoci has looked up.
-        None => read("image/config.json")?["process"]["user"].take(),
+        None => hand_over(spec, read("image/config.json")?["process"]["user"].take())?,
     };
     let mut capabilities = json!({});
     if user["uid"] == 0 {
@@ -88,6 +89,21 @@ pub fn run_command(spec: &Spec, image: &Image) -> io::Result<Command> {
     let mut crun = crun(image)?;
     crun.args(["run", "--no-new-keyring", NAME]);
     Ok(crun)
+}
+
+/// Lets the image's user write to the sandbox, and to the persistent volumes that root holds.
+fn hand_over(spec: &Spec, user: Value) -> io::Result<Value> {
+    let id = |name: &str| user[name].as_u64().and_then(|id| u32::try_from(id).ok());
+    let volumes = spec.mounts.iter().filter_map(|it| match &it.source {
+        mounts::Source::Own(path) if !it.is_read_only => Some(path),
+        _ => None,
+    });
+    for directory in volumes.chain([&spec.sandbox]) {
+        if fs::symlink_metadata(directory)?.uid() == 0 {
+            lchown(directory, id("uid"), id("gid"))?;
+        }
+    }
+    Ok(user)
 }
 
 /// Gives the command that runs a check's within the container.
@@ -194,10 +210,14 @@ fn mount_root(is_rootless: bool) -> io::Result<()> {
 
 fn mount_volumes(spec: &Spec, image: &Image, is_rootless: bool) -> io::Result<Vec<Value>> {
     let entry = |kind: &str, source: &Path, destination: &Path, options: &str| json!({"type": kind, "source": source, "destination": destination, "options": Vec::from_iter(options.split(','))});
-    let fresh = |kind: &str, destination: &str, options| {
+    let fresh = |kind: &str, destination: &str, options: &str| {
         entry(kind, kind.as_ref(), destination.as_ref(), options)
     };
     let of_host = |path: &str, options| entry("bind", path.as_ref(), path.as_ref(), options);
+    // An agent that watches processes does not see the files here.
+    let memory = spec.enforcement.as_ref().and_then(|terms| terms.limits.most_memory);
+    let size = memory.map(|bytes| format!(",size={bytes}")).unwrap_or_default();
+    let shared_memory = format!("nosuid,noexec,nodev,mode=1777{size}");
     let mut all = vec![
         fresh("proc", "/proc", "nosuid,noexec,nodev"),
         match image.is_privileged {
@@ -205,7 +225,7 @@ fn mount_volumes(spec: &Spec, image: &Image, is_rootless: bool) -> io::Result<Ve
             false => fresh("tmpfs", "/dev", "nosuid,mode=755,size=64m"),
         },
         fresh("devpts", "/dev/pts", "nosuid,noexec,newinstance,ptmxmode=0666,mode=0620"),
-        fresh("tmpfs", "/dev/shm", "nosuid,noexec,nodev,mode=1777"),
+        fresh("tmpfs", "/dev/shm", &shared_memory),
         match is_rootless {
             // A fresh one would need a network of its own.
             true => of_host("/sys", "rbind,nosuid,noexec,nodev,ro"),

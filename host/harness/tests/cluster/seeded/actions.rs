@@ -13,7 +13,7 @@ use rand::prelude::*;
 use super::books::Quota;
 use super::machine::Machine;
 use super::policies::HONOURED_REFUSAL;
-use super::{FAILOVER_TIMEOUT, World, operations};
+use super::{FAILOVER_TIMEOUT, World, evicts, operations};
 
 const ROLES: [&str; 4] = ["a", "b", "a/x", "c"];
 const MACHINES: [&str; 3] = [
@@ -28,6 +28,8 @@ impl World {
         let machine = self.machines.keys().copied().choose(&mut self.rng);
         let role = *ROLES.choose(&mut self.rng).unwrap();
         match (self.rng.random_range(0..200), framework, machine) {
+            // Work is taken back only where no agent has room.
+            (0..3, ..) if evicts(self.seed) && self.machines.len() > 1 => self.answer_offer(),
             (0..3, ..) | (_, _, None) => self.add_machine(),
             (3..12, ..) if !self.absent.is_empty() => {
                 let id = self.absent.pop();
@@ -65,6 +67,7 @@ impl World {
                 self.call(&framework.id, call::Type::Revive, Call::default());
                 self.books.revive(&framework.id);
             }
+            (52..54, _, Some(machine)) if evicts(self.seed) => self.toggle_drain(machine),
             (52..92, ..) => {
                 let time = Duration::from_millis(self.rng.random_range(0..200));
                 self.pass(time);
@@ -117,6 +120,23 @@ impl World {
         let mut call = operator::Call { mark_agent_gone, ..Default::default() };
         call.set_type(operator::call::Type::MarkAgentGone);
         self.harness.operate(call).unwrap();
+    }
+
+    fn toggle_drain(&mut self, machine: usize) {
+        let Some(agent_id) = self.machines[&machine].id().cloned() else { return };
+        let mut call = operator::Call::default();
+        if let Some(agent_id) = self.books.draining.pop_first() {
+            call.set_type(operator::call::Type::ReactivateAgent);
+            call.reactivate_agent = Some(operator::call::ReactivateAgent { agent_id });
+            // The agent may have been marked gone since.
+            let _ = self.harness.operate(call);
+        } else {
+            call.set_type(operator::call::Type::DrainAgent);
+            let drain =
+                operator::call::DrainAgent { agent_id: agent_id.clone(), ..Default::default() };
+            call.drain_agent = Some(drain);
+            self.books.draining.extend(self.harness.operate(call).is_ok().then_some(agent_id));
+        }
     }
 
     fn change_reservation(&mut self, machine: usize, role: &str) {
@@ -200,7 +220,8 @@ impl World {
         let refuse = |seconds| Some(v1::Filters { refuse_seconds: Some(seconds) });
         if self.rng.random_bool(0.3) {
             let until = self.harness.now + Duration::from_secs_f64(HONOURED_REFUSAL);
-            self.books.filters.push((offer, until));
+            // Making room for a framework lifts its filters, and no message says when.
+            self.books.filters.extend((!evicts(self.seed)).then_some((offer, until)));
             let decline = Some(call::Decline { offer_ids, filters: refuse(HONOURED_REFUSAL) });
             return self.call(&framework, call::Type::Decline, Call { decline, ..Call::default() });
         }

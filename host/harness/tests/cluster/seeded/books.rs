@@ -44,6 +44,7 @@ pub struct Books {
     pub agents: BTreeMap<usize, AgentBooks>,
     pub offers: BTreeMap<v1::OfferId, Offer>,
     pub quotas: BTreeMap<&'static str, Quota>,
+    pub draining: BTreeSet<v1::AgentId>,
     pub suppressed: BTreeSet<FrameworkId>,
     /// Offers that were declined, each with the time until which it must not come again.
     pub filters: Vec<(Offer, Time)>,
@@ -61,6 +62,7 @@ pub struct Checks {
     pub limits: u64,
     pub guarantees: u64,
     pub filters: u64,
+    pub drains: u64,
     pub shared_volumes: u64,
 }
 
@@ -89,7 +91,8 @@ impl Books {
     pub fn restart_master(&mut self) {
         let (quotas, ever_offered) =
             (std::mem::take(&mut self.quotas), std::mem::take(&mut self.ever_offered));
-        *self = Self { quotas, ever_offered, checks: self.checks, ..Self::default() };
+        let draining = std::mem::take(&mut self.draining);
+        *self = Self { quotas, draining, ever_offered, checks: self.checks, ..Self::default() };
     }
 
     pub fn hear(&mut self, machine: usize, frame: &link::ToMaster) {
@@ -169,6 +172,8 @@ impl Books {
         assert!(resources.iter().all(|it| it.is_open_to(role)), "a reservation is crossed");
         assert!(!self.suppressed.contains(framework), "{framework} has suppressed offers");
         assert!(self.agents.values().any(|it| it.id == *agent && it.is_linked), "{agent} is away");
+        assert!(!self.draining.contains(agent), "{agent} is being drained");
+        self.checks.drains += u64::from(!self.draining.is_empty());
         self.filters.retain(|(_, until)| *until > now);
         for (declined, _) in self.filters.iter().filter(|it| it.0.agent == *agent) {
             self.checks.filters += 1;

@@ -1,4 +1,4 @@
-//! A master and its agents together, under random calls, late plans, broken links and restarts.
+//! A master and its agents together, under random calls, late plans, evictions, broken links and restarts.
 //!
 //! The books are checked after every step. `PROFFER_SEEDS` sets the number of runs, and
 //! `PROFFER_FIRST_SEED` where they start.
@@ -11,6 +11,7 @@ mod operations;
 mod policies;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use books::Books;
@@ -22,7 +23,7 @@ use proffer_harness::{Framework, Harness};
 use proffer_master::{Output, Record, Time, Total, offers_event};
 use proffer_mesos::scheduler::{Call, Event, call};
 use proffer_mesos::v1;
-use proffer_rollout::Rollout;
+use proffer_rollout::{LoadedPolicy, Rollout};
 use rand::prelude::*;
 
 use crate::json::{Drf, rollout};
@@ -45,24 +46,31 @@ struct World {
     books: Books,
     names: usize,
     launches: u64,
+    preempted: u64,
     stale_offers: u64,
 }
 
 fn policies(seed: u64, is_eager: bool) -> Rollout {
-    match is_eager {
-        true => rollout(Drf),
-        false if seed % 7 < 3 => {
-            let chain = std::sync::Arc::new(policies::chain(seed));
-            proffer_rollout::Rollout::new(proffer_rollout::LoadedPolicy::unnamed(chain), None)
-        }
-        false => rollout(Whims(seed)),
-    }
+    let mut policy = match is_eager {
+        true => return rollout(Drf),
+        false if seed % 7 < 3 => LoadedPolicy::unnamed(Arc::new(policies::chain(seed))),
+        false => LoadedPolicy::unnamed(Arc::new(Native(Whims(seed)))),
+    };
+    policy.id.allow_preemption = evicts(seed);
+    Rollout::new(policy, None)
+}
+
+/// Whether agents are drained and tasks preempted. No such run is an eager one.
+fn evicts(seed: u64) -> bool {
+    seed % 4 == 1
 }
 
 impl World {
     fn new(seed: u64) -> Self {
         let (mut config, is_eager) = (Harness::quiet_config(), seed.is_multiple_of(4));
         config.seed = seed;
+        config.preemption_budget.share = 1.0;
+        config.preemption_budget.window = Duration::from_secs(1);
         config.allocator.interval =
             if is_eager { Duration::from_hours(24) } else { Duration::from_millis(200) };
         if seed.is_multiple_of(3) {
@@ -81,6 +89,7 @@ impl World {
             books: Books::default(),
             names: 0,
             launches: 0,
+            preempted: 0,
             stale_offers: 0,
         }
     }
@@ -104,6 +113,7 @@ impl World {
 
     fn take_counts(&mut self) {
         self.launches += self.harness.master.counters().tasks_launched;
+        self.preempted += self.harness.master.counters().tasks_preempted;
         self.stale_offers += self.harness.master.counters().offers_stale;
         assert_eq!(self.harness.rollout.totals().faults, 0);
     }
@@ -226,7 +236,7 @@ impl World {
 fn no_calls_no_delays_and_no_policy_can_break_the_books() {
     let number = |name, or| std::env::var(name).map_or(or, |it| it.parse().unwrap());
     let (first, seeds) = (number("PROFFER_FIRST_SEED", 0), number("PROFFER_SEEDS", 100));
-    let mut counts = BTreeMap::new();
+    let (mut counts, mut preempted) = (BTreeMap::new(), 0);
     for seed in first..first + seeds {
         println!("seed {seed}");
         let (mut world, mut agents_owed) = (World::new(seed), 0);
@@ -235,9 +245,11 @@ fn no_calls_no_delays_and_no_policy_can_break_the_books() {
             agents_owed += world.check_that_no_agent_is_left_unplanned() as u64;
         }
         world.wind_down();
+        preempted += world.preempted;
         let checks = world.books.checks;
         for (name, count) in [
             ("launches", world.launches),
+            ("offers beside a drain", checks.drains),
             ("stale offers", world.stale_offers),
             ("agents owed a round", agents_owed),
             ("offers under a limit", checks.limits),
@@ -250,4 +262,6 @@ fn no_calls_no_delays_and_no_policy_can_break_the_books() {
     }
     println!("{counts:?}");
     assert!(counts.values().all(|count| *count >= seeds / 2), "too little happened: {counts:?}");
+    let evicting = (first..first + seeds).filter(|seed| evicts(*seed)).count() as u64;
+    assert!(preempted >= evicting / 2, "only {preempted} tasks were preempted");
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use proffer_allocator::guest::Chain;
 use proffer_allocator::native::Native;
-use proffer_sdk::{Agent, Class, Framework, Offer, Policy, Rank, Role, Round, Verdict};
+use proffer_sdk::{
+    Agent, Claim, Class, Framework, Offer, Policy, Rank, Role, Round, Task, Verdict,
+};
 
 /// Answers every hook at random.
 pub struct Whims(pub u64);
@@ -36,6 +38,19 @@ impl Policy for Whims {
 
     fn rank_framework(&self, round: &Round, framework: &Framework) -> Rank {
         self.roll(round, framework.id()).into()
+    }
+
+    fn claim(&self, round: &Round, framework: &Framework) -> Claim {
+        let roll = self.roll(round, framework.id());
+        // Each size is about the whole of one kind of machine.
+        let size = (self.roll(round, (framework.id(), 1)) * 3.0) as usize;
+        let (cpus, mem) = [(4.0, 512.0), (2.0, 256.0), (3.3, 128.0)][size];
+        Claim::room_for((roll * 8.0) as u32, (roll - 0.8).max(0.0)).of_size(cpus, mem, 0.0)
+    }
+
+    fn rank_victim(&self, round: &Round, claimant: &Framework, task: &Task) -> Option<Rank> {
+        let roll = self.roll(round, (claimant.id(), task.framework().id(), task.agent().id()));
+        (roll < 0.9).then(|| roll.into())
     }
 }
 

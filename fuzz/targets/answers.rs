@@ -9,8 +9,8 @@ use std::time::Duration;
 use libfuzzer_sys::arbitrary::{Arbitrary, Unstructured};
 use proffer_allocator::guest::{Fault, Guest, Host, Link, Module, Ranked};
 use proffer_allocator::{
-    AgentSpec, Allocator, Ending, FrameworkKey, FrameworkSpec, Planning, Quota, RoundInput, Resource, Resources,
-    RoleSpec, plan,
+    AgentSpec, Allocator, Ending, FrameworkKey, FrameworkSpec, Planning, Quota, Resource,
+    Resources, RoleSpec, RoundInput, plan,
 };
 use proffer_master::resources::from_messages;
 use proffer_mesos::text::parse_resources;
@@ -34,11 +34,19 @@ impl Module for Answers<'_> {
         let mut memory = NAMES.to_vec();
         memory.resize(OWN_MEMORY, 0);
         let link = |answers| {
-            let guest = Box::new(Instance { answers: Unstructured::new(answers), memory: memory.clone(), reply: 0 });
+            let guest = Box::new(Instance {
+                answers: Unstructured::new(answers),
+                memory: memory.clone(),
+                reply: 0,
+            });
             Link { name: "answers", settings: b"{}", guest }
         };
         let (first, second) = self.0.split_at(self.0.len() / 2);
-        Ok(if self.0.len().is_multiple_of(2) { vec![link(self.0)] } else { vec![link(first), link(second)] })
+        Ok(if self.0.len().is_multiple_of(2) {
+            vec![link(self.0)]
+        } else {
+            vec![link(first), link(second)]
+        })
     }
 }
 
@@ -104,7 +112,8 @@ impl Guest for Instance<'_> {
 
     fn remember(&mut self, _: u32, _: u32) -> Result<(), Fault> {
         let (flags, wake_at) = (self.integer(8), self.number());
-        let reply = abi::Reply { flags, wake_at, state: self.text(), summary: self.text(), abstains: 0 };
+        let reply =
+            abi::Reply { flags, wake_at, state: self.text(), summary: self.text(), abstains: 0 };
         self.write(self.reply, 0, reply);
         Ok(())
     }

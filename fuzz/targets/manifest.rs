@@ -14,9 +14,9 @@ mod runtime {
     pub mod settings;
 }
 
+use runtime::error::{AdmissionError, nearest};
 use runtime::limits::MAX_MODULE_BYTES;
 use runtime::manifest::Manifest;
-use runtime::error::{AdmissionError, nearest};
 use runtime::settings::{Setting, Settings};
 use runtime::{inspect, interface, limits};
 

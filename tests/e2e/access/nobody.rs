@@ -38,6 +38,7 @@ impl Nobody {
                 .args(arguments)
                 .env_clear()
                 .env("PROFFER_MASTER", master)
+                .env("PROFFER_CGROUPS_ROOT", "none")
                 .env("PATH", "/usr/bin:/bin"),
         )
     }

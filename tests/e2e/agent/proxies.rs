@@ -45,6 +45,7 @@ impl Cluster {
     fn start(variables: &[(&str, &str)]) -> Self {
         let (master, work_dir) = (master(&[]), TempDir::new().unwrap());
         let mut command = proffer(&["agent", "--port", "0", "--master", &master.address]);
+        command.args(["--cgroups-root", "none"]);
         command.args(["--resources", "cpus:1;mem:256", "--work-dir"]).arg(work_dir.path());
         command.env_clear().envs(variables.iter().copied()).current_dir(std::env::temp_dir());
         Cluster { master, _agent: Process::start(&mut command), _work_dir: work_dir }

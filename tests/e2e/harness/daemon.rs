@@ -127,7 +127,16 @@ fn listen(
 
 impl Drop for Daemon {
     fn drop(&mut self) {
+        // A supervisor that is starting would make its cgroup again after the test has removed it.
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.process.pid()));
+        let threads = threads.into_iter().flatten().flatten().filter(|_| self.process.is_running());
+        let lists =
+            threads.filter_map(|it| std::fs::read_to_string(it.path().join("children")).ok());
+        let children: String = lists.collect();
         self.process.signal(Signal::SIGKILL);
+        for pid in children.split_whitespace().filter_map(|pid| pid.parse().ok()) {
+            let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
+        }
         // Tasks leave their agent's session and may outlive it, but they run in its sandboxes.
         let Ok(work_dir) = self.work_dir().canonicalize() else { return };
         for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {

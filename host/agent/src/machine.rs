@@ -9,7 +9,7 @@ use proffer_mesos::{ranges, scalar};
 
 use crate::Error;
 
-const MEGABYTE: u64 = 1 << 20;
+use crate::state::MEGABYTE;
 
 /// Adds to `given` the standard resources that it does not name, and drops amounts of zero.
 pub fn complete(given: &[Resource], work_dir: &Path) -> Result<Vec<Resource>, Error> {

@@ -14,7 +14,7 @@ use nix::unistd::Pid;
 use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 
-use super::{Cgroup, Channel, Spec, family, helper};
+use super::{Channel, Spec, family, helper};
 
 /// Starts a helper, which waits for a [`Spec`] on the channel, and answers only if it fails.
 pub fn spawn(part: &str, [stdout, stderr]: [Stdio; 2]) -> io::Result<(u32, Channel)> {
@@ -29,7 +29,6 @@ pub fn spawn(part: &str, [stdout, stderr]: [Stdio; 2]) -> io::Result<(u32, Chann
 #[derive(Clone)]
 pub struct Launcher {
     spec: Arc<Spec>,
-    cgroup: Option<Cgroup>,
     /// The supervisor collects every child itself, and passes these on.
     awaited: Arc<Mutex<HashMap<u32, oneshot::Sender<i32>>>>,
 }
@@ -41,8 +40,8 @@ struct Running {
 }
 
 impl Launcher {
-    pub fn new(spec: Arc<Spec>, cgroup: Option<Cgroup>) -> Self {
-        Launcher { spec, cgroup, awaited: Arc::default() }
+    pub fn new(spec: Arc<Spec>) -> Self {
+        Launcher { spec, awaited: Arc::default() }
     }
 
     pub async fn run_check(
@@ -59,7 +58,7 @@ impl Launcher {
         let mut running = Running { pid: Some(pid), is_in_container: spec.image.is_some() };
         let (sender, ended) = oneshot::channel();
         self.awaited.lock().unwrap_or_else(PoisonError::into_inner).insert(pid, sender);
-        self.cgroup.iter().try_for_each(|cgroup| cgroup.admit(pid)).map_err(failed)?;
+        spec.cgroup().into_iter().try_for_each(|cgroup| cgroup.admit(pid)).map_err(failed)?;
         channel.send(&spec).await;
         let problem = channel.receive::<String>().await;
         let status = ended.await.map_err(|_| "the task has ended")?;

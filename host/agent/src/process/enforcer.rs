@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep_until};
 use super::family::Process;
 use super::{Cgroup, procfs};
 use crate::disk::space_used;
-use crate::state::{Excess, Limits};
+use crate::state::{Excess, LEAST_MEMORY, Limits};
 
 /// How often the processes are measured, and how often a cgroup is asked about kills.
 const WATCH_INTERVAL: Duration = Duration::from_millis(200);
@@ -81,7 +81,7 @@ impl Enforcer {
     pub fn admit(&mut self, pid: u32) -> io::Result<()> {
         let Terms { limits, processes, cgroup, .. } = &self.terms;
         // If the machine runs out, one that may use more than it was offered goes first.
-        if limits.most_memory.is_none_or(|most| most > limits.memory.max(32 << 20)) {
+        if limits.most_memory.is_none_or(|most| most > limits.memory.max(LEAST_MEMORY)) {
             let _ = fs::write(format!("/proc/{pid}/oom_score_adj"), "900");
         }
         let Some(cgroup) = cgroup else {

@@ -46,7 +46,7 @@ pub fn prepare(spec: &Spec) -> io::Result<()> {
 }
 
 pub fn launch(spec: &Spec) -> io::Result<Infallible> {
-    join_cgroup(spec)?;
+    spec.cgroup().map_or(Ok(()), Cgroup::join)?;
     match &spec.image {
         Some(image) => exec(image::run_command(spec, image)?),
         None => launch_plain(spec),
@@ -54,15 +54,11 @@ pub fn launch(spec: &Spec) -> io::Result<Infallible> {
 }
 
 pub fn check(spec: &Spec) -> io::Result<Infallible> {
-    join_cgroup(spec)?;
+    spec.cgroup().map_or(Ok(()), Cgroup::join)?;
     match &spec.image {
         Some(image) => exec(image::check_command(spec, image)?),
         None => launch_plain(spec),
     }
-}
-
-fn join_cgroup(spec: &Spec) -> io::Result<()> {
-    spec.enforcement.iter().flat_map(|terms| &terms.cgroup).try_for_each(Cgroup::join)
 }
 
 fn launch_plain(spec: &Spec) -> io::Result<Infallible> {

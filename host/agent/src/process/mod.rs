@@ -104,6 +104,10 @@ pub struct Spec {
 }
 
 impl Spec {
+    fn cgroup(&self) -> Option<&Cgroup> {
+        self.enforcement.as_ref()?.cgroup.as_ref()
+    }
+
     fn needs_preparation(&self) -> bool {
         self.image.is_some() || !self.uris.is_empty()
     }

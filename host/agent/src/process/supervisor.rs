@@ -37,9 +37,8 @@ pub fn run() -> io::Result<()> {
         // An agent that dies before it has sent this never starts the command.
         let spec: Arc<Spec> = Arc::new(agent.receive().await.ok_or(io::ErrorKind::UnexpectedEof)?);
         let enforcer = spec.enforcement.clone().map(Enforcer::new);
-        let cgroup = enforcer.as_ref().and_then(Enforcer::cgroup).cloned();
         let mut supervisor = Supervisor {
-            launcher: Launcher::new(spec.clone(), cgroup),
+            launcher: Launcher::new(spec.clone()),
             spec,
             listener,
             child_ended: signal(SignalKind::child())?,

@@ -14,7 +14,7 @@ use super::{Effect, Kind, Order, State, Task};
 pub const MEGABYTE: u64 = 1 << 20;
 
 /// Mesos's floor. A shell and a small program fit in it.
-const LEAST_MEMORY: u64 = 32 * MEGABYTE;
+pub const LEAST_MEMORY: u64 = 32 * MEGABYTE;
 
 /// Sizes are in bytes, and `None` is no limit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

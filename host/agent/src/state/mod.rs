@@ -27,7 +27,7 @@ use proffer_mesos::{executor, v1};
 pub use commands::{Cause, Checked, Excess, Health, Order, Outcome, Stop};
 pub use executor_api::CallError;
 pub use launching::Launch;
-pub use limits::{Limits, MEGABYTE, is_read_only, volume_path};
+pub use limits::{LEAST_MEMORY, Limits, MEGABYTE, is_read_only, volume_path};
 pub use outcomes::{EXIT_CODE_LABEL, SIGNAL_LABEL};
 pub use records::{Executor, Identity, Key, Kind, Records, Task, TaskKey};
 

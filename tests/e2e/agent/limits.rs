@@ -109,7 +109,7 @@ fn a_limit_on_cpus_throttles_or_is_refused_and_use_is_reported() {
         let limits = if has_cgroups { json!({"cpus": {"value": 0.05}}) } else { json!({}) };
         mock.launch(with(task.clone(), json!({"command": {"value": busy}, "limits": limits})));
         mock.take(|message| {
-            matches!(message, Message::Usage(it) if it.cpus > 0.0 && it.mem >= 20.0).then_some(())
+            matches!(message, Message::Usage(it) if it.cpus > 0.0 && it.mem > 20.0).then_some(())
         });
         let [monitored, container] =
             ["/monitor/statistics", "/containers"].map(|it| mock.agent.get(it).json()[0].take());
